@@ -1,0 +1,144 @@
+cmake_minimum_required(VERSION 3.20)
+project(saccade VERSION 0.1.0 LANGUAGES C)
+
+option(SACCADE_AGENT_ONLY "Build only saccade-agent, without the collector's libraries" OFF)
+option(SACCADE_TESTS "Build the unit tests" OFF)
+option(SACCADE_SANITIZE "Build with ASan and UBSan" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo)
+endif()
+set(CMAKE_C_STANDARD 17)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
+set(GENERATED ${CMAKE_BINARY_DIR}/generated)
+file(MAKE_DIRECTORY ${GENERATED}/bpf ${GENERATED}/proto)
+
+add_compile_definitions(_GNU_SOURCE SACCADE_VERSION="${PROJECT_VERSION}")
+add_compile_options(-Wall -Wextra -Wshadow -Wformat=2 -Wvla -Wstrict-prototypes -Wmissing-prototypes
+  -Wno-unused-parameter -Wno-missing-field-initializers -Wno-format-nonliteral
+  -fno-omit-frame-pointer -fstack-protector-strong)
+add_link_options(LINKER:--as-needed LINKER:-z,relro)
+include_directories(${CMAKE_SOURCE_DIR})
+include_directories(SYSTEM ${GENERATED})
+
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+
+# Finds a library as PkgConfig::<name>, or says which package has it.
+function(need name module package)
+  pkg_check_modules(${name} QUIET IMPORTED_TARGET ${module})
+  if(NOT ${name}_FOUND)
+    message(FATAL_ERROR "${module} is missing; install ${package}, or run scripts/build")
+  endif()
+endfunction()
+
+# One library for each folder. What it links is what it may include.
+function(part name)
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "USES;EXTRA")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.c)
+  list(FILTER sources EXCLUDE REGEX "/main\\.c$")
+  add_library(${name} STATIC ${sources} ${ARG_EXTRA})
+  target_link_libraries(${name} PUBLIC ${ARG_USES})
+  sanitize(${name})
+endfunction()
+
+function(sanitize target)
+  if(SACCADE_SANITIZE)
+    set(flags -fsanitize=address,undefined -fno-sanitize-recover=all)
+    target_compile_options(${target} PUBLIC ${flags})
+    target_link_options(${target} PUBLIC ${flags})
+  endif()
+endfunction()
+
+need(glib glib-2.0>=2.68 libglib2.0-dev)
+need(xxhash libxxhash libxxhash-dev)
+need(libbpf libbpf libbpf-dev)
+need(libelf libelf libelf-dev)
+need(protobuf libprotobuf-c libprotobuf-c-dev)
+need(zstd libzstd libzstd-dev)
+need(curl libcurl libcurl4-openssl-dev)
+need(uv libuv libuv1-dev)
+need(yaml yaml-0.1 libyaml-dev)
+find_library(IBERTY iberty REQUIRED)
+find_program(CLANG clang REQUIRED)
+find_program(PROTOC protoc REQUIRED)
+# Ubuntu's own bpftool is a script that wants the running kernel's version, but any will do.
+file(GLOB UBUNTU_TOOLS /usr/lib/linux-tools/*)
+find_program(BPFTOOL bpftool HINTS ${UBUNTU_TOOLS} PATHS /usr/sbin REQUIRED)
+
+add_custom_command(
+  OUTPUT ${GENERATED}/proto/batch.pb-c.c ${GENERATED}/proto/batch.pb-c.h
+  COMMAND ${PROTOC} --c_out=${GENERATED} -I ${CMAKE_SOURCE_DIR} proto/batch.proto
+  DEPENDS proto/batch.proto
+  VERBATIM)
+
+# The programs name no registers, so one object serves every little-endian architecture.
+file(GLOB BPF_SOURCES CONFIGURE_DEPENDS bpf/*)
+set(BPF_FLAGS -target bpf -O2 -g -Wall -I${CMAKE_SOURCE_DIR}
+  -idirafter /usr/include/${CMAKE_LIBRARY_ARCHITECTURE})
+if(CMAKE_C_FLAGS MATCHES "-Werror")
+  list(APPEND BPF_FLAGS -Werror)
+endif()
+add_custom_command(
+  OUTPUT ${GENERATED}/bpf/sampler.skel.h
+  COMMAND ${CLANG} ${BPF_FLAGS} -c ${CMAKE_SOURCE_DIR}/bpf/sampler.bpf.c -o full.o
+  # Linking drops the DWARF, and keeps the BTF.
+  COMMAND ${BPFTOOL} gen object sampler.bpf.o full.o
+  COMMAND sh -c "\"$0\" gen skeleton sampler.bpf.o > draft.h && mv draft.h sampler.skel.h" ${BPFTOOL}
+  WORKING_DIRECTORY ${GENERATED}/bpf
+  DEPENDS ${BPF_SOURCES}
+  VERBATIM)
+
+part(base USES PkgConfig::glib PkgConfig::xxhash m)
+part(metrics USES base)
+part(settings USES base metrics PkgConfig::yaml)
+part(symbols USES base PkgConfig::libelf ${IBERTY})
+part(batch USES base PkgConfig::protobuf PkgConfig::zstd EXTRA ${GENERATED}/proto/batch.pb-c.c)
+part(exporter USES batch PkgConfig::curl PkgConfig::uv)
+part(agent USES batch settings symbols PkgConfig::libbpf PkgConfig::uv
+  EXTRA ${GENERATED}/bpf/sampler.skel.h)
+add_executable(saccade-agent agent/main.c)
+target_link_libraries(saccade-agent agent exporter)
+
+if(SACCADE_AGENT_ONLY)
+  return()
+endif()
+
+need(jansson jansson>=2.13 libjansson-dev)
+need(sqlite sqlite3 libsqlite3-dev)
+need(microhttpd libmicrohttpd>=0.9.71 libmicrohttpd-dev)
+
+part(collector USES batch metrics PkgConfig::jansson PkgConfig::sqlite PkgConfig::microhttpd
+  Threads::Threads)
+add_executable(saccade-collector collector/main.c)
+target_link_libraries(saccade-collector collector)
+
+part(cli USES agent collector PkgConfig::curl)
+add_executable(saccade cli/main.c)
+target_link_libraries(saccade cli)
+
+# Programs to profile, for the example, the tests and the benchmarks. They are never sanitized.
+file(GLOB WORKLOADS CONFIGURE_DEPENDS tests/workloads/*.c)
+foreach(source ${WORKLOADS})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  target_compile_options(${name} PRIVATE -O2 -fno-optimize-sibling-calls)
+  target_link_libraries(${name} Threads::Threads)
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/workloads)
+endforeach()
+
+if(SACCADE_TESTS)
+  need(cmocka cmocka libcmocka-dev)
+  enable_testing()
+  file(GLOB UNIT_TESTS CONFIGURE_DEPENDS tests/unit/test_*.c)
+  add_library(fixtures STATIC tests/unit/fixtures.c)
+  target_link_libraries(fixtures PUBLIC cli exporter PkgConfig::cmocka)
+  foreach(source ${UNIT_TESTS})
+    get_filename_component(name ${source} NAME_WE)
+    add_executable(${name} ${source})
+    target_link_libraries(${name} fixtures)
+    set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/unit)
+    add_test(NAME ${name} COMMAND ${name})
+  endforeach()
+endif()

@@ -1,0 +1,32 @@
+/* The profiler on a libuv loop. Every call and callback is on the loop's thread. */
+#pragma once
+
+#include <uv.h>
+
+#include "agent/pipeline.h"
+
+typedef struct agent Agent;
+
+struct agent_opts {
+	const struct settings *settings; /* must outlive the agent */
+	bool follow_some;		 /* sample only what agent_follow() names */
+	void (*on_batch)(void *ctx, const struct sealed_batch *batch); /* borrows it */
+	void (*on_stopped)(void *ctx);				       /* after the last batch */
+	void *ctx;
+};
+
+/* Does all that can fail, and leaves nothing on a loop. */
+int agent_open(const struct agent_opts *opts, struct agent **out, struct error *err);
+/* One line on the engine and the counters, for the log. */
+char *agent_describe(const struct agent *a);
+void agent_follow(struct agent *a, uint32_t pid, enum follow how);
+
+void agent_start(struct agent *a, uv_loop_t *loop);
+/* Has the next batch report that an earlier one was lost. */
+void agent_count_drop(struct agent *a, uint64_t samples);
+/* Seals what is open, and leaves the loop. May be called again. */
+void agent_stop(struct agent *a);
+
+/* Before agent_start(), or after the loop has ended. Accepts NULL. */
+void agent_free(struct agent *a);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Agent, agent_free)

@@ -1,0 +1,243 @@
+#include "agent/builder.h"
+
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/intern.h"
+#include "symbols/symtab.h"
+
+#define MAX_SAMPLES 100000
+#define MAX_NODES 500000
+#define MAX_ENTRIES 30000
+#define MAX_TEXT_BYTES (8 << 20)
+
+_Static_assert(WINDOW_MAX_COUNTERS <= BATCH_MAX_COUNTERS, "a group holds a window's counters");
+
+struct builder {
+	struct batch *batch;
+	const struct namers *namers;
+	int64_t start_ns;
+	uint64_t last_us;
+	struct intern *modules, *functions, *nodes, *label_sets;
+	GString *key;
+};
+
+static const struct frame unknown_frame = { "", "[unknown]", false, 0, 0, "[unknown]" };
+static const struct frame cut_frame = { "", "[cut]", false, 0, 0, "[cut]" };
+
+struct builder *builder_new(struct batch *b, const struct namers *namers, int64_t start_ns)
+{
+	struct builder *builder = g_new(struct builder, 1);
+
+	*builder = (struct builder){
+		.batch = b,
+		.namers = namers,
+		.start_ns = start_ns,
+		.modules = intern_new(),
+		.functions = intern_new(),
+		.nodes = intern_new(),
+		.label_sets = intern_new(),
+		.key = g_string_new(NULL),
+	};
+	return builder;
+}
+
+static uint32_t intern_texts(struct builder *builder, struct intern *table, const char *const *texts,
+			     size_t n, bool *added)
+{
+	g_string_truncate(builder->key, 0);
+	for (size_t i = 0; i < n; i++)
+		g_string_append_len(builder->key, texts[i], (gssize)strlen(texts[i]) + 1);
+	return intern_add(table, builder->key->str, builder->key->len, added);
+}
+
+static uint32_t add_module(struct builder *builder, const struct frame *f)
+{
+	struct batch *b = builder->batch;
+	const char *texts[] = { f->module_id, f->module, f->kernel ? "kernel" : "" };
+	bool added;
+	uint32_t index = intern_texts(builder, builder->modules, texts, G_N_ELEMENTS(texts), &added);
+
+	if (added) {
+		struct batch_module module = { batch_text(b, f->module_id), batch_text(b, f->module),
+					       f->kernel };
+
+		g_array_append_val(b->modules, module);
+	}
+	return index;
+}
+
+static uint32_t add_function(struct builder *builder, const struct frame *f)
+{
+	uint64_t key[] = { add_module(builder, f), f->start };
+	bool added;
+	uint32_t index = intern_add(builder->functions, key, sizeof(key), &added);
+
+	if (added) {
+		g_autofree char *name = f->name ? demangle(f->name) : NULL;
+		struct batch_function function = { (uint32_t)key[0], f->start,
+						   name ? batch_text(builder->batch, name) : "" };
+
+		g_array_append_val(builder->batch->functions, function);
+	}
+	return index;
+}
+
+static uint32_t add_stack(struct builder *builder, const struct frame *frames, size_t depth)
+{
+	uint32_t caller = BATCH_NO_CALLER;
+
+	while (depth-- > 0) {
+		struct batch_node node = { caller, add_function(builder, &frames[depth]),
+					   frames[depth].offset };
+		bool added;
+
+		caller = intern_add(builder->nodes, &node, sizeof(node), &added);
+		if (added)
+			g_array_append_val(builder->batch->nodes, node);
+	}
+	return caller;
+}
+
+static uint32_t add_labels(struct builder *builder, const struct sample_record *r,
+			   const struct process *p)
+{
+	static const char *const names[] = { "service", "process", "thread", "container" };
+	char thread[sizeof(r->thread_name) + 1] = { 0 };
+	const char *values[] = { thread, thread, thread, "" };
+	bool added;
+
+	memcpy(thread, r->thread_name, sizeof(r->thread_name));
+	if (r->is_kernel_thread) {
+		values[0] = values[1] = "kernel";
+	} else if (p && *p->command) {
+		values[0] = process_service(p);
+		values[1] = p->command;
+		values[3] = p->cgroup.container;
+	}
+
+	uint32_t index =
+		intern_texts(builder, builder->label_sets, values, G_N_ELEMENTS(values), &added);
+	GArray *set = added ? batch_add_label_set(builder->batch) : NULL;
+
+	for (size_t i = 0; set && i < G_N_ELEMENTS(names); i++)
+		if (*values[i])
+			batch_add_label(builder->batch, set, names[i], values[i]);
+	return index;
+}
+
+static bool name_address(const struct namers *namers, const struct process *p, uint64_t address,
+			 struct frame *out)
+{
+	if (!is_kernel_address(address))
+		return files_name(namers->files, p, address, out);
+	kernel_name(namers->kernel, address, out);
+	return true;
+}
+
+/* A return address can be the first byte of the next function; the call is just before it. */
+static uint64_t call_site(const __u64 *addresses, size_t i)
+{
+	return addresses[i] - (i > 0);
+}
+
+static size_t name_user_frames(const struct namers *namers, const struct process *p,
+			       const __u64 *addresses, size_t n, struct frame *out)
+{
+	size_t depth = 0;
+
+	/* Without frame pointers the walk strays into data, which must not leave the host. */
+	while (depth < n && files_name(namers->files, p, call_site(addresses, depth), &out[depth]))
+		depth++;
+	if (depth == SAMPLE_MAX_FRAMES)
+		out[depth++] = cut_frame;
+	/* The kernel's own workers in a process, such as io_uring's, have the address 0. */
+	if (depth == 0 && n > 0 && addresses[0] != 0)
+		out[depth++] = unknown_frame;
+	return depth;
+}
+
+static bool same_module(const struct frame *a, const struct frame *b)
+{
+	return strcmp(a->module_id, b->module_id) == 0 && strcmp(a->module, b->module) == 0;
+}
+
+static enum verdict judge(const struct builder *builder, const struct window *w,
+			  const struct process *p, const struct frame *closed_in)
+{
+	static const enum verdict rejections[] = {
+		[WINDOW_UNOPENED] = VERDICT_UNOPENED,
+		[WINDOW_SWITCHED] = VERDICT_SWITCHED,
+		[WINDOW_TOO_SHORT] = VERDICT_TOO_SHORT,
+		[WINDOW_TOO_LONG] = VERDICT_TOO_LONG,
+		[WINDOW_COUNTERS_STOPPED] = VERDICT_COUNTERS_STOPPED,
+	};
+	struct frame opened_in;
+
+	if (w->status != WINDOW_VALID)
+		return w->status < G_N_ELEMENTS(rejections) ? rejections[w->status] : VERDICT_OTHER;
+	/* The kernel judged it by a probe effect that may since have moved. */
+	if (w->length_ns < 1.25 * builder->batch->probe_ns.mean + 1)
+		return VERDICT_TOO_SHORT;
+	if (!name_address(builder->namers, p, w->opened_at, &opened_in) ||
+	    !same_module(&opened_in, closed_in))
+		return VERDICT_CROSSED_MODULE;
+	return opened_in.start == closed_in->start ? VERDICT_KEPT : VERDICT_CROSSED;
+}
+
+void builder_add(struct builder *builder, const struct sample_record *r)
+{
+	struct batch *b = builder->batch;
+	struct process *p = processes_find(builder->namers->processes, r->pid);
+	struct frame frames[2 * SAMPLE_MAX_FRAMES + 1];
+	size_t n_kernel = MIN(r->kernel_frames, SAMPLE_MAX_FRAMES);
+
+	if (p && !r->is_kernel_thread)
+		process_note_cgroup(p, r->cgroup_id);
+	for (size_t i = 0; i < n_kernel; i++)
+		kernel_name(builder->namers->kernel, call_site(r->frames, i), &frames[i]);
+
+	size_t n_user = name_user_frames(builder->namers, p, r->frames + r->kernel_frames,
+					 MIN(r->user_frames, SAMPLE_MAX_FRAMES), frames + n_kernel);
+	if (n_kernel + n_user == 0)
+		frames[n_user++] = unknown_frame;
+
+	int64_t time_us = ((int64_t)r->window.closed_ns - builder->start_ns) / US;
+	struct batch_sample s = {
+		.time_us = builder->last_us = MAX(builder->last_us, (uint64_t)MAX(time_us, 0)),
+		.pid = r->pid,
+		.label_set = add_labels(builder, r, p),
+		.stack = add_stack(builder, frames, n_kernel + n_user),
+		.period_us = MAX(r->period_us, 1),
+		.first_count = b->counts->len,
+		.verdict = judge(builder, &r->window, p, &frames[n_user ? n_kernel : 0]),
+	};
+
+	if (verdict_is_valid(s.verdict)) {
+		s.length_ns = r->window.length_ns;
+		g_array_append_vals(b->counts, r->window.counts,
+				    ARRAY_AT(b->groups, struct batch_group, 0)->n_counters);
+	}
+	g_array_append_val(b->samples, s);
+}
+
+bool builder_is_full(const struct builder *builder)
+{
+	const struct batch *b = builder->batch;
+
+	return b->samples->len >= MAX_SAMPLES || b->nodes->len >= MAX_NODES ||
+	       b->label_sets->len >= MAX_ENTRIES || b->modules->len >= MAX_ENTRIES ||
+	       b->text_bytes >= MAX_TEXT_BYTES;
+}
+
+void builder_free(struct builder *builder)
+{
+	if (!builder)
+		return;
+	intern_free(builder->modules);
+	intern_free(builder->functions);
+	intern_free(builder->nodes);
+	intern_free(builder->label_sets);
+	g_string_free(builder->key, TRUE);
+	g_free(builder);
+}

@@ -1,0 +1,22 @@
+/* Fills one batch with samples: names their frames, labels them, and judges their windows. */
+#pragma once
+
+#include "agent/process/files.h"
+#include "agent/process/kernel.h"
+#include "batch/batch.h"
+#include "bpf/shared.h"
+
+struct namers {
+	struct processes *processes;
+	struct files *files;
+	struct kernel *kernel;
+};
+
+struct builder;
+
+/* Borrows both. b must have its group and its probe effect. start_ns is on the samples' clock. */
+struct builder *builder_new(struct batch *b, const struct namers *namers, int64_t start_ns);
+void builder_add(struct builder *builder, const struct sample_record *record);
+/* Whether the batch should close early, to stay well inside the format's limits. */
+bool builder_is_full(const struct builder *builder);
+void builder_free(struct builder *builder); /* accepts NULL */

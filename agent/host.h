@@ -1,0 +1,19 @@
+/* What this host is, and whether it lets us profile. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "base/error.h"
+
+/* Each fails with the cause and the remedy. */
+int host_check_privileges(struct error *err);
+int host_check_btf(struct error *err);
+
+/* Whether other users' executables can be opened for their names. */
+bool host_can_read_processes(void);
+/* Raises the soft limit on open files, if it is too low for the events of this many CPUs. */
+void host_allow_files(unsigned int cpus);
+
+char *host_cpu_model(void);
+/* The model in the text of /proc/cpuinfo, or NULL. */
+char *cpu_model_parse(const char *cpuinfo);

@@ -1,0 +1,108 @@
+/* saccade-agent: profiles this host, and sends the batches to a collector. */
+#include "agent/agent.h"
+#include "agent/signals.h"
+#include "base/log.h"
+#include "exporter/exporter.h"
+
+static const struct flag own_flags[] = {
+	{ "config", 0, "FILE", "read settings from this YAML file; flags win over it" },
+	{ 0 },
+};
+
+static const struct usage usage = {
+	"saccade-agent",
+	"--collector URL [FLAGS]",
+	"Profiles every CPU of this host, 19 times a second, and sends a batch every 10s.",
+	{ agent_flags, own_flags, sampling_flags },
+	false,
+};
+
+struct program {
+	struct agent *agent;
+	struct exporter *exporter;
+	struct stop_signals signals;
+};
+
+static void on_batch(void *ctx, const struct sealed_batch *batch)
+{
+	exporter_send(((struct program *)ctx)->exporter, batch->bytes, batch->samples_at_stake);
+}
+
+static void on_drop(void *ctx, uint64_t samples)
+{
+	agent_count_drop(((struct program *)ctx)->agent, samples);
+}
+
+static void on_signal(uv_signal_t *handle, int number)
+{
+	agent_stop(((struct program *)handle->data)->agent);
+}
+
+static void on_stopped(void *ctx)
+{
+	exporter_finish(((struct program *)ctx)->exporter);
+}
+
+static void on_finished(void *ctx)
+{
+	stop_signals_close(&((struct program *)ctx)->signals);
+}
+
+static int read_settings(const struct args *args, struct settings *s, struct error *err)
+{
+	const char *config = params_get(args->flags, "config");
+	const char *url = g_getenv("SACCADE_URL");
+	int rc = config ? settings_load(s, config, err) : 0;
+
+	if (rc == 0)
+		rc = settings_apply_flags(s, args->flags, err);
+	if (rc == 0 && !s->collector && url && *url)
+		rc = settings_set(s, "collector", url, err);
+	if (rc == 0 && !s->collector)
+		return error_set(err, -EINVAL, "no collector; add --collector http://HOST:7470");
+	return rc < 0 ? rc : settings_check(s, err);
+}
+
+static int run(const struct settings *s, struct program *p, struct error *err)
+{
+	struct agent_opts profiling = { s, false, on_batch, on_stopped, p };
+	struct exporter_opts sending = { s->collector, s->state_dir, on_drop, on_finished, p };
+	uv_loop_t *loop = uv_default_loop();
+	int rc = agent_open(&profiling, &p->agent, err);
+
+	if (rc == 0)
+		rc = exporter_open(&sending, loop, &p->exporter, err);
+	if (rc < 0)
+		return rc;
+
+	g_autofree char *how = agent_describe(p->agent);
+	stop_signals_start(&p->signals, loop, on_signal, p);
+	agent_start(p->agent, loop);
+	log_info("profiling with %s", how);
+	uv_run(loop, UV_RUN_DEFAULT);
+	if (uv_loop_close(loop) != 0)
+		g_error("a handle was left on the loop");
+	return exporter_save(p->exporter, err);
+}
+
+int main(int argc, char **argv)
+{
+	AUTO_ARGS struct args args = { 0 };
+	AUTO_SETTINGS struct settings settings = { 0 };
+	struct program program = { 0 };
+	struct error err;
+	int status;
+
+	if (!args_parse(&usage, argc, argv, &args, &status))
+		return status;
+	if (*args.operands)
+		return usage_fail(&usage, "unexpected argument '%s'", *args.operands);
+	settings_init(&settings);
+	if (read_settings(&args, &settings, &err) < 0)
+		return log_fail(&err, STATUS_USAGE);
+	signal(SIGPIPE, SIG_IGN);
+	status = run(&settings, &program, &err) < 0 ? log_fail(&err, STATUS_FAILED) : STATUS_DONE;
+	exporter_free(program.exporter);
+	agent_free(program.agent);
+	return status;
+}

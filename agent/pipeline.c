@@ -1,0 +1,209 @@
+#include "agent/pipeline.h"
+
+#include <string.h>
+#include <uv.h>
+
+#include "agent/builder.h"
+#include "agent/host.h"
+#include "agent/overhead/governor.h"
+#include "agent/overhead/meter.h"
+#include "base/clock.h"
+#include "base/log.h"
+#include "batch/codec.h"
+
+struct pipeline {
+	const struct settings *settings;
+	struct sampler *sampler;
+	const GArray *cpus;
+	struct namers namers;
+	struct meter *meter;
+	char *cpu_model;
+
+	uint8_t run_id[16];
+	uint64_t sequence;
+	uint64_t batches_dropped;
+
+	/* The open batch. */
+	struct batch *batch;
+	struct builder *builder;
+	int64_t start_ns;
+	uint64_t lost_in_inbox, lost_in_drops, lost_changes;
+};
+
+struct pipeline *pipeline_new(const struct settings *settings, struct sampler *sampler,
+			      const GArray *cpus)
+{
+	struct pipeline *p = g_new0(struct pipeline, 1);
+
+	p->settings = settings;
+	p->sampler = sampler;
+	p->cpus = cpus;
+	p->namers = (struct namers){ processes_new(), files_new(), kernel_new() };
+	p->cpu_model = host_cpu_model();
+	/* Two runs with one identity would lose each other's batches as duplicates. */
+	if (uv_random(NULL, NULL, p->run_id, sizeof(p->run_id), 0, NULL) < 0)
+		g_error("the kernel gives no random numbers");
+	processes_rescan(p->namers.processes);
+	if (!kernel_has_names(p->namers.kernel))
+		log_warn("kernel functions will have no names; grant CAP_SYSLOG, and set "
+			 "kernel.kptr_restrict below 2");
+	if (!host_can_read_processes())
+		log_warn("other users' processes may have no names; grant CAP_SYS_PTRACE");
+	return p;
+}
+
+static void describe_host(const struct pipeline *p, struct batch *b)
+{
+	const struct settings *s = p->settings;
+	GHashTableIter labels;
+	void *name, *value;
+
+	batch_add_label(b, b->labels, "host", s->host ? s->host : g_get_host_name());
+	if (p->cpu_model)
+		batch_add_label(b, b->labels, "cpu_model", p->cpu_model);
+	g_hash_table_iter_init(&labels, s->labels);
+	while (g_hash_table_iter_next(&labels, &name, &value))
+		batch_add_label(b, b->labels, name, value);
+}
+
+static void describe_sampling(const struct pipeline *p, struct batch *b)
+{
+	const struct sampler_info *info = sampler_info(p->sampler);
+	struct batch_group group = { .n_counters = info->counters->events->len, .share = 1 };
+
+	b->engine = SAMPLER_ENGINE;
+	b->trigger = SAMPLER_TRIGGER;
+	b->rate = p->settings->rate;
+	b->effective_rate = info->rate;
+	b->window_ns = info->window_ns;
+	b->cpus = p->cpus->len;
+	b->counts_kernel = true;
+	b->probe_ns = (struct batch_probe){ info->probe.time_ns, info->probe_error.time_ns };
+	for (uint32_t i = 0; i < group.n_counters; i++) {
+		group.names[i] = ((const struct event *)info->counters->events->pdata[i])->name;
+		group.probes[i] =
+			(struct batch_probe){ info->probe.counts[i], info->probe_error.counts[i] };
+	}
+	g_array_append_val(b->groups, group);
+	ARRAY_EACH(const struct missing_counter, m, info->counters->missing) {
+		struct batch_missing missing = { m->event->name, batch_text(b, m->reason) };
+
+		g_array_append_val(b->missing, missing);
+	}
+}
+
+static void open_batch(struct pipeline *p, int64_t start_ns)
+{
+	struct batch *b = p->batch = batch_new();
+
+	memcpy(b->run_id, p->run_id, sizeof(b->run_id));
+	b->sequence = p->sequence++;
+	b->agent_version = SACCADE_VERSION;
+	describe_host(p, b);
+	describe_sampling(p, b);
+	p->builder = builder_new(b, &p->namers, start_ns);
+	p->start_ns = start_ns;
+}
+
+void pipeline_start(struct pipeline *p)
+{
+	int64_t start_ns = monotonic_ns();
+
+	p->meter = meter_new(p->sampler, p->cpus);
+	sampler_set_rate(p->sampler, p->settings->rate);
+	open_batch(p, start_ns);
+}
+
+static void keep_to_budget(struct pipeline *p, double cost_cores)
+{
+	double rate = sampler_info(p->sampler)->rate;
+	double next = governor_next_rate(p->settings, p->cpus->len, rate, cost_cores);
+
+	if (next == rate)
+		return;
+	log_info("profiling took %.2f%% of the host; the budget now allows %g windows a second",
+		 100 * cost_cores / p->cpus->len, next);
+	sampler_set_rate(p->sampler, next);
+}
+
+static void add_losses(struct pipeline *p, struct batch *b)
+{
+	batch_add_loss(b, "agent_behind", p->lost_in_inbox, true);
+	batch_add_loss(b, "batch_dropped", p->lost_in_drops, true);
+	batch_add_loss(b, "process_events", p->lost_changes, false);
+	batch_add_loss(b, "unreadable_files", files_take_unreadable(p->namers.files), false);
+	b->batches_dropped = p->batches_dropped;
+	p->lost_in_inbox = p->lost_in_drops = p->lost_changes = 0;
+}
+
+static void count_drops(struct pipeline *p, struct drops drops)
+{
+	p->batches_dropped += drops.batches;
+	p->lost_in_drops += drops.samples;
+}
+
+static void seal(struct pipeline *p, int64_t end_ns, GArray *out)
+{
+	g_autoptr(Batch) b = g_steal_pointer(&p->batch);
+	struct error err;
+
+	builder_free(g_steal_pointer(&p->builder));
+	b->duration_ns = MAX(end_ns - p->start_ns, 1);
+	b->start_unix_ns = p->start_ns + (unix_ns() - monotonic_ns());
+	int64_t cost_ns = meter_charge(p->meter, b);
+	add_losses(p, b);
+
+	struct sealed_batch sealed = { NULL, b->samples->len, batch_samples_at_stake(b) };
+	if (batch_encode(b, &sealed.bytes, &err) == 0) {
+		g_array_append_val(out, sealed);
+	} else {
+		log_warn("dropped a batch: %s", err.text);
+		count_drops(p, (struct drops){ 1, sealed.samples_at_stake });
+	}
+	/* The last batch can be too short to judge by. */
+	if (b->duration_ns > p->settings->interval_ns / 2 || b->samples->len > 1000)
+		keep_to_budget(p, (double)cost_ns / (double)b->duration_ns);
+	kernel_tidy(p->namers.kernel);
+	open_batch(p, MAX(end_ns, p->start_ns));
+}
+
+void pipeline_run(struct pipeline *p, struct job *job)
+{
+	if (job->maintain)
+		sampler_maintain(p->sampler);
+	count_drops(p, job->drops);
+	p->lost_in_inbox += job->inbox->lost_samples;
+	p->lost_changes += job->inbox->lost_changes;
+	inbox_sort(job->inbox);
+	for (guint i = 0; i < job->inbox->items->len; i++) {
+		const struct inbox_item *item = job->inbox->items->pdata[i];
+
+		if (item->change) {
+			processes_apply(p->namers.processes, item->change);
+			continue;
+		}
+		if (builder_is_full(p->builder))
+			seal(p, item->time_ns, job->sealed);
+		builder_add(p->builder, item->sample);
+	}
+	if (job->inbox->lost_changes)
+		processes_rescan(p->namers.processes);
+	processes_sweep(p->namers.processes, job->until_ns);
+	files_tidy(p->namers.files);
+	if (job->seal)
+		seal(p, job->until_ns, job->sealed);
+}
+
+void pipeline_free(struct pipeline *p)
+{
+	if (!p)
+		return;
+	builder_free(p->builder);
+	batch_free(p->batch);
+	meter_free(p->meter);
+	processes_free(p->namers.processes);
+	files_free(p->namers.files);
+	kernel_free(p->namers.kernel);
+	g_free(p->cpu_model);
+	g_free(p);
+}

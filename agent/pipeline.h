@@ -1,0 +1,36 @@
+/* The slow half of the agent: from samples and process changes to encoded batches. */
+#pragma once
+
+#include "agent/inbox.h"
+#include "agent/sampler/sampler.h"
+
+struct sealed_batch {
+	GBytes *bytes;
+	uint64_t samples;
+	uint64_t samples_at_stake; /* see batch_samples_at_stake() */
+};
+
+/* What went missing after it was sealed. */
+struct drops {
+	uint64_t batches, samples;
+};
+
+/* One turn of work. Nothing else touches a job or its pipeline while it runs. */
+struct job {
+	struct inbox *inbox; /* all that happened up to until_ns */
+	int64_t until_ns;
+	bool maintain; /* the sampler */
+	bool seal;
+	struct drops drops; /* since the job before */
+	GArray *sealed;	    /* the result: struct sealed_batch */
+};
+
+struct pipeline;
+
+/* Reads the kernel's symbols and the running processes. Borrows its arguments. */
+struct pipeline *pipeline_new(const struct settings *settings, struct sampler *sampler,
+			      const GArray *cpus);
+/* Opens the first batch and starts sampling. */
+void pipeline_start(struct pipeline *p);
+void pipeline_run(struct pipeline *p, struct job *job);
+void pipeline_free(struct pipeline *p); /* accepts NULL */

@@ -1,0 +1,23 @@
+/* Something that happened to a process, from the kernel's side band or from /proc. */
+#pragma once
+
+#include <stdint.h>
+
+enum change_kind {
+	CHANGE_FORK,
+	CHANGE_EXEC, /* name is the command */
+	CHANGE_MAP,  /* name is the path, or "" */
+	CHANGE_EXIT,
+};
+
+struct change {
+	enum change_kind kind;
+	int64_t time_ns; /* monotonic */
+	uint32_t pid;
+	uint32_t parent;		    /* of a fork */
+	uint64_t start, end, offset, inode; /* of an executable mapping */
+	const char *name;
+};
+
+/* Borrows the change and its name. */
+typedef void change_fn(void *ctx, const struct change *change);

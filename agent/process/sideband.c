@@ -1,0 +1,181 @@
+#include "agent/process/sideband.h"
+
+#include <stdbool.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <time.h>
+
+#include "agent/pmu/perf.h"
+#include "base/array.h"
+#include "base/fd.h"
+
+#define BUFFER_BYTES (256 << 10)
+
+struct buffer {
+	int fd;
+	struct perf_event_mmap_page *page; /* the records follow it */
+};
+
+/* The layouts of linux/perf_event.h. Every record ends with its time. */
+union record {
+	struct perf_event_header header;
+	struct {
+		struct perf_event_header header;
+		uint32_t pid, parent, tid, parent_tid;
+	} task;
+	struct {
+		struct perf_event_header header;
+		uint32_t pid, tid;
+		char name[16];
+	} comm;
+	struct {
+		struct perf_event_header header;
+		uint32_t pid, tid;
+		uint64_t start, len, offset;
+		uint32_t major, minor;
+		uint64_t inode, generation;
+		uint32_t prot, flags;
+		char path[PATH_MAX];
+	} map;
+	struct {
+		struct perf_event_header header;
+		uint64_t id, count;
+	} lost;
+	char bytes[UINT16_MAX + 1];
+};
+
+struct sideband {
+	GArray *buffers;
+	union record record;
+};
+
+static size_t mapped_bytes(void)
+{
+	return (size_t)getpagesize() + BUFFER_BYTES;
+}
+
+static int open_buffer(int cpu, struct buffer *out, struct error *err)
+{
+	struct perf_event_attr attr = {
+		.type = PERF_TYPE_SOFTWARE,
+		.config = PERF_COUNT_SW_DUMMY,
+		.sample_type = PERF_SAMPLE_TIME,
+		.sample_id_all = 1,
+		.mmap = 1,
+		.mmap2 = 1,
+		.comm = 1,
+		.comm_exec = 1,
+		.task = 1,
+		.use_clockid = 1,
+		.clockid = CLOCK_MONOTONIC,
+		.watermark = 1,
+		.wakeup_watermark = BUFFER_BYTES / 4,
+	};
+	AUTO_CLOSE int fd = perf_open(attr, -1, cpu, -1);
+
+	if (fd < 0)
+		return perf_error(err, "the feed of process events", cpu);
+
+	void *page = mmap(NULL, mapped_bytes(), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	if (page == MAP_FAILED)
+		return error_set(err, -ENOMEM,
+				 "map the feed of process events: %s; raise the limit on locked "
+				 "memory, or grant CAP_IPC_LOCK",
+				 g_strerror(errno));
+	*out = (struct buffer){ take_fd(&fd), page };
+	return 0;
+}
+
+int sideband_open(const GArray *cpus, struct sideband **out, struct error *err)
+{
+	g_autoptr(Sideband) s = g_new0(struct sideband, 1);
+
+	s->buffers = ARRAY_OF(struct buffer);
+	ARRAY_EACH(const int, cpu, cpus) {
+		struct buffer buffer;
+		int rc = open_buffer(*cpu, &buffer, err);
+
+		if (rc < 0)
+			return rc;
+		g_array_append_val(s->buffers, buffer);
+	}
+	*out = g_steal_pointer(&s);
+	return 0;
+}
+
+int sideband_fd(const struct sideband *s, size_t i)
+{
+	return ARRAY_AT(s->buffers, struct buffer, i)->fd;
+}
+
+/* Returns false for a record that changes nothing about a process as a whole. */
+static bool to_change(const union record *r, struct change *c)
+{
+	*c = (struct change){ .pid = r->task.pid, .name = "" };
+	memcpy(&c->time_ns, r->bytes + r->header.size - sizeof(c->time_ns), sizeof(c->time_ns));
+	switch (r->header.type) {
+	case PERF_RECORD_FORK:
+	case PERF_RECORD_EXIT:
+		c->kind = r->header.type == PERF_RECORD_FORK ? CHANGE_FORK : CHANGE_EXIT;
+		c->parent = r->task.parent;
+		return r->task.pid == r->task.tid;
+	case PERF_RECORD_COMM:
+		c->kind = CHANGE_EXEC;
+		c->name = r->comm.name;
+		return r->header.misc & PERF_RECORD_MISC_COMM_EXEC;
+	case PERF_RECORD_MMAP2:
+		c->kind = CHANGE_MAP;
+		c->start = r->map.start;
+		c->end = r->map.start + r->map.len;
+		c->offset = r->map.offset;
+		c->inode = r->map.inode;
+		c->name = strcmp(r->map.path, "//anon") == 0 ? "" : r->map.path;
+		return true;
+	default:
+		return false;
+	}
+}
+
+static void copy_out(const struct buffer *b, uint64_t position, void *out, size_t len)
+{
+	const char *data = (const char *)b->page + b->page->data_offset;
+	size_t at = position % BUFFER_BYTES, first = MIN(len, BUFFER_BYTES - at);
+
+	memcpy(out, data + at, first);
+	memcpy((char *)out + first, data, len - first);
+}
+
+uint64_t sideband_drain(struct sideband *s, change_fn *fn, void *ctx)
+{
+	union record *r = &s->record;
+	uint64_t lost = 0;
+
+	ARRAY_EACH(const struct buffer, b, s->buffers) {
+		uint64_t head = __atomic_load_n(&b->page->data_head, __ATOMIC_ACQUIRE);
+
+		for (uint64_t at = b->page->data_tail; at < head; at += r->header.size) {
+			struct change change;
+
+			copy_out(b, at, r, sizeof(r->header));
+			copy_out(b, at, r, r->header.size);
+			if (r->header.type == PERF_RECORD_LOST)
+				lost += r->lost.count;
+			else if (to_change(r, &change) && change.pid != 0)
+				fn(ctx, &change);
+		}
+		__atomic_store_n(&b->page->data_tail, head, __ATOMIC_RELEASE);
+	}
+	return lost;
+}
+
+void sideband_free(struct sideband *s)
+{
+	if (!s)
+		return;
+	ARRAY_EACH(struct buffer, b, s->buffers) {
+		munmap(b->page, mapped_bytes());
+		close_fd(&b->fd);
+	}
+	g_array_unref(s->buffers);
+	g_free(s);
+}

@@ -1,0 +1,148 @@
+#include "agent/sampler/probe.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/array.h"
+#include "base/clock.h"
+
+#define MIN_WINDOWS 4
+#define MIN_DEFAULT_WINDOW_NS (100 * US)
+#define WINDOW_OVER_PROBE 5
+/* Calibration runs with warm caches. At low rates, real interrupts take up to half as long again. */
+#define UNSEEN_ERROR 0.25
+
+/* One value for each usable window of a spin. */
+struct series {
+	size_t n;
+	double values[CALIBRATION_MAX_WINDOWS];
+};
+
+struct summary {
+	struct series inside_ns, pair_ns, net_ns, counts[WINDOW_MAX_COUNTERS];
+};
+
+static void push(struct series *s, double value)
+{
+	s->values[s->n++] = value;
+}
+
+static int by_value(const void *a, const void *b)
+{
+	return COMPARE(*(const double *)a, *(const double *)b);
+}
+
+/* The mean of the middle, since a stolen CPU or a third interrupt makes wild outliers. */
+static double typical(struct series *s)
+{
+	size_t trim = s->n / 4;
+	double sum = 0;
+
+	qsort(s->values, s->n, sizeof(double), by_value);
+	for (size_t i = trim; i < s->n - trim; i++)
+		sum += s->values[i];
+	return sum / (double)(s->n - 2 * trim);
+}
+
+static const struct gap *gap_at(const struct spin *spin, int64_t time_ns)
+{
+	for (size_t i = 0; i < spin->n_gaps; i++)
+		if (spin->gaps[i].from_ns <= time_ns && time_ns <= spin->gaps[i].to_ns)
+			return &spin->gaps[i];
+	return NULL;
+}
+
+static bool summarise(const struct spin *spin, size_t n_counters, struct summary *s)
+{
+	for (size_t i = 0; i < spin->n_windows; i++) {
+		const struct window *w = &spin->windows[i];
+		int64_t closed_ns = (int64_t)w->closed_ns, opened_ns = closed_ns - w->length_ns;
+		const struct gap *first = gap_at(spin, opened_ns), *second = gap_at(spin, closed_ns);
+
+		if (w->status != WINDOW_VALID || !first || !second || first == second ||
+		    w->length_ns < spin->asked_ns / 2 || w->length_ns > spin->asked_ns * 3 / 2)
+			continue;
+
+		int64_t net_ns = second->from_ns - first->to_ns;
+		push(&s->net_ns, (double)net_ns);
+		push(&s->inside_ns, (double)(w->length_ns - net_ns));
+		push(&s->pair_ns, (double)(second->to_ns - first->from_ns - net_ns));
+		for (size_t c = 0; c < n_counters; c++)
+			push(&s->counts[c], (double)w->counts[c]);
+	}
+	return s->net_ns.n >= MIN_WINDOWS;
+}
+
+bool probe_measure(const struct spin *shorter, const struct spin *longer, size_t n_counters,
+		   struct probe *out)
+{
+	struct summary a = { 0 }, b = { 0 };
+
+	if (!summarise(shorter, n_counters, &a) || !summarise(longer, n_counters, &b))
+		return false;
+
+	double net_a = typical(&a.net_ns), net_b = typical(&b.net_ns);
+	if (net_b < 1.5 * net_a)
+		return false;
+	*out = (struct probe){
+		.time_ns = (typical(&a.inside_ns) + typical(&b.inside_ns)) / 2,
+		.pair_ns = (typical(&a.pair_ns) + typical(&b.pair_ns)) / 2,
+	};
+	/* The spin counts at a steady rate, so what is left at no net time is the interrupts'. */
+	for (size_t c = 0; c < n_counters; c++) {
+		double count_a = typical(&a.counts[c]), count_b = typical(&b.counts[c]);
+
+		out->counts[c] = fmax(0, count_a - net_a * (count_b - count_a) / (net_b - net_a));
+	}
+	return true;
+}
+
+void probe_remember(struct probe_history *h, const struct probe *measured)
+{
+	h->recent[h->total++ % PROBE_HISTORY] = *measured;
+}
+
+static void estimate_field(const struct probe_history *h, size_t offset, struct probe *mean,
+			   struct probe *error)
+{
+	size_t n = MIN(h->total, PROBE_HISTORY);
+	double sum = 0, squares = 0;
+
+	for (size_t i = 0; i < n; i++) {
+		double value = G_STRUCT_MEMBER(double, &h->recent[i], offset);
+
+		sum += value;
+		squares += value * value;
+	}
+
+	double average = sum / (double)n;
+	double drift = sqrt(fmax(0, squares - sum * average) / (double)MAX(n - 1, 1));
+
+	G_STRUCT_MEMBER(double, mean, offset) = average;
+	G_STRUCT_MEMBER(double, error, offset) = hypot(drift, UNSEEN_ERROR * average);
+}
+
+void probe_estimate(const struct probe_history *h, struct probe *mean, struct probe *error)
+{
+	/* A probe is all doubles. */
+	for (size_t offset = 0; offset < sizeof(struct probe); offset += sizeof(double))
+		estimate_field(h, offset, mean, error);
+}
+
+int64_t probe_default_window(double probe_ns)
+{
+	int64_t steps = (int64_t)ceil(WINDOW_OVER_PROBE * probe_ns / (10 * US));
+
+	return MAX(MIN_DEFAULT_WINDOW_NS, steps * 10 * US);
+}
+
+int64_t window_min_length(int64_t window_ns, double probe_ns)
+{
+	/* A window's weight is one over its net length, which must therefore stay well above zero. */
+	return (int64_t)ceil(probe_ns + fmax((double)window_ns - probe_ns, probe_ns + 2) / 2);
+}
+
+int64_t window_max_length(int64_t window_ns, double probe_ns)
+{
+	return (int64_t)(1.5 * (double)window_ns + probe_ns);
+}

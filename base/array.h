@@ -1,0 +1,16 @@
+/* Shorthands for GLib's arrays of structs. */
+#pragma once
+
+#include <glib.h>
+
+#define ARRAY_OF(type) g_array_new(FALSE, TRUE, sizeof(type))
+#define ARRAY_AT(array, type, i) (&g_array_index(array, type, i))
+/* The array must not grow inside the loop. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): a declaration cannot be parenthesised */
+#define ARRAY_EACH(type, item, array)                                                              \
+	for (type *item = (array)->len ? (type *)(void *)(array)->data : NULL;                     \
+	     item && item < (type *)(void *)(array)->data + (array)->len; item++)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+/* For comparison functions: -1, 0 or 1. */
+#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))

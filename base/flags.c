@@ -1,0 +1,152 @@
+#include "base/flags.h"
+
+#include <getopt.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/log.h"
+#include "base/text.h"
+
+/* getopt's code for the flag at index i, where it has no letter. */
+#define FIRST_LONG 256
+
+static const struct flag common[] = {
+	{ "help", 'h', NULL, "show this help" },
+	{ "version", 0, NULL, "show the version" },
+};
+
+static GArray *all_flags(const struct usage *usage)
+{
+	GArray *flags = ARRAY_OF(struct flag);
+
+	for (size_t t = 0; t < G_N_ELEMENTS(usage->tables); t++)
+		for (const struct flag *f = usage->tables[t]; f && f->name; f++)
+			g_array_append_val(flags, *f);
+	return g_array_append_vals(flags, common, G_N_ELEMENTS(common));
+}
+
+static void print_help(const struct usage *usage, const GArray *flags)
+{
+	printf("Usage: %s %s\n\n%s\n\n", usage->command, usage->synopsis, usage->about);
+	ARRAY_EACH(const struct flag, f, flags) {
+		g_autofree char *form = g_strconcat("--", f->name, " ", f->value, NULL);
+
+		if (f->letter)
+			printf("  -%c, %-20s %s\n", f->letter, form, f->help);
+		else
+			printf("      %-20s %s\n", form, f->help);
+	}
+}
+
+int usage_fail(const struct usage *usage, const char *fmt, ...)
+{
+	va_list args;
+
+	va_start(args, fmt);
+	g_autofree char *text = g_strdup_vprintf(fmt, args);
+	va_end(args);
+	log_info("%s (see %s --help)", text, usage->command);
+	return STATUS_USAGE;
+}
+
+static int unknown_flag(const struct usage *usage, const GArray *flags, const char *typed)
+{
+	g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
+	g_autofree char *name = g_strndup(typed, strcspn(typed, "="));
+
+	if (optopt)
+		return usage_fail(usage, "unknown flag -%c", optopt);
+	ARRAY_EACH(const struct flag, f, flags)
+		g_ptr_array_add(names, g_strconcat("--", f->name, NULL));
+	g_ptr_array_add(names, NULL);
+	g_autofree char *hint = text_suggest(name, (const char *const *)names->pdata);
+	return usage_fail(usage, "unknown flag %s; %s", name, hint);
+}
+
+static int code_of(const GArray *flags, guint i)
+{
+	char letter = ARRAY_AT(flags, struct flag, i)->letter;
+
+	return letter ? letter : FIRST_LONG + (int)i;
+}
+
+static const struct flag *flag_with_code(const GArray *flags, int code)
+{
+	for (guint i = 0; i < flags->len; i++)
+		if (code_of(flags, i) == code)
+			return ARRAY_AT(flags, struct flag, i);
+	return NULL;
+}
+
+static int scan(const struct usage *usage, const GArray *flags, int argc, char **argv, GArray *out)
+{
+	g_autofree struct option *longs = g_new0(struct option, flags->len + 1);
+	g_autoptr(GString) letters = g_string_new(usage->wraps_command ? "+:" : ":");
+	int code;
+
+	for (guint i = 0; i < flags->len; i++) {
+		const struct flag *f = ARRAY_AT(flags, struct flag, i);
+
+		longs[i] = (struct option){ f->name, f->value != NULL, NULL, code_of(flags, i) };
+		if (f->letter)
+			g_string_append_printf(letters, "%c%s", f->letter, f->value ? ":" : "");
+	}
+	optind = 0;
+	while ((code = getopt_long(argc, argv, letters->str, longs, NULL)) != -1) {
+		bool wrong = code == '?' || code == ':';
+		const struct flag *f = flag_with_code(flags, wrong ? optopt : code);
+
+		if (!f)
+			return unknown_flag(usage, flags, argv[optind - 1]);
+		if (wrong)
+			return usage_fail(usage, "--%s %s value", f->name,
+					  f->value ? "needs a" : "takes no");
+		g_array_append_vals(out, &(struct param){ f->name, f->value ? optarg : "" }, 1);
+	}
+	return STATUS_DONE;
+}
+
+bool args_parse(const struct usage *usage, int argc, char **argv, struct args *out, int *status)
+{
+	g_autoptr(GArray) flags = all_flags(usage);
+
+	out->flags = ARRAY_OF(struct param);
+	*status = scan(usage, flags, argc, argv, out->flags);
+	out->operands = argv + optind;
+	if (*status != STATUS_DONE)
+		return false;
+	if (params_get(out->flags, "help"))
+		print_help(usage, flags);
+	else if (params_get(out->flags, "version"))
+		printf("%s %s\n", program_invocation_short_name, SACCADE_VERSION);
+	else
+		return true;
+	return false;
+}
+
+void args_clear(struct args *args)
+{
+	if (args->flags)
+		g_array_unref(args->flags);
+	args->flags = NULL;
+}
+
+const char *params_get(const GArray *params, const char *name)
+{
+	const char *value = NULL;
+
+	ARRAY_EACH(const struct param, p, params) {
+		if (strcmp(p->name, name) == 0)
+			value = p->value;
+	}
+	return value;
+}
+
+bool flags_include(const struct flag *table, const char *name)
+{
+	for (; table->name; table++)
+		if (strcmp(table->name, name) == 0)
+			return true;
+	return false;
+}

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* A copy that is safe on a terminal: valid UTF-8, with control characters spelled out. */
+char *text_printable(const char *text);
+/* The columns that valid UTF-8 takes on a terminal. */
+size_t text_width(const char *text);
+/* A copy of valid UTF-8 that takes at most width columns, with an ellipsis where it was cut. */
+char *text_fit(const char *text, size_t width);
+/* "did you mean X?" if one of the NULL-terminated choices is near word, or else all of them. */
+char *text_suggest(const char *word, const char *const *choices);
+char *text_hex(const void *bytes, size_t len);
+/* The items of a comma-separated list, trimmed, without the empty ones. */
+char **text_list(const char *list);

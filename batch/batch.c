@@ -1,0 +1,108 @@
+#include "batch/batch.h"
+
+#include <string.h>
+
+const char *verdict_name(enum verdict v)
+{
+	static const char *const names[VERDICT_COUNT] = {
+		[VERDICT_KEPT] = "kept",
+		[VERDICT_CROSSED] = "crossed",
+		[VERDICT_CROSSED_MODULE] = "crossed",
+		[VERDICT_UNOPENED] = "unopened",
+		[VERDICT_SWITCHED] = "switched",
+		[VERDICT_TOO_SHORT] = "too_short",
+		[VERDICT_TOO_LONG] = "too_long",
+		[VERDICT_COUNTERS_STOPPED] = "counters_stopped",
+		[VERDICT_OTHER] = "other",
+	};
+
+	return names[v];
+}
+
+struct batch *batch_new(void)
+{
+	struct batch *b = g_new0(struct batch, 1);
+
+	b->agent_version = b->engine = b->trigger = "";
+	b->groups = ARRAY_OF(struct batch_group);
+	b->missing = ARRAY_OF(struct batch_missing);
+	b->labels = ARRAY_OF(struct batch_label);
+	b->label_sets = g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref);
+	b->modules = ARRAY_OF(struct batch_module);
+	b->functions = ARRAY_OF(struct batch_function);
+	b->nodes = ARRAY_OF(struct batch_node);
+	b->samples = ARRAY_OF(struct batch_sample);
+	b->counts = ARRAY_OF(uint64_t);
+	b->overhead = ARRAY_OF(struct batch_overhead);
+	b->losses = ARRAY_OF(struct batch_loss);
+	b->texts = g_string_chunk_new(16384);
+	return b;
+}
+
+void batch_free(struct batch *b)
+{
+	if (!b)
+		return;
+
+	GArray *arrays[] = { b->groups, b->missing, b->labels, b->modules,  b->functions,
+			     b->nodes,	b->samples, b->counts, b->overhead, b->losses };
+
+	for (size_t i = 0; i < G_N_ELEMENTS(arrays); i++)
+		g_array_unref(arrays[i]);
+	g_ptr_array_unref(b->label_sets);
+	g_string_chunk_free(b->texts);
+	g_free(b);
+}
+
+const char *batch_text(struct batch *b, const char *text)
+{
+	g_autofree char *valid = g_utf8_make_valid(text, (gssize)strnlen(text, BATCH_MAX_TEXT + 4));
+	size_t len = strlen(valid);
+
+	if (len > BATCH_MAX_TEXT)
+		len = (size_t)(g_utf8_prev_char(valid + BATCH_MAX_TEXT + 1) - valid);
+	b->text_bytes += len;
+	return g_string_chunk_insert_len(b->texts, valid, (gssize)len);
+}
+
+void batch_add_label(struct batch *b, GArray *labels, const char *name, const char *value)
+{
+	struct batch_label label = { batch_text(b, name), batch_text(b, value) };
+
+	g_array_append_val(labels, label);
+}
+
+GArray *batch_add_label_set(struct batch *b)
+{
+	GArray *set = ARRAY_OF(struct batch_label);
+
+	g_ptr_array_add(b->label_sets, set);
+	return set;
+}
+
+void batch_add_loss(struct batch *b, const char *reason, uint64_t count, bool samples)
+{
+	if (count == 0)
+		return;
+
+	struct batch_loss loss = { batch_text(b, reason), count, samples };
+	g_array_append_val(b->losses, loss);
+}
+
+const char *batch_host(const struct batch *b)
+{
+	ARRAY_EACH(const struct batch_label, label, b->labels) {
+		if (strcmp(label->name, "host") == 0 && *label->value)
+			return label->value;
+	}
+	return NULL;
+}
+
+uint64_t batch_samples_at_stake(const struct batch *b)
+{
+	uint64_t n = b->samples->len;
+
+	ARRAY_EACH(const struct batch_loss, loss, b->losses)
+		n += loss->samples ? loss->count : 0;
+	return n;
+}

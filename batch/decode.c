@@ -1,0 +1,236 @@
+#include <string.h>
+
+#include "batch/codec.h"
+#include "batch/envelope.h"
+#include "proto/batch.pb-c.h"
+
+/* Two bytes of protobuf can ask for a hundred of memory, so unpacking has a limit of its own. */
+#define MAX_UNPACKED_BYTES (192 << 20)
+#define MALLOC_OVERHEAD 32
+#define MAX_ROWS (4 << 20)
+#define MAX_ENTRIES (1 << 16)
+
+_Static_assert((int)VERDICT_OTHER == SACCADE__VERDICT__COUNTERS_STOPPED + 1, "same numbers");
+
+static void *limited_alloc(void *spent, size_t size)
+{
+	*(size_t *)spent += size + MALLOC_OVERHEAD;
+	return *(size_t *)spent > MAX_UNPACKED_BYTES ? NULL : g_malloc(size + 1);
+}
+
+static void limited_free(void *spent, void *p)
+{
+	g_free(p);
+}
+
+static bool all_equal(const size_t *lengths, size_t n)
+{
+	for (size_t i = 1; i < n; i++)
+		if (lengths[i] != lengths[0])
+			return false;
+	return true;
+}
+
+#define ALL_EQUAL(...)                                                                             \
+	all_equal((size_t[]){ __VA_ARGS__ }, sizeof((size_t[]){ __VA_ARGS__ }) / sizeof(size_t))
+
+/* What must hold before the message can be copied; batch_validate() checks the rest. */
+static int check_shape(const Saccade__Batch *m, struct error *err)
+{
+	const Saccade__Functions *f = m->functions;
+	const Saccade__Stacks *n = m->stacks;
+	const Saccade__Samples *s = m->samples;
+
+	if (m->run_id.len != sizeof((struct batch){ 0 }.run_id) || !m->sampling || !f || !n || !s)
+		return error_set(err, -EBADMSG, "damaged batch: its identity or a table is missing");
+	if (!ALL_EQUAL(f->n_module, f->n_start, f->n_name) ||
+	    !ALL_EQUAL(n->n_caller_distance, n->n_function, n->n_offset) ||
+	    !ALL_EQUAL(s->n_time_step_us, s->n_pid, s->n_label_set, s->n_stack, s->n_period_us,
+		       s->n_verdict, s->n_group, s->n_length_ns))
+		return error_set(err, -EBADMSG, "damaged batch: its columns differ in length");
+	if (f->n_name > MAX_ROWS || n->n_function > MAX_ROWS || s->n_pid > MAX_ROWS)
+		return error_set(err, -EMSGSIZE,
+				 "oversized batch: the limit is %d samples, frames or functions",
+				 MAX_ROWS);
+
+	size_t entries[] = { m->n_label_sets, m->n_modules,	     m->n_overhead,
+			     m->n_losses,     m->sampling->n_groups, m->sampling->n_missing };
+	for (size_t i = 0; i < G_N_ELEMENTS(entries); i++)
+		if (entries[i] > MAX_ENTRIES)
+			return error_set(err, -EMSGSIZE,
+					 "oversized batch: the limit is %d label sets, modules or "
+					 "records",
+					 MAX_ENTRIES);
+	for (size_t i = 0; i < m->sampling->n_groups; i++)
+		if (m->sampling->groups[i]->n_counters > BATCH_MAX_COUNTERS)
+			return error_set(err, -EMSGSIZE,
+					 "oversized batch: the limit is %d counters in a group",
+					 BATCH_MAX_COUNTERS);
+	return 0;
+}
+
+static struct batch_probe take_probe(const Saccade__Probe *m)
+{
+	return m ? (struct batch_probe){ m->mean, m->error } : (struct batch_probe){ 0 };
+}
+
+static void take_sampling(struct batch *b, const Saccade__Sampling *m)
+{
+	b->engine = batch_text(b, m->engine);
+	b->trigger = batch_text(b, m->trigger);
+	b->rate = m->rate;
+	b->effective_rate = m->effective_rate;
+	b->window_ns = m->window_ns;
+	b->cpus = m->cpus;
+	b->counts_kernel = m->counts_kernel;
+	b->config_version = m->config_version;
+	b->probe_ns = take_probe(m->probe_ns);
+	for (size_t i = 0; i < m->n_groups; i++) {
+		const Saccade__Group *in = m->groups[i];
+		struct batch_group g = { .n_counters = (uint32_t)in->n_counters, .share = in->share };
+
+		for (size_t c = 0; c < in->n_counters; c++) {
+			g.names[c] = batch_text(b, in->counters[c]->name);
+			g.probes[c] = take_probe(in->counters[c]->probe);
+		}
+		g_array_append_val(b->groups, g);
+	}
+	for (size_t i = 0; i < m->n_missing; i++) {
+		struct batch_missing counter = { batch_text(b, m->missing[i]->name),
+						 batch_text(b, m->missing[i]->reason) };
+
+		g_array_append_val(b->missing, counter);
+	}
+}
+
+static void take_labels(struct batch *b, GArray *out, Saccade__Label *const *labels, size_t n)
+{
+	for (size_t i = 0; i < n; i++)
+		batch_add_label(b, out, labels[i]->name, labels[i]->value);
+}
+
+static void take_functions(struct batch *b, const Saccade__Batch *m)
+{
+	const Saccade__Functions *columns = m->functions;
+
+	for (size_t i = 0; i < m->n_modules; i++) {
+		const Saccade__Module *in = m->modules[i];
+		struct batch_module module = { batch_text(b, in->id), batch_text(b, in->name),
+					       in->kernel };
+
+		g_array_append_val(b->modules, module);
+	}
+	for (size_t i = 0; i < columns->n_name; i++) {
+		struct batch_function f = { columns->module[i], columns->start[i],
+					    batch_text(b, columns->name[i]) };
+
+		g_array_append_val(b->functions, f);
+	}
+}
+
+static void take_stacks(struct batch *b, const Saccade__Stacks *m)
+{
+	for (uint32_t i = 0; i < m->n_function; i++) {
+		uint32_t distance = m->caller_distance[i];
+		/* A caller before the first node becomes the node itself, which is invalid. */
+		uint32_t caller = distance <= i ? i - distance : i;
+		struct batch_node node = { distance ? caller : BATCH_NO_CALLER, m->function[i],
+					   m->offset[i] };
+
+		g_array_append_val(b->nodes, node);
+	}
+}
+
+static void take_samples(struct batch *b, const Saccade__Samples *m)
+{
+	uint64_t time_us = 0;
+	uint32_t next_count = 0;
+
+	for (size_t i = 0; i < m->n_pid; i++) {
+		if (!g_uint64_checked_add(&time_us, time_us, m->time_step_us[i]))
+			time_us = UINT64_MAX;
+
+		struct batch_sample s = {
+			.time_us = time_us,
+			.pid = m->pid[i],
+			.label_set = m->label_set[i],
+			.stack = m->stack[i],
+			.period_us = m->period_us[i],
+			.group = m->group[i],
+			.length_ns = m->length_ns[i],
+			.first_count = next_count,
+			.verdict = MIN(m->verdict[i], VERDICT_OTHER),
+		};
+
+		if (verdict_is_valid(s.verdict) && s.group < b->groups->len)
+			next_count += ARRAY_AT(b->groups, struct batch_group, s.group)->n_counters;
+		g_array_append_val(b->samples, s);
+	}
+	g_array_append_vals(b->counts, m->counts, (guint)m->n_counts);
+}
+
+static void take_accounts(struct batch *b, const Saccade__Batch *m)
+{
+	b->batches_dropped = m->batches_dropped;
+	for (size_t i = 0; i < m->n_overhead; i++) {
+		const Saccade__Overhead *in = m->overhead[i];
+		struct batch_overhead o = { batch_text(b, in->kind), in->cpu, in->count, in->time_ns,
+					    in->measured };
+
+		g_array_append_val(b->overhead, o);
+	}
+	for (size_t i = 0; i < m->n_losses; i++)
+		batch_add_loss(b, m->losses[i]->reason, m->losses[i]->count, m->losses[i]->samples);
+}
+
+static int take_batch(const Saccade__Batch *m, struct batch **out, struct error *err)
+{
+	int rc = check_shape(m, err);
+
+	if (rc < 0)
+		return rc;
+
+	g_autoptr(Batch) b = batch_new();
+	memcpy(b->run_id, m->run_id.data, sizeof(b->run_id));
+	b->sequence = m->sequence;
+	b->start_unix_ns = m->start_unix_ns;
+	b->duration_ns = m->duration_ns;
+	b->agent_version = batch_text(b, m->agent_version);
+	take_sampling(b, m->sampling);
+	take_labels(b, b->labels, m->labels, m->n_labels);
+	for (size_t i = 0; i < m->n_label_sets; i++)
+		take_labels(b, batch_add_label_set(b), m->label_sets[i]->labels,
+			    m->label_sets[i]->n_labels);
+	take_functions(b, m);
+	take_stacks(b, m->stacks);
+	take_samples(b, m->samples);
+	take_accounts(b, m);
+	rc = batch_validate(b, err);
+	if (rc < 0)
+		return error_wrap(err, rc, "damaged batch");
+	*out = g_steal_pointer(&b);
+	return 0;
+}
+
+int batch_decode(const void *data, size_t len, struct batch **out, struct error *err)
+{
+	g_autoptr(GBytes) content = NULL;
+	int rc = envelope_open(data, len, &content, err);
+
+	if (rc < 0)
+		return rc;
+
+	size_t spent = 0;
+	ProtobufCAllocator allocator = { limited_alloc, limited_free, &spent };
+	const uint8_t *packed = g_bytes_get_data(content, &len);
+	Saccade__Batch *m = saccade__batch__unpack(&allocator, len, packed);
+
+	if (!m && spent > MAX_UNPACKED_BYTES)
+		return error_set(err, -EMSGSIZE, "oversized batch: the limit is %d MiB in memory",
+				 MAX_UNPACKED_BYTES >> 20);
+	if (!m)
+		return error_set(err, -EBADMSG, "damaged batch: its protobuf does not parse");
+	rc = take_batch(m, out, err);
+	saccade__batch__free_unpacked(m, &allocator);
+	return rc;
+}

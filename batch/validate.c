@@ -1,0 +1,139 @@
+#include "base/clock.h"
+#include "base/labels.h"
+#include "batch/batch.h"
+
+/* These keep sums over any number of batches from overflowing. */
+#define MAX_START_NS (INT64_C(7000000000) * SECOND)
+#define MAX_DURATION_NS (365 * DAY)
+#define MAX_AMOUNT (UINT64_C(1) << 48)
+#define MAX_CPUS 65536
+#define MAX_GROUPS 256
+
+#define REQUIRE(condition, ...)                                                                    \
+	do {                                                                                       \
+		if (!(condition))                                                                  \
+			return error_set(err, -EBADMSG, __VA_ARGS__);                              \
+	} while (0)
+
+/* False for NaN too. */
+static bool is_amount(double x)
+{
+	return x >= 0 && x <= (double)MAX_AMOUNT;
+}
+
+static bool is_probe(struct batch_probe p)
+{
+	return is_amount(p.mean) && is_amount(p.error);
+}
+
+static int check_header(const struct batch *b, struct error *err)
+{
+	REQUIRE(batch_host(b), "it names no host");
+	REQUIRE(b->start_unix_ns >= 0 && b->start_unix_ns <= MAX_START_NS && b->duration_ns > 0 &&
+			b->duration_ns <= MAX_DURATION_NS,
+		"its start or duration is out of range");
+	REQUIRE(b->sequence <= MAX_AMOUNT && b->batches_dropped <= MAX_AMOUNT &&
+			b->config_version <= MAX_AMOUNT,
+		"a sequence or version number is out of range");
+	REQUIRE(is_amount(b->rate) && is_amount(b->effective_rate) && b->window_ns >= 0 &&
+			b->cpus > 0 && b->cpus <= MAX_CPUS && is_probe(b->probe_ns),
+		"its rate, window, CPU count or probe effect is out of range");
+	return 0;
+}
+
+static int check_groups(const struct batch *b, struct error *err)
+{
+	REQUIRE(b->groups->len <= MAX_GROUPS && b->missing->len <= MAX_GROUPS,
+		"it has more than %d groups or missing counters", MAX_GROUPS);
+	ARRAY_EACH(const struct batch_group, g, b->groups) {
+		REQUIRE(g->share >= 1e-6 && g->share <= 1, "a group's share is out of range");
+		for (uint32_t i = 0; i < g->n_counters; i++)
+			REQUIRE(*g->names[i] && is_probe(g->probes[i]),
+				"a counter has no name, or a probe effect out of range");
+	}
+	return 0;
+}
+
+static int check_label_list(const GArray *labels, struct error *err)
+{
+	REQUIRE(labels->len <= BATCH_MAX_LABELS, "it has more than %d labels in one set",
+		BATCH_MAX_LABELS);
+	ARRAY_EACH(const struct batch_label, label, labels) {
+		if (label_check_name(label->name, err) < 0)
+			return -EBADMSG;
+	}
+	return 0;
+}
+
+static int check_labels(const struct batch *b, struct error *err)
+{
+	int rc = check_label_list(b->labels, err);
+
+	for (guint i = 0; rc == 0 && i < b->label_sets->len; i++)
+		rc = check_label_list(b->label_sets->pdata[i], err);
+	return rc;
+}
+
+static int check_stacks(const struct batch *b, struct error *err)
+{
+	g_autofree uint16_t *depth = g_new0(uint16_t, b->nodes->len + 1);
+
+	ARRAY_EACH(const struct batch_function, f, b->functions)
+		REQUIRE(f->module < b->modules->len, "a function is in a module that it lacks");
+	for (guint i = 0; i < b->nodes->len; i++) {
+		const struct batch_node *node = ARRAY_AT(b->nodes, struct batch_node, i);
+		bool root = node->caller == BATCH_NO_CALLER;
+
+		REQUIRE(node->function < b->functions->len && (root || node->caller < i),
+			"a frame has a function or caller that it lacks");
+		depth[i] = root ? 1 : depth[node->caller] + 1;
+		REQUIRE(depth[i] <= BATCH_MAX_DEPTH, "a stack is deeper than %d frames",
+			BATCH_MAX_DEPTH);
+	}
+	return 0;
+}
+
+static int check_samples(const struct batch *b, struct error *err)
+{
+	uint64_t counts = 0;
+
+	ARRAY_EACH(const struct batch_sample, s, b->samples) {
+		REQUIRE(s->label_set < b->label_sets->len && s->stack < b->nodes->len &&
+				s->group < b->groups->len,
+			"a sample has labels, a stack or a group that it lacks");
+		REQUIRE(s->time_us <= (uint64_t)(b->duration_ns / US) && s->period_us > 0,
+			"a sample's time or period is out of range");
+		if (!verdict_is_valid(s->verdict))
+			continue;
+		REQUIRE(s->length_ns >= b->probe_ns.mean + 1,
+			"a valid window is no longer than the probe effect");
+		counts += ARRAY_AT(b->groups, struct batch_group, s->group)->n_counters;
+	}
+	REQUIRE(counts == b->counts->len, "its counts do not match its windows");
+	return 0;
+}
+
+static int check_amounts(const struct batch *b, struct error *err)
+{
+	ARRAY_EACH(const uint64_t, count, b->counts)
+		REQUIRE(*count <= MAX_AMOUNT, "a count is out of range");
+	ARRAY_EACH(const struct batch_overhead, o, b->overhead)
+		REQUIRE(o->count <= MAX_AMOUNT && o->time_ns <= MAX_AMOUNT && o->cpu >= -1 &&
+				o->cpu < MAX_CPUS,
+			"an overhead record is out of range");
+	ARRAY_EACH(const struct batch_loss, loss, b->losses)
+		REQUIRE(loss->count <= MAX_AMOUNT, "a loss is out of range");
+	return 0;
+}
+
+int batch_validate(const struct batch *b, struct error *err)
+{
+	int (*const checks[])(const struct batch *, struct error *) = {
+		check_header, check_groups, check_labels, check_stacks, check_samples, check_amounts,
+	};
+	int rc = 0;
+
+	for (size_t i = 0; rc == 0 && i < G_N_ELEMENTS(checks); i++)
+		rc = checks[i](b, err);
+	return rc;
+}

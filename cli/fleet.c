@@ -1,0 +1,77 @@
+/* saccade fleet */
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/units.h"
+#include "cli/commands.h"
+#include "cli/csv.h"
+#include "cli/fields.h"
+#include "cli/query_command.h"
+#include "cli/table.h"
+
+static void add_host(struct table *t, const json_t *host)
+{
+	double rate = number_at(host, "rate"), effective = number_at(host, "effective_rate");
+	struct error unused;
+	int64_t seen_ns;
+
+	table_cell(t, "%s", text_at(host, "host"));
+	table_cell(t, "%s", text_at(host, "engine"));
+	if (effective == rate)
+		table_cell(t, "%g", rate);
+	else
+		table_cell(t, "%g of %g", effective, rate);
+	table_cell(t, "%s", format_duration(number_at(host, "window_ns")).text);
+	table_cell(t, "%.3f%%", number_at(host, "overhead_percent"));
+	table_cell(t, "%.0f", number_at(host, "batches"));
+	table_cell(t, "%.0f", number_at(host, "batches_lost"));
+	if (parse_time(text_at(host, "last_seen"), 0, &seen_ns, &unused) == 0 && seen_ns <= unix_ns())
+		table_cell(t, "%s ago", format_duration((double)(unix_ns() - seen_ns)).text);
+	else
+		table_cell(t, "%s", text_at(host, "last_seen"));
+	table_cell(t, "%s", text_at(host, "cpu_model"));
+}
+
+static void render_table(json_t *answer, const struct view *view)
+{
+	const json_t *hosts = json_object_get(answer, "hosts"), *host;
+	g_autoptr(Table) t = table_new();
+	size_t i;
+
+	if (json_array_size(hosts) == 0) {
+		log_info("no host has reported from %s to %s", text_at(answer, "since"),
+			 text_at(answer, "until"));
+		return;
+	}
+	table_column(t, "host", COLUMN_TEXT, 0);
+	table_column(t, "engine", COLUMN_TEXT, 3);
+	table_column(t, "rate", COLUMN_NUMBER, 5);
+	table_column(t, "window", COLUMN_NUMBER, 2);
+	table_column(t, "overhead", COLUMN_NUMBER, 6);
+	table_column(t, "batches", COLUMN_NUMBER, 4);
+	table_column(t, "lost", COLUMN_NUMBER, 0);
+	table_column(t, "last seen", COLUMN_NUMBER, 0);
+	table_column(t, "cpu_model", COLUMN_TEXT, 1);
+	json_array_foreach(hosts, i, host)
+		add_host(t, host);
+	table_render(t, view->width, view->out);
+}
+
+static void render_csv(json_t *answer, const struct view *view)
+{
+	csv_objects(view->out, json_object_get(answer, "hosts"),
+		    (const char *[]){ "host", "engine", "rate", "effective_rate", "config_version",
+				      "window_ns", "overhead_percent", "batches", "batches_lost",
+				      "last_seen", "cpu_model", "agent_version", NULL });
+}
+
+int fleet_main(int argc, char **argv)
+{
+	static const struct query_command command = {
+		"fleet",
+		"Lists the hosts that have sent batches, how they sample, and what they lost.",
+		NULL,
+		{ { "table", render_table, NULL }, { "csv", render_csv, NULL } },
+	};
+
+	return query_command_run(&command, argc, argv);
+}

@@ -1,0 +1,139 @@
+#include "cli/query_command.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/array.h"
+#include "base/log.h"
+#include "base/outfile.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/source.h"
+#include "cli/terminal.h"
+#include "collector/query/json.h"
+#include "collector/query/query.h"
+
+static void render_json(json_t *answer, const struct view *view)
+{
+	g_autofree char *text = json_text(answer, JSON_INDENT(2));
+
+	g_string_append(view->out, text);
+}
+
+static const struct format json_format = { "json", render_json, NULL };
+
+static const struct format *find_format(const struct query_command *command, const char *name)
+{
+	for (const struct format *f = command->formats; f->name; f++)
+		if (!name || strcmp(f->name, name) == 0)
+			return f;
+	return g_strcmp0(name, json_format.name) == 0 ? &json_format : NULL;
+}
+
+static char **format_names(const struct query_command *command)
+{
+	g_autoptr(GStrvBuilder) names = g_strv_builder_new();
+
+	for (const struct format *f = command->formats; f->name; f++)
+		g_strv_builder_add(names, f->name);
+	g_strv_builder_add(names, json_format.name);
+	return g_strv_builder_end(names);
+}
+
+static const char *find_source(const struct args *args)
+{
+	const char *url = g_getenv("SACCADE_URL");
+
+	if (*args->operands)
+		return *args->operands;
+	if (url && *url)
+		return url;
+	return g_file_test(DEFAULT_RECORDING, G_FILE_TEST_EXISTS) ? DEFAULT_RECORDING : NULL;
+}
+
+static bool same_file(const char *a, const char *b)
+{
+	struct stat sa, sb;
+
+	return stat(a, &sa) == 0 && stat(b, &sb) == 0 && sa.st_dev == sb.st_dev && sa.st_ino == sb.st_ino;
+}
+
+static int write_output(const char *path, const GString *text, struct error *err)
+{
+	g_autoptr(Outfile) file = NULL;
+
+	if (!path)
+		return terminal_print(text, err);
+
+	int rc = outfile_open(path, &file, err);
+	if (rc == 0)
+		rc = outfile_write(file, text->str, text->len, err);
+	return rc < 0 ? rc : outfile_publish(file, err);
+}
+
+static int ask(const struct query_command *command, const struct format *format,
+	       const struct args *args, const char *where, const char *output)
+{
+	struct source source = { where, params_get(args->flags, "token-file"),
+				 params_get(args->flags, "ca-file") };
+	g_autoptr(GArray) params = ARRAY_OF(struct param);
+	g_autoptr(GString) text = g_string_new(NULL);
+	json_auto_t *answer = NULL;
+	struct error err;
+
+	ARRAY_EACH(const struct param, p, args->flags) {
+		if (flags_include(selection_flags, p->name) ||
+		    (command->own_flags && flags_include(command->own_flags, p->name)))
+			g_array_append_val(params, *p);
+	}
+	if (format->prepare)
+		format->prepare(params);
+
+	int rc = source_ask(&source, command->name, params, &answer, &err);
+	if (rc < 0)
+		return log_fail(&err, rc == -EINVAL || rc == -E2BIG ? STATUS_USAGE : STATUS_FAILED);
+	format->render(answer, &(struct view){ text, output ? 0 : terminal_width() });
+	return write_output(output, text, &err) < 0 ? log_fail(&err, STATUS_FAILED) : STATUS_DONE;
+}
+
+int query_command_run(const struct query_command *command, int argc, char **argv)
+{
+	g_auto(GStrv) formats = format_names(command);
+	g_autofree char *format_help = g_strjoinv(", ", formats);
+	g_autofree char *name = g_strconcat("saccade ", command->name, NULL);
+	g_autofree char *about = g_strconcat(
+		command->about, "\nSOURCE is a recording or a collector's URL; by default $SACCADE_URL, or else ",
+		DEFAULT_RECORDING ".", NULL);
+	const struct flag flags[] = {
+		{ "format", 0, "FORMAT", format_help },
+		{ "output", 'o', "FILE", "write to this file" },
+		{ "token-file", 0, "FILE", "send the token in this file" },
+		{ "ca-file", 0, "FILE", "trust these certificates for https" },
+		{ 0 },
+	};
+	const struct usage usage = {
+		name, "[SOURCE] [FLAGS]", about, { command->own_flags, selection_flags, flags }, false
+	};
+	AUTO_ARGS struct args args = { 0 };
+	int status;
+
+	if (!args_parse(&usage, argc, argv, &args, &status))
+		return status;
+
+	const char *wanted = params_get(args.flags, "format"), *output = params_get(args.flags, "output");
+	const char *where = find_source(&args);
+	const struct format *format = find_format(command, wanted);
+
+	if (!format) {
+		g_autofree char *hint = text_suggest(wanted, (const char **)formats);
+
+		return usage_fail(&usage, "unknown format '%s'; %s", wanted, hint);
+	}
+	if (!where)
+		return usage_fail(&usage, "name a recording or a collector's URL, or set SACCADE_URL");
+	if (args.operands[0] && args.operands[1])
+		return usage_fail(&usage, "unexpected argument '%s'; name one source", args.operands[1]);
+	if (output && same_file(output, where))
+		return usage_fail(&usage, "-o would overwrite the recording %s; name another file", where);
+	return ask(command, format, &args, where, g_strcmp0(output, "-") == 0 ? NULL : output);
+}

@@ -1,0 +1,26 @@
+/* What every command that asks a question shares: its source, its formats and its output. */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/flags.h"
+
+struct view {
+	GString *out;
+	size_t width; /* of the terminal; 0 if lines may be any length */
+};
+
+struct format {
+	const char *name;
+	void (*render)(json_t *answer, const struct view *view);
+	/* Changes the question (struct param) to suit the format. May be NULL. */
+	void (*prepare)(GArray *params);
+};
+
+struct query_command {
+	const char *name, *about;
+	const struct flag *own_flags; /* or NULL */
+	struct format formats[4];     /* the default first; json is added */
+};
+
+int query_command_run(const struct query_command *command, int argc, char **argv);

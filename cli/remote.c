@@ -1,0 +1,132 @@
+/* One query to a collector. */
+#include <curl/curl.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/units.h"
+#include "cli/source.h"
+#include "collector/query/query.h"
+#include "collector/token.h"
+
+#define CONNECT_TIMEOUT_S 10L
+#define STALL_TIMEOUT_S 300L
+#define MAX_ANSWER_BYTES (1 << 30)
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(CURL, curl_easy_cleanup)
+
+/* A date means the asker's zone, so it is resolved here. An age is left to the collector's clock. */
+static const char *with_zone(const struct param *p, struct words *room)
+{
+	struct error unused;
+	int64_t ns;
+
+	if ((strcmp(p->name, "since") != 0 && strcmp(p->name, "until") != 0) ||
+	    strcmp(p->value, "now") == 0 || parse_duration(p->value, &ns, &unused) == 0 ||
+	    parse_time(p->value, 0, &ns, &unused) < 0)
+		return p->value;
+	*room = format_time(ns);
+	return room->text;
+}
+
+static char *url_for(const char *base, const char *query, const GArray *params)
+{
+	g_autofree char *path = g_build_path("/", base, "v1", query, NULL);
+	GString *url = g_string_new(path);
+	char separator = '?';
+
+	ARRAY_EACH(const struct param, p, params) {
+		struct words room;
+
+		g_string_append_printf(url, "%c%s=", separator, p->name);
+		g_string_append_uri_escaped(url, with_zone(p, &room), NULL, FALSE);
+		separator = '&';
+	}
+	return g_string_free(url, FALSE);
+}
+
+static size_t on_data(char *data, size_t size, size_t len, void *ctx)
+{
+	GString *body = ctx;
+
+	g_string_append_len(body, data, (gssize)len);
+	return body->len > MAX_ANSWER_BYTES ? 0 : len;
+}
+
+static int on_progress(void *start_ns, curl_off_t total, curl_off_t done, curl_off_t up_total,
+		       curl_off_t up_done)
+{
+	int64_t seconds = (monotonic_ns() - *(int64_t *)start_ns) / SECOND;
+
+	if (seconds > 0)
+		log_progress("waiting for the collector, %d s", (int)seconds);
+	return 0;
+}
+
+static int fetch(const struct source *s, const char *url, GString *body, long *status,
+		 struct error *err)
+{
+	g_autofree char *token = NULL;
+	g_autoptr(CURL) curl = curl_easy_init();
+	char reason[CURL_ERROR_SIZE] = "";
+	int64_t start_ns = monotonic_ns();
+
+	if (s->token_file && token_read(s->token_file, &token, err) < 0)
+		return -EACCES;
+	if (token) {
+		curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
+		curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER, token);
+	}
+	if (s->ca_file)
+		curl_easy_setopt(curl, CURLOPT_CAINFO, s->ca_file);
+	curl_easy_setopt(curl, CURLOPT_URL, url);
+	curl_easy_setopt(curl, CURLOPT_USERAGENT, "saccade/" SACCADE_VERSION);
+	curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, CONNECT_TIMEOUT_S);
+	curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
+	curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, STALL_TIMEOUT_S);
+	curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, reason);
+	curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_data);
+	curl_easy_setopt(curl, CURLOPT_WRITEDATA, body);
+	curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_progress);
+	curl_easy_setopt(curl, CURLOPT_XFERINFODATA, &start_ns);
+	curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
+
+	CURLcode code = curl_easy_perform(curl);
+	log_progress_end();
+	if (code != CURLE_OK)
+		return error_set(err, -EIO,
+				 "cannot ask the collector: %s; check the URL, and that it is running",
+				 *reason ? reason : curl_easy_strerror(code));
+	curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, status);
+	return 0;
+}
+
+int remote_ask(const struct source *s, const char *query, const GArray *params, json_t **answer,
+	       struct error *err)
+{
+	g_autofree char *url = url_for(s->where, query, params);
+	g_autoptr(GString) body = g_string_new(NULL);
+	long status = 0;
+	int rc = fetch(s, url, body, &status, err);
+
+	if (rc < 0)
+		return rc;
+
+	json_auto_t *json = json_loadb(body->str, body->len, 0, NULL);
+	const char *refusal = json_string_value(json_object_get(json, "error"));
+	json_int_t schema = json_integer_value(json_object_get(json, "schema"));
+
+	if (schema == 0)
+		return error_set(err, -EIO, "the answer (HTTP %ld) is not a collector's; check the URL",
+				 status);
+	if (schema > QUERY_SCHEMA)
+		return error_set(err, -EPROTO, "the collector answers in a newer schema; upgrade saccade");
+	if (status == 400 && refusal)
+		return error_set(err, -EINVAL, "%s", refusal);
+	if (status != 200)
+		return error_set(err, -EIO, "the collector answered HTTP %ld: %s", status,
+				 refusal ? refusal : "no reason given");
+	*answer = json_incref(json);
+	return 0;
+}

@@ -1,0 +1,176 @@
+/* saccade report */
+#include "cli/report.h"
+
+#include <string.h>
+
+#include "base/array.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/csv.h"
+#include "cli/fields.h"
+#include "collector/query/query.h"
+
+#define TABLE_ROWS "25"
+
+static GPtrArray *strings_of(const json_t *array)
+{
+	GPtrArray *strings = g_ptr_array_new();
+	const json_t *item;
+	size_t i;
+
+	json_array_foreach(array, i, item)
+		g_ptr_array_add(strings, (void *)text_of(item));
+	return strings;
+}
+
+GPtrArray *report_keys(json_t *answer)
+{
+	return strings_of(json_object_get(answer, "keys"));
+}
+
+GPtrArray *report_metrics(json_t *answer)
+{
+	return strings_of(json_object_get(answer, "metrics"));
+}
+
+/* Semicolons and line ends are the folded format's own. */
+static void append_frame(GString *stack, const char *name)
+{
+	g_autofree char *safe = g_strdelimit(text_printable(name), ";", ':');
+
+	g_string_append_printf(stack, "%s%s", stack->len ? ";" : "", safe);
+}
+
+static void append_frames(GString *stack, const json_t *frames)
+{
+	const json_t *frame;
+	size_t i;
+
+	json_array_foreach(frames, i, frame)
+		append_frame(stack, text_of(frame));
+}
+
+char *report_key_text(const json_t *value)
+{
+	if (!json_is_array(value))
+		return g_strdup(json_string_value(value));
+
+	GString *stack = g_string_new(NULL);
+	append_frames(stack, value);
+	return g_string_free(stack, FALSE);
+}
+
+bool report_is_empty(json_t *answer)
+{
+	if (json_array_size(json_object_get(answer, "rows")) > 0)
+		return false;
+	if (number_at(answer, "samples") > 0)
+		log_info("no function has that name; a report without --function lists them");
+	else
+		log_info("no samples match from %s to %s; saccade labels lists what there is",
+			 text_at(answer, "since"), text_at(answer, "until"));
+	return true;
+}
+
+static const char *const csv_numbers[] = { "samples",	   "share",   "cpu_seconds",
+					   "kernel_share", "windows", "valid_windows" };
+static const char *const csv_figure[] = { "value", "low", "high", "estimator", "blurred", "reason" };
+
+static void csv_header(GString *out, const GPtrArray *keys, const GPtrArray *metrics)
+{
+	for (guint k = 0; k < keys->len; k++)
+		csv_text(out, keys->pdata[k]);
+	for (size_t n = 0; n < G_N_ELEMENTS(csv_numbers); n++)
+		csv_text(out, csv_numbers[n]);
+	for (guint m = 0; m < metrics->len; m++) {
+		csv_text(out, metrics->pdata[m]);
+		for (size_t f = 1; f < G_N_ELEMENTS(csv_figure); f++) {
+			g_autofree char *title = g_strconcat(metrics->pdata[m], "_", csv_figure[f], NULL);
+
+			csv_text(out, title);
+		}
+	}
+	csv_end_row(out);
+}
+
+static void csv_row(GString *out, const json_t *row, const GPtrArray *keys, const GPtrArray *metrics)
+{
+	for (guint k = 0; k < keys->len; k++) {
+		g_autofree char *text = report_key_text(json_object_get(row, keys->pdata[k]));
+
+		csv_text(out, text ? text : "");
+	}
+	for (size_t n = 0; n < G_N_ELEMENTS(csv_numbers); n++)
+		csv_value(out, json_object_get(row, csv_numbers[n]));
+	for (guint m = 0; m < metrics->len; m++) {
+		const json_t *figure = json_object_get(json_object_get(row, "metrics"), metrics->pdata[m]);
+
+		for (size_t f = 0; f < G_N_ELEMENTS(csv_figure); f++)
+			csv_value(out, json_object_get(figure, csv_figure[f]));
+	}
+	csv_end_row(out);
+}
+
+static void render_csv(json_t *answer, const struct view *view)
+{
+	g_autoptr(GPtrArray) keys = report_keys(answer);
+	g_autoptr(GPtrArray) metrics = report_metrics(answer);
+	const json_t *row;
+	size_t i;
+
+	report_is_empty(answer);
+	csv_header(view->out, keys, metrics);
+	json_array_foreach(json_object_get(answer, "rows"), i, row)
+		csv_row(view->out, row, keys, metrics);
+}
+
+/* Labels and times among the keys become the outermost frames. */
+static void render_folded(json_t *answer, const struct view *view)
+{
+	static const char *const in_the_stack[] = { "function",	   "leaf",  "module",
+						    "leaf_module", "stack", NULL };
+	g_autoptr(GPtrArray) keys = report_keys(answer);
+	const json_t *row;
+	size_t i;
+
+	report_is_empty(answer);
+	json_array_foreach(json_object_get(answer, "rows"), i, row) {
+		g_autoptr(GString) stack = g_string_new(NULL);
+
+		for (guint k = 0; k < keys->len; k++) {
+			const char *value = text_at(row, keys->pdata[k]);
+
+			if (!g_strv_contains(in_the_stack, keys->pdata[k]))
+				append_frame(stack, *value ? value : "[none]");
+		}
+		append_frames(stack, json_object_get(row, "stack"));
+		g_string_append_printf(view->out, "%s %.0f\n", stack->str, number_at(row, "samples"));
+	}
+}
+
+static void limit_rows(GArray *params)
+{
+	g_array_prepend_vals(params, &(struct param){ "limit", TABLE_ROWS }, 1);
+}
+
+static void ask_for_stacks(GArray *params)
+{
+	g_array_append_vals(params, &(struct param){ "by", "stack" }, 1);
+}
+
+int report_main(int argc, char **argv)
+{
+	static const struct query_command command = {
+		"report",
+		"Shows where CPU time went, and each row's metrics with their 95% intervals.",
+		report_flags,
+		{
+			{ "table", report_render_table, limit_rows },
+			{ "csv", render_csv, NULL },
+			{ "folded", render_folded, ask_for_stacks },
+		},
+	};
+
+	return query_command_run(&command, argc, argv);
+}

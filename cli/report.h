@@ -1,0 +1,14 @@
+/* What the report's formats share. */
+#pragma once
+
+#include "cli/query_command.h"
+
+/* The names of a report's keys and of its metrics, in order: arrays of strings that it borrows. */
+GPtrArray *report_keys(json_t *answer);
+GPtrArray *report_metrics(json_t *answer);
+/* A key's value as one string, with a stack's frames between semicolons. NULL for a null. */
+char *report_key_text(const json_t *value);
+/* Says on standard error why there are no rows. Returns false if there are some. */
+bool report_is_empty(json_t *answer);
+
+void report_render_table(json_t *answer, const struct view *view);

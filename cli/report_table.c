@@ -1,0 +1,200 @@
+/* A report for people: the rows, then what the figures rest on and why some are missing. */
+#include <string.h>
+
+#include "base/units.h"
+#include "cli/fields.h"
+#include "cli/report.h"
+#include "cli/table.h"
+
+/* Which columns stay longest on a narrow terminal. */
+enum need {
+	ALWAYS,
+	NEED_WINDOWS,
+	NEED_SECONDS,
+	NEED_KERNEL,
+	NEED_MODULE,
+	NEED_LATER_METRIC,
+	NEED_FIRST_METRIC,
+};
+
+static const json_t *figure_of(const json_t *row, const char *metric)
+{
+	return json_object_get(json_object_get(row, "metrics"), metric);
+}
+
+static bool has_value(const json_t *figure)
+{
+	return json_is_number(json_object_get(figure, "value"));
+}
+
+static bool is_blurred(const json_t *figure)
+{
+	return json_is_true(json_object_get(figure, "blurred"));
+}
+
+static bool is_partial(const json_t *figure)
+{
+	return json_object_get(figure, "coverage") != NULL;
+}
+
+static bool any_row(const json_t *rows, const char *metric, bool (*test)(const json_t *figure))
+{
+	const json_t *row;
+	size_t i;
+
+	json_array_foreach(rows, i, row) {
+		if (test(figure_of(row, metric)))
+			return true;
+	}
+	return false;
+}
+
+static void add_columns(struct table *t, const GPtrArray *keys, const GPtrArray *metrics)
+{
+	for (guint k = 0; k < keys->len; k++) {
+		bool is_aside = g_str_has_suffix(keys->pdata[k], "module") && keys->len > 1;
+
+		table_column(t, keys->pdata[k], COLUMN_TEXT, is_aside ? NEED_MODULE : ALWAYS);
+	}
+	table_column(t, "share", COLUMN_NUMBER, ALWAYS);
+	table_column(t, "seconds", COLUMN_NUMBER, NEED_SECONDS);
+	table_column(t, "kernel", COLUMN_NUMBER, NEED_KERNEL);
+	table_column(t, "windows", COLUMN_NUMBER, NEED_WINDOWS);
+	for (guint m = 0; m < metrics->len; m++)
+		table_column(t, metrics->pdata[m], COLUMN_NUMBER,
+			     m ? NEED_LATER_METRIC : NEED_FIRST_METRIC);
+}
+
+static void add_figure(struct table *t, const json_t *figure)
+{
+	if (has_value(figure))
+		table_cell(t, "%s%s%s [%s, %s]", is_partial(figure) ? "*" : "",
+			   is_blurred(figure) ? "~" : "", format_number(number_at(figure, "value")).text,
+			   format_number(number_at(figure, "low")).text,
+			   format_number(number_at(figure, "high")).text);
+	else
+		table_cell(t, "-");
+}
+
+static void add_row(struct table *t, const json_t *row, const GPtrArray *keys, const GPtrArray *metrics)
+{
+	for (guint k = 0; k < keys->len; k++) {
+		g_autofree char *text = report_key_text(json_object_get(row, keys->pdata[k]));
+
+		table_cell(t, "%s", text ? text : "-");
+	}
+	table_cell(t, "%.1f%%", 100 * number_at(row, "share"));
+	table_cell(t, "%.2f", number_at(row, "cpu_seconds"));
+	table_cell(t, "%.0f%%", 100 * number_at(row, "kernel_share"));
+	table_cell(t, "%.0f", number_at(row, "windows"));
+	for (guint m = 0; m < metrics->len; m++)
+		add_figure(t, figure_of(row, metrics->pdata[m]));
+}
+
+/* "name 3, other 1" for the counts that are not zero, and their sum. */
+static char *list_counts(json_t *counts, double *sum)
+{
+	GString *list = g_string_new(NULL);
+	const char *name;
+	json_t *count;
+
+	*sum = 0;
+	json_object_foreach(counts, name, count) {
+		if (json_number_value(count) > 0)
+			g_string_append_printf(list, "%s%s %.0f", list->len ? ", " : "", name,
+					       json_number_value(count));
+		*sum += json_number_value(count);
+	}
+	return g_string_free(list, FALSE);
+}
+
+static void explain_totals(json_t *answer, const struct view *view)
+{
+	json_t *windows = json_object_get(answer, "windows");
+	double rejected, lost, shown = (double)json_array_size(json_object_get(answer, "rows"));
+	g_autofree char *reasons = list_counts(json_object_get(windows, "rejected"), &rejected);
+	g_autofree char *losses = list_counts(json_object_get(answer, "losses"), &lost);
+
+	if (shown < number_at(answer, "total_rows"))
+		wrap_text(view->out, view->width, 2, "%.0f of %.0f rows; --limit 0 shows all.", shown,
+			  number_at(answer, "total_rows"));
+	wrap_text(view->out, view->width, 2,
+		  "%.0f samples, %.2f CPU seconds. Windows: %.0f kept, %.0f crossed, %.0f rejected%s%s%s.",
+		  number_at(answer, "samples"), number_at(answer, "cpu_seconds"),
+		  number_at(windows, "kept"), number_at(windows, "crossed"), rejected,
+		  *reasons ? " (" : "", reasons, *reasons ? ")" : "");
+	if (lost > 0)
+		wrap_text(view->out, view->width, 2, "Losses: %s.", losses);
+}
+
+static void explain_marks(const json_t *rows, const GPtrArray *metrics, const struct view *view)
+{
+	bool blurred = false, partial = false;
+
+	for (guint m = 0; m < metrics->len; m++) {
+		blurred |= any_row(rows, metrics->pdata[m], is_blurred);
+		partial |= any_row(rows, metrics->pdata[m], is_partial);
+	}
+	if (metrics->len)
+		wrap_text(view->out, view->width, 2, "[ ] 95%% interval.");
+	if (blurred)
+		wrap_text(view->out, view->width, 2,
+			  "~ blurred: the windows include its neighbours, so the figure is partly theirs.");
+	if (partial)
+		wrap_text(view->out, view->width, 2, "* counted for only part of the row's time.");
+}
+
+/* One line for each reason, with the metrics that it applies to. */
+static void explain_nulls(const json_t *rows, const GPtrArray *metrics, const struct view *view)
+{
+	json_auto_t *by_reason = json_object();
+	const char *reason;
+	json_t *item;
+	size_t i;
+
+	for (guint m = 0; m < metrics->len; m++) {
+		json_auto_t *seen = json_object();
+
+		json_array_foreach(rows, i, item) {
+			reason = text_at(figure_of(item, metrics->pdata[m]), "reason");
+			if (!*reason || json_object_get(seen, reason))
+				continue;
+			json_object_set_new(seen, reason, json_true());
+
+			const char *others = text_at(by_reason, reason);
+			json_object_set_new(by_reason, reason,
+					    json_sprintf("%s%s%s", others, *others ? ", " : "",
+							 (char *)metrics->pdata[m]));
+		}
+	}
+	json_object_foreach(by_reason, reason, item)
+		wrap_text(view->out, view->width, 2, "- no %s: %s.", text_of(item), reason);
+}
+
+void report_render_table(json_t *answer, const struct view *view)
+{
+	const json_t *rows = json_object_get(answer, "rows"), *row;
+	g_autoptr(GPtrArray) keys = report_keys(answer);
+	g_autoptr(GPtrArray) all = report_metrics(answer);
+	g_autoptr(GPtrArray) metrics = g_ptr_array_new();
+	g_autoptr(Table) t = table_new();
+	size_t i;
+
+	if (report_is_empty(answer))
+		return;
+	for (guint m = 0; m < all->len; m++) {
+		/* The one that the rows are sorted by comes first, and so stays longest. */
+		bool sorts = strcmp(all->pdata[m], text_at(answer, "sort")) == 0;
+
+		if (any_row(rows, all->pdata[m], has_value))
+			g_ptr_array_insert(metrics, sorts ? 0 : -1, all->pdata[m]);
+	}
+	add_columns(t, keys, metrics);
+	json_array_foreach(rows, i, row)
+		add_row(t, row, keys, metrics);
+	table_render(t, view->width, view->out);
+	g_string_append_c(view->out, '\n');
+	explain_totals(answer, view);
+	explain_marks(rows, metrics, view);
+	explain_nulls(rows, all, view);
+}

@@ -1,0 +1,75 @@
+#include "cli/source.h"
+
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "batch/recording.h"
+#include "collector/ingest/ingest.h"
+#include "collector/query/query.h"
+
+#define PROGRESS_EVERY_NS (200 * MS)
+
+struct loading {
+	struct store *store;
+	int64_t next_progress_ns;
+};
+
+bool source_is_url(const char *where)
+{
+	return g_ascii_strncasecmp(where, "http://", 7) == 0 ||
+	       g_ascii_strncasecmp(where, "https://", 8) == 0;
+}
+
+static int load_batch(void *ctx, const struct recording_entry *entry, struct error *err)
+{
+	struct loading *l = ctx;
+	bool duplicate;
+
+	if (monotonic_ns() > l->next_progress_ns) {
+		log_progress("reading, %.0f%%", 100 * entry->progress);
+		l->next_progress_ns = monotonic_ns() + PROGRESS_EVERY_NS;
+	}
+	return ingest(l->store, entry->batch, g_bytes_get_size(entry->encoded), unix_ns(), &duplicate,
+		      err);
+}
+
+static int load(const char *path, struct store *store, bool *partial, struct error *err)
+{
+	struct loading loading = { store, monotonic_ns() + PROGRESS_EVERY_NS };
+	struct recording_damage damage;
+	int rc = recording_read(path, load_batch, &loading, &damage, err);
+
+	log_progress_end();
+	if (rc == -ENOENT) {
+		g_autofree char *cause = g_strdup(err->text);
+
+		return error_set(err, rc, "%s; name a recording, or a URL that starts with http://", cause);
+	}
+	if (rc < 0)
+		return -EIO;
+	*partial = damage.places > 0;
+	if (*partial)
+		log_warn("%s is cut or damaged in %u place%s, and only its whole batches are shown: %s",
+			 path, damage.places, damage.places == 1 ? "" : "s", damage.first.text);
+	return 0;
+}
+
+int source_ask(const struct source *s, const char *name, const GArray *params, json_t **answer,
+	       struct error *err)
+{
+	g_autoptr(Store) store = NULL;
+	bool partial = false;
+
+	if (source_is_url(s->where))
+		return remote_ask(s, name, params, answer, err);
+
+	int rc = store_open_sqlite(NULL, &store, err);
+	if (rc == 0)
+		rc = load(s->where, store, &partial, err);
+	if (rc == 0)
+		rc = query_run(store, &(struct query){ name, params, unix_ns(), 0 }, answer, err);
+	if (rc == 0)
+		json_object_set_new(*answer, "partial", json_boolean(partial));
+	return rc;
+}

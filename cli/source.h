@@ -1,0 +1,19 @@
+/* Asking a recording or a collector. Both run the same queries, and give the same JSON. */
+#pragma once
+
+#include <jansson.h>
+
+#include "base/flags.h"
+
+struct source {
+	const char *where; /* a path or a URL */
+	const char *token_file, *ca_file;
+};
+
+bool source_is_url(const char *where);
+/* params holds struct param. Fails with -EINVAL or -E2BIG if the question is at fault. */
+int source_ask(const struct source *s, const char *query, const GArray *params, json_t **answer,
+	       struct error *err);
+/* The half of that for a URL. */
+int remote_ask(const struct source *s, const char *query, const GArray *params, json_t **answer,
+	       struct error *err);

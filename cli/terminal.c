@@ -1,0 +1,28 @@
+#include "cli/terminal.h"
+
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "base/units.h"
+
+#define NARROWEST 20
+
+size_t terminal_width(void)
+{
+	const char *columns = g_getenv("COLUMNS");
+	struct winsize size = { 0 };
+	struct error unused;
+	int64_t width;
+
+	if (!columns || parse_integer(columns, 1, UINT16_MAX, &width, &unused) < 0)
+		width = ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 ? size.ws_col : 0;
+	return width ? (size_t)MAX(width, NARROWEST) : 0;
+}
+
+int terminal_print(const GString *text, struct error *err)
+{
+	if (fwrite(text->str, 1, text->len, stdout) != text->len || fflush(stdout) != 0)
+		return error_sys(err, "cannot write the output");
+	return 0;
+}

@@ -1,0 +1,29 @@
+/* One function for each query. They add their fields to the answer. */
+#pragma once
+
+#include <math.h>
+
+#include "collector/query/query.h"
+
+struct question {
+	struct store *store;
+	const struct selection *selection;
+	const GArray *params;
+};
+
+int answer_report(const struct question *q, json_t *answer, struct error *err);
+int answer_overhead(const struct question *q, json_t *answer, struct error *err);
+int answer_labels(const struct question *q, json_t *answer, struct error *err);
+int answer_fleet(const struct question *q, json_t *answer, struct error *err);
+
+/* Adds "lost", the samples that are in no batch, and "losses" of every kind by reason. */
+int add_losses(const struct question *q, json_t *answer, struct error *err);
+/* A new object: each label in the selection, with an object whose keys are its values. */
+int find_labels(const struct question *q, json_t **out, struct error *err);
+/* A new NULL-terminated array of an object's keys, in order. It borrows them. */
+const char **sorted_keys(json_t *object);
+
+static inline json_t *json_count(double count)
+{
+	return json_integer(llround(fmin(count, 9e18)));
+}

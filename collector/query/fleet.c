@@ -1,0 +1,85 @@
+/* Each host, over all the runs of its agent. */
+#include <string.h>
+
+#include "base/units.h"
+#include "collector/query/answers.h"
+
+struct host {
+	json_t *latest; /* what its last run says */
+	double batches, lost, samples, overhead_ns, capacity_ns;
+};
+
+static void host_free(void *host)
+{
+	json_decref(((struct host *)host)->latest);
+	g_free(host);
+}
+
+static json_t *describe(const struct run *run)
+{
+	json_t *cpu_model = json_object_get(run->labels, "cpu_model");
+
+	return json_pack("{ss ss sf sf sI sI sf sI sO? ss ss sO}", "host", run->host, "engine",
+			 run->engine, "rate", run->rate, "effective_rate", run->effective_rate,
+			 "config_version", (json_int_t)run->config_version, "window_ns",
+			 (json_int_t)run->window_ns, "probe_ns", run->probe_ns, "cpus",
+			 (json_int_t)run->cpus, "cpu_model", cpu_model, "agent_version",
+			 run->agent_version, "last_seen", format_time(run->end_ns).text, "labels",
+			 run->labels);
+}
+
+/* 19 rather than 19.0, for readers that mind. */
+static void make_whole(json_t *object, const char *key)
+{
+	double value = json_number_value(json_object_get(object, key));
+
+	if (value == floor(value))
+		json_object_set_new(object, key, json_count(value));
+}
+
+static void add_run(void *hosts, const struct run *run)
+{
+	struct host *h = g_tree_lookup(hosts, run->host);
+
+	if (!h)
+		g_tree_insert(hosts, g_strdup(run->host), h = g_new0(struct host, 1));
+	json_decref(h->latest);
+	h->latest = describe(run);
+	make_whole(h->latest, "rate");
+	make_whole(h->latest, "effective_rate");
+	h->batches += (double)run->batches;
+	/* The batches that the agent gave up are among the gaps, unless they came first. */
+	h->lost += (double)MAX(run->gaps, run->batches_dropped);
+	h->samples += run->samples;
+	h->overhead_ns += run->overhead_ns;
+	h->capacity_ns += run->capacity_ns;
+}
+
+static gboolean append_host(void *name, void *host, void *list)
+{
+	const struct host *h = host;
+
+	json_object_update_new(h->latest,
+			       json_pack("{so so so sf}", "batches", json_count(h->batches),
+					 "batches_lost", json_count(h->lost), "samples",
+					 json_count(h->samples), "overhead_percent",
+					 100 * h->overhead_ns / h->capacity_ns));
+	json_array_append(list, h->latest);
+	return FALSE;
+}
+
+static int by_name(const void *a, const void *b, void *unused)
+{
+	return strcmp(a, b);
+}
+
+int answer_fleet(const struct question *q, json_t *answer, struct error *err)
+{
+	g_autoptr(GTree) hosts = g_tree_new_full(by_name, NULL, g_free, host_free);
+	json_t *list = json_array();
+	int rc = q->store->ops->runs(q->store, q->selection, add_run, hosts, err);
+
+	g_tree_foreach(hosts, append_host, list);
+	json_object_set_new(answer, "hosts", list);
+	return rc;
+}

@@ -1,0 +1,134 @@
+#include "collector/query/plan.h"
+
+#include <string.h>
+
+#include "base/array.h"
+#include "base/clock.h"
+#include "base/labels.h"
+#include "base/text.h"
+#include "base/units.h"
+
+const struct flag report_flags[] = {
+	{ "by", 0, "KEY,..", "function (the default), leaf, module, stack or any label" },
+	{ "sort", 0, "COLUMN", "share (the default), another column, a metric or a key" },
+	{ "limit", 0, "N", "at most N rows, or 0 for all; a table shows 25" },
+	{ "step", 0, "TIME", "split the rows into periods of this length" },
+	{ "function", 0, "NAME", "only the rows of this function" },
+	{ 0 },
+};
+
+static const char *const code_keys[] = { "function", "leaf", "module", "stack", NULL };
+
+bool plan_has_key(const struct plan *plan, const char *key)
+{
+	return g_ptr_array_find_with_equal_func(plan->keys, key, g_str_equal, NULL);
+}
+
+/* A key that no sample has is far more often a slip than a wish for one row of nulls. */
+static int check_label(const struct question *q, const char *name, struct error *err)
+{
+	json_auto_t *found = NULL;
+
+	if (g_strv_contains(builtin_labels, name))
+		return 0;
+
+	int rc = find_labels(q, &found, err);
+	if (rc < 0 || json_object_get(found, name))
+		return rc;
+	if (json_object_size(found) == 0)
+		return label_check_name(name, err);
+	for (const char *const *key = code_keys; *key; key++)
+		json_object_set_new(found, *key, json_true());
+
+	g_autofree const char **known = sorted_keys(found);
+	g_autofree char *hint = text_suggest(name, known);
+	return error_set(err, -EINVAL, "no sample has the label '%s'; %s", name, hint);
+}
+
+static int add_keys(const struct question *q, const char *list, struct plan *plan, struct error *err)
+{
+	g_auto(GStrv) keys = text_list(list);
+
+	if (!*keys)
+		return error_set(err, -EINVAL, "by: it names no key; try function or service");
+	for (char **key = keys; *key; key++) {
+		bool is_label = !g_strv_contains(code_keys, *key);
+		int rc = is_label ? check_label(q, *key, err) : 0;
+
+		if (rc < 0)
+			return error_wrap(err, rc, "by");
+		if (plan_has_key(plan, *key))
+			continue;
+		g_ptr_array_add(plan->keys, g_strdup(*key));
+		if (is_label)
+			g_ptr_array_add(plan->labels, plan->keys->pdata[plan->keys->len - 1]);
+	}
+	return 0;
+}
+
+static int read_param(const struct question *q, const struct param *p, struct plan *plan,
+		      struct error *err)
+{
+	int64_t *step_ns = &plan->grouping.step_ns;
+
+	if (strcmp(p->name, "by") == 0)
+		return add_keys(q, p->value, plan, err);
+	if (strcmp(p->name, "limit") == 0 && parse_integer(p->value, 0, INT32_MAX, &plan->limit, err) < 0)
+		return error_wrap(err, -EINVAL, "limit");
+	if (strcmp(p->name, "step") != 0)
+		return 0;
+	if (parse_duration(p->value, step_ns, err) < 0)
+		return error_wrap(err, -EINVAL, "step");
+	return *step_ns < MS ? error_set(err, -EINVAL, "step: the shortest is 1ms") : 0;
+}
+
+static void choose_grouping(struct plan *plan)
+{
+	struct grouping *by = &plan->grouping;
+	bool of_functions = plan_has_key(plan, "function") || plan->function;
+
+	by->leaf = plan_has_key(plan, "leaf");
+	by->stack = plan_has_key(plan, "stack");
+	by->function = of_functions || (plan_has_key(plan, "module") && !by->leaf);
+	if (by->leaf)
+		plan->grain = GRAIN_LEAF;
+	else if (of_functions)
+		plan->grain = GRAIN_FUNCTION;
+	else
+		plan->grain = by->function ? GRAIN_MODULE : GRAIN_LABELS;
+	by->windows = plan->grain <= GRAIN_LEAF ? WINDOWS_KEPT : WINDOWS_VALID;
+	if (by->stack)
+		by->windows = WINDOWS_NONE;
+	g_ptr_array_add(plan->labels, NULL);
+	by->labels = (const char *const *)plan->labels->pdata;
+}
+
+int plan_read(const struct question *q, struct plan *plan, struct error *err)
+{
+	const char *sort = params_get(q->params, "sort");
+
+	*plan = (struct plan){
+		.keys = g_ptr_array_new_with_free_func(g_free),
+		.labels = g_ptr_array_new(),
+		.function = params_get(q->params, "function"),
+		.sort = sort ? sort : "share",
+	};
+	ARRAY_EACH(const struct param, p, q->params) {
+		int rc = read_param(q, p, plan, err);
+
+		if (rc < 0)
+			return rc;
+	}
+	if (plan->keys->len == 0)
+		g_ptr_array_add(plan->keys, g_strdup("function"));
+	choose_grouping(plan);
+	return 0;
+}
+
+void plan_clear(struct plan *plan)
+{
+	if (!plan->keys)
+		return;
+	g_ptr_array_unref(g_steal_pointer(&plan->keys));
+	g_ptr_array_unref(g_steal_pointer(&plan->labels));
+}

@@ -1,0 +1,22 @@
+/* The query API, apart from HTTP: a name and parameters in, JSON out. docs/api.md describes it. */
+#pragma once
+
+#include "base/flags.h"
+#include "collector/store/store.h"
+
+#define QUERY_SCHEMA 1
+
+struct query {
+	const char *name;
+	const GArray *params; /* struct param */
+	int64_t now_ns;
+	int64_t default_age_ns; /* for a missing `since`; 0 means all that the store has */
+};
+
+/* Parameters have the names of these flags: those of every query, and the report's own. */
+extern const struct flag selection_flags[];
+extern const struct flag report_flags[];
+
+bool query_exists(const char *name);
+/* Fails with -EINVAL or -E2BIG where the asker must change the question. */
+int query_run(struct store *store, const struct query *q, json_t **answer, struct error *err);

@@ -1,0 +1,195 @@
+/* Storing one batch, in one transaction. */
+#include <stdlib.h>
+
+#include "collector/store/sqlite.h"
+
+#define FIRST_COUNT_PARAMETER 13
+
+/* The id of the row with these values, which is inserted if it is new. */
+#define FIND_OR_INSERT(sql, table, columns, marks, types, ...)                                     \
+	({                                                                                         \
+		int64_t id_ = sql_number(sql, sql_query(sql,                                       \
+			"SELECT id FROM " table " WHERE (" columns ") = (" marks ")", types, __VA_ARGS__)); \
+		id_ ? id_ : insert(sql, sql_query(sql,                                             \
+			"INSERT INTO " table " (" columns ") VALUES (" marks ")", types, __VA_ARGS__)); \
+	})
+
+/* The store's id for each of the batch's entries. */
+struct ids {
+	int64_t batch, first_sample;
+	int64_t *label_sets, *functions, *frames, *groups;
+};
+
+static int64_t insert(struct sql *sql, sqlite3_stmt *statement)
+{
+	sql_row(sql, statement);
+	return sqlite3_last_insert_rowid(sql->db);
+}
+
+static char *canonical(json_t *owned)
+{
+	char *text = json_dumps(owned, JSON_COMPACT | JSON_SORT_KEYS);
+
+	json_decref(owned);
+	return text;
+}
+
+static json_t *with_labels(json_t *object, const GArray *labels)
+{
+	ARRAY_EACH(const struct batch_label, label, labels)
+		json_object_set_new(object, label->name, json_string(label->value));
+	return object;
+}
+
+/* The batch's labels go last, so that no sample can claim another host. */
+static int64_t add_label_set(struct sql *sql, const struct batch *b, const GArray *own)
+{
+	g_autofree char *text = canonical(with_labels(with_labels(json_object(), own), b->labels));
+
+	return FIND_OR_INSERT(sql, "label_sets", "labels", "?", "s", text);
+}
+
+static void add_batch(struct sql *sql, const struct arrival *a, struct ids *ids)
+{
+	static const char link[] = "INSERT OR IGNORE INTO batch_labels VALUES (?, ?)";
+	const struct batch *b = a->batch;
+	int64_t own_labels = add_label_set(sql, b, b->labels);
+
+	ids->first_sample = sql_number(sql, sql_query(sql, "SELECT max(id) FROM samples", "")) + 1;
+	ids->batch = insert(
+		sql,
+		sql_query(sql,
+			  "INSERT INTO batches VALUES (NULL,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
+			  "bisiiiiisssddidiiiiii", b->run_id, sizeof(b->run_id), b->sequence,
+			  batch_host(b), own_labels, b->start_unix_ns,
+			  b->start_unix_ns + b->duration_ns, a->received_ns, (int64_t)a->wire_bytes,
+			  b->agent_version, b->engine, b->trigger, b->rate, b->effective_rate,
+			  b->window_ns, b->probe_ns.mean, (int64_t)b->cpus, (int64_t)b->counts_kernel,
+			  b->config_version, b->batches_dropped, ids->first_sample,
+			  (int64_t)b->samples->len));
+	insert(sql, sql_query(sql, link, "ii", ids->batch, own_labels));
+	for (guint i = 0; i < b->label_sets->len; i++) {
+		ids->label_sets[i] = add_label_set(sql, b, b->label_sets->pdata[i]);
+		insert(sql, sql_query(sql, link, "ii", ids->batch, ids->label_sets[i]));
+	}
+}
+
+static void add_functions(struct sql *sql, const struct batch *b, int64_t *ids)
+{
+	g_autofree int64_t *modules = g_new(int64_t, b->modules->len + 1);
+	int64_t *module = modules;
+
+	ARRAY_EACH(const struct batch_module, m, b->modules)
+		*module++ = FIND_OR_INSERT(sql, "modules", "identity, name, kernel", "?, ?, ?", "ssi",
+					   m->id, m->name, (int64_t)m->kernel);
+	ARRAY_EACH(const struct batch_function, f, b->functions)
+		*ids++ = FIND_OR_INSERT(sql, "functions", "module, start, name", "?, ?, ?", "iis",
+					modules[f->module], f->start, f->name);
+}
+
+static void add_frames(struct sql *sql, const struct batch *b, const struct ids *ids)
+{
+	int64_t *id = ids->frames;
+
+	ARRAY_EACH(const struct batch_node, node, b->nodes) {
+		int64_t caller = node->caller == BATCH_NO_CALLER ? 0 : ids->frames[node->caller];
+
+		*id++ = FIND_OR_INSERT(sql, "frames", "caller, function, offset", "?, ?, ?", "iii",
+				       caller, ids->functions[node->function], (int64_t)node->offset);
+	}
+}
+
+static int64_t add_group(struct sql *sql, const struct batch *b, const struct batch_group *g,
+			 int64_t batch_id)
+{
+	json_t *names = json_array(), *missing = json_object();
+	json_t *probes = json_pack("[[ff]]", b->probe_ns.mean, b->probe_ns.error);
+
+	for (uint32_t i = 0; i < g->n_counters; i++) {
+		json_array_append_new(names, json_string(g->names[i]));
+		json_array_append_new(probes, json_pack("[ff]", g->probes[i].mean, g->probes[i].error));
+	}
+	ARRAY_EACH(const struct batch_missing, m, b->missing)
+		json_object_set_new(missing, m->name, json_string(m->reason));
+
+	g_autofree char *set = canonical(json_pack("{so so}", "counters", names, "missing", missing));
+	g_autofree char *probes_text = canonical(probes);
+	int64_t set_id = FIND_OR_INSERT(sql, "counter_sets", "counters", "?", "s", set);
+
+	return insert(sql, sql_query(sql, "INSERT INTO groups VALUES (NULL, ?, ?, ?, ?)", "iids",
+				     batch_id, set_id, g->share, probes_text));
+}
+
+static void add_sample(struct sql *sql, const struct arrival *a, const struct ids *ids, guint i)
+{
+	const struct batch *b = a->batch;
+	const struct batch_sample *s = ARRAY_AT(b->samples, struct batch_sample, i);
+	const struct attribution *at = &a->attributions[i];
+	uint32_t n_counts = verdict_is_valid(s->verdict)
+				    ? ARRAY_AT(b->groups, struct batch_group, s->group)->n_counters
+				    : 0;
+	sqlite3_stmt *q = sql_query(
+		sql, "INSERT INTO samples VALUES (?,?,?,?,?,?,?,?,?,?,?,?, ?,?,?,?,?,?,?,?,?,?,?,?)",
+		"iiiiiiidiiii", ids->first_sample + i, s->time_us, ids->label_sets[s->label_set],
+		ids->frames[s->stack], ids->functions[at->function], ids->functions[at->leaf],
+		(int64_t)at->in_kernel, (double)at->process_share, (int64_t)s->period_us,
+		(int64_t)s->verdict, ids->groups[s->group], (int64_t)s->length_ns);
+
+	for (uint32_t c = 0; q && c < BATCH_MAX_COUNTERS; c++) {
+		if (c < n_counts)
+			sqlite3_bind_int64(q, FIRST_COUNT_PARAMETER + (int)c,
+					   g_array_index(b->counts, int64_t, s->first_count + c));
+		else
+			sqlite3_bind_null(q, FIRST_COUNT_PARAMETER + (int)c);
+	}
+	insert(sql, q);
+}
+
+static void add_accounts(struct sql *sql, const struct batch *b, int64_t batch_id)
+{
+	ARRAY_EACH(const struct batch_overhead, o, b->overhead)
+		insert(sql, sql_query(sql, "INSERT INTO overhead VALUES (?, ?, ?, ?, ?, ?)", "isiiii",
+				      batch_id, o->kind, (int64_t)o->cpu, (int64_t)o->measured,
+				      o->count, o->time_ns));
+	ARRAY_EACH(const struct batch_loss, loss, b->losses)
+		insert(sql, sql_query(sql, "INSERT INTO losses VALUES (?, ?, ?, ?)", "isii", batch_id,
+				      loss->reason, (int64_t)loss->samples, loss->count));
+}
+
+static void add_all(struct sql *sql, const struct arrival *a)
+{
+	const struct batch *b = a->batch;
+	g_autofree int64_t *label_sets = g_new0(int64_t, b->label_sets->len + 1);
+	g_autofree int64_t *functions = g_new0(int64_t, b->functions->len + 1);
+	g_autofree int64_t *frames = g_new0(int64_t, b->nodes->len + 1);
+	g_autofree int64_t *groups = g_new0(int64_t, b->groups->len + 1);
+	struct ids ids = { 0, 0, label_sets, functions, frames, groups };
+
+	add_batch(sql, a, &ids);
+	add_functions(sql, b, functions);
+	add_frames(sql, b, &ids);
+	for (guint i = 0; i < b->groups->len; i++)
+		groups[i] = add_group(sql, b, ARRAY_AT(b->groups, struct batch_group, i), ids.batch);
+	for (guint i = 0; i < b->samples->len; i++)
+		add_sample(sql, a, &ids, i);
+	add_accounts(sql, b, ids.batch);
+}
+
+int sqlite_add(struct store *store, const struct arrival *a, bool *duplicate, struct error *err)
+{
+	struct sqlite_store *s = (struct sqlite_store *)store;
+	struct sql *sql = s->writer;
+
+	pthread_mutex_lock(&s->write_lock);
+	sql_exec(sql, "BEGIN IMMEDIATE");
+	*duplicate = sql_number(sql, sql_query(sql, "SELECT 1 FROM batches WHERE run = ? AND sequence = ?",
+					       "bi", a->batch->run_id, sizeof(a->batch->run_id),
+					       a->batch->sequence));
+	if (!*duplicate)
+		add_all(sql, a);
+	sql_exec(sql, "COMMIT");
+
+	int rc = sql_result(sql, err);
+	pthread_mutex_unlock(&s->write_lock);
+	return rc < 0 ? error_wrap(err, rc, "cannot store the batch") : 0;
+}

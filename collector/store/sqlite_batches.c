@@ -1,0 +1,99 @@
+/* The questions that are about whole batches. total() sums as a double, which cannot overflow. */
+#include "collector/store/sqlite.h"
+
+static sqlite3_stmt *begin(struct reader *r, struct store *store, const struct selection *sel,
+			   const char *query)
+{
+	reader_begin(r, store, sel);
+	return sql_query(r->sql, query, "ii", sel->since_ns, sel->until_ns);
+}
+
+int sqlite_runs(struct store *store, const struct selection *sel, run_fn *fn, void *ctx,
+		struct error *err)
+{
+	static const char query[] = WITH_CHOSEN
+		", runs AS (SELECT run, count(*) AS batches, min(sequence) AS first,"
+		"  max(sequence) AS last, min(start_ns) AS start_ns, max(end_ns) AS end_ns,"
+		"  total(samples) AS samples, total(wire_bytes) AS wire_bytes,"
+		"  total((SELECT total(time_ns) FROM overhead WHERE batch = chosen.id)) AS overhead_ns,"
+		"  total(1.0 * (end_ns - start_ns) * cpus) AS capacity_ns FROM chosen GROUP BY run) "
+		"SELECT host, engine, agent_version, label_set, rate, effective_rate, probe_ns,"
+		"  window_ns, config_version, cpus, r.start_ns, r.end_ns, r.batches,"
+		"  last - first + 1 - (SELECT count(*) FROM batches"
+		"    WHERE run = r.run AND sequence BETWEEN first AND last),"
+		"  batches_dropped, r.samples, r.wire_bytes, overhead_ns, capacity_ns "
+		"FROM runs r JOIN batches b ON b.run = r.run AND b.sequence = r.last ORDER BY r.end_ns";
+	struct reader r;
+
+	for (sqlite3_stmt *q = begin(&r, store, sel, query); sql_row(r.sql, q);) {
+		struct run run = {
+			.host = sql_text(q, 0),
+			.engine = sql_text(q, 1),
+			.agent_version = sql_text(q, 2),
+			.labels = reader_label_set(&r, sqlite3_column_int64(q, 3))->labels,
+			.rate = sqlite3_column_double(q, 4),
+			.effective_rate = sqlite3_column_double(q, 5),
+			.probe_ns = sqlite3_column_double(q, 6),
+			.window_ns = sqlite3_column_int64(q, 7),
+			.config_version = sqlite3_column_int64(q, 8),
+			.cpus = sqlite3_column_int64(q, 9),
+			.start_ns = sqlite3_column_int64(q, 10),
+			.end_ns = sqlite3_column_int64(q, 11),
+			.batches = sqlite3_column_int64(q, 12),
+			.gaps = sqlite3_column_int64(q, 13),
+			.batches_dropped = sqlite3_column_int64(q, 14),
+			.samples = sqlite3_column_double(q, 15),
+			.wire_bytes = sqlite3_column_double(q, 16),
+			.overhead_ns = sqlite3_column_double(q, 17),
+			.capacity_ns = sqlite3_column_double(q, 18),
+		};
+
+		fn(ctx, &run);
+	}
+	return reader_end(&r, err);
+}
+
+int sqlite_overhead(struct store *store, const struct selection *sel, overhead_fn *fn, void *ctx,
+		    struct error *err)
+{
+	static const char query[] = WITH_CHOSEN
+		"SELECT kind, cpu, measured, total(count), total(time_ns) FROM chosen "
+		"JOIN overhead ON batch = chosen.id GROUP BY 1, 2, 3 ORDER BY 1 DESC, 2, 3";
+	struct reader r;
+
+	for (sqlite3_stmt *q = begin(&r, store, sel, query); sql_row(r.sql, q);)
+		fn(ctx, &(struct overhead_sum){ sql_text(q, 0), sqlite3_column_int(q, 1),
+						sqlite3_column_int(q, 2), sqlite3_column_double(q, 3),
+						sqlite3_column_double(q, 4) });
+	return reader_end(&r, err);
+}
+
+int sqlite_losses(struct store *store, const struct selection *sel, loss_fn *fn, void *ctx,
+		  struct error *err)
+{
+	static const char query[] =
+		WITH_CHOSEN "SELECT reason, max(l.samples), total(count) FROM chosen "
+			    "JOIN losses l ON batch = chosen.id GROUP BY 1 ORDER BY 1";
+	struct reader r;
+
+	for (sqlite3_stmt *q = begin(&r, store, sel, query); sql_row(r.sql, q);)
+		fn(ctx, &(struct loss_sum){ sql_text(q, 0), sqlite3_column_int(q, 1),
+					    sqlite3_column_double(q, 2) });
+	return reader_end(&r, err);
+}
+
+int sqlite_label_sets(struct store *store, const struct selection *sel, label_set_fn *fn, void *ctx,
+		      struct error *err)
+{
+	static const char query[] = WITH_CHOSEN "SELECT DISTINCT l.label_set FROM chosen "
+						"JOIN batch_labels l ON batch = chosen.id";
+	struct reader r;
+
+	for (sqlite3_stmt *q = begin(&r, store, sel, query); sql_row(r.sql, q);) {
+		const struct label_set *set = reader_label_set(&r, sqlite3_column_int64(q, 0));
+
+		if (set->selected)
+			fn(ctx, set->labels);
+	}
+	return reader_end(&r, err);
+}

@@ -1,0 +1,128 @@
+/*
+ * Where batches are kept. An engine takes whole batches and answers with sums; names for nameless
+ * functions, ratios and intervals are the query layer's work, and so the same for every engine.
+ *
+ * All operations may run on several threads at once. Callbacks borrow what they are given.
+ */
+#pragma once
+
+#include "collector/store/selection.h"
+#include "collector/store/tally.h"
+#include "metrics/moments.h"
+
+/* What ingest works out for each sample. */
+struct attribution {
+	uint32_t function, leaf; /* in the batch's functions */
+	bool in_kernel;
+	/* The share of its process's other samples that have the same function; NAN if it has none. */
+	float process_share;
+};
+
+struct arrival {
+	const struct batch *batch;
+	const struct attribution *attributions; /* one for each sample */
+	size_t wire_bytes;
+	int64_t received_ns;
+};
+
+enum window_choice {
+	WINDOWS_NONE,
+	WINDOWS_KEPT,
+	WINDOWS_VALID,
+};
+
+/* What must be the same for two samples to share a cell. */
+struct grouping {
+	bool function, leaf, stack;
+	const char *const *labels; /* NULL-terminated */
+	int64_t step_ns;	   /* or 0 */
+	enum window_choice windows;
+};
+
+struct function_name {
+	const char *name; /* "" if unknown */
+	const char *module;
+	uint64_t start;
+};
+
+/* An engine may split what the grouping would put together; the query layer merges cells. */
+struct cell {
+	int64_t time_ns; /* the start of its step */
+	json_t *labels;	 /* an object, with those of the grouping's labels that the samples have */
+	const struct function_name *function, *leaf;
+	const struct function_name *const *stack; /* the leaf first */
+	size_t depth;
+
+	struct tally tally;
+	/* {"counters": [name, ..], "missing": {name: reason, ..}}; counters orders the moments. */
+	json_t *counters;
+	const struct moments *moments; /* NULL with WINDOWS_NONE */
+};
+
+/* The selected batches of one run of an agent. Its settings are those of the last. */
+struct run {
+	const char *host, *engine, *agent_version;
+	json_t *labels;
+	double rate, effective_rate, probe_ns;
+	int64_t window_ns, config_version, cpus;
+	int64_t start_ns, end_ns;
+	int64_t batches, batches_dropped;
+	int64_t gaps; /* batches that never came, between the first and the last of the selected */
+	double samples, wire_bytes, overhead_ns, capacity_ns;
+};
+
+struct overhead_sum {
+	const char *kind;
+	int cpu; /* -1: not on one CPU */
+	bool measured;
+	double count, time_ns;
+};
+
+struct loss_sum {
+	const char *reason;
+	bool samples;
+	double count;
+};
+
+typedef void cell_fn(void *ctx, const struct cell *cell);
+typedef void run_fn(void *ctx, const struct run *run);
+typedef void overhead_fn(void *ctx, const struct overhead_sum *sum);
+typedef void loss_fn(void *ctx, const struct loss_sum *sum);
+typedef void label_set_fn(void *ctx, json_t *labels);
+
+typedef struct store {
+	const struct store_ops *ops;
+} Store;
+
+struct store_ops {
+	/* All of it, durably, or nothing. A batch that is already there changes nothing. */
+	int (*add)(struct store *s, const struct arrival *a, bool *duplicate, struct error *err);
+	/* Fails with -E2BIG if there would be too many cells. */
+	int (*cells)(struct store *s, const struct selection *sel, const struct grouping *by,
+		     cell_fn *fn, void *ctx, struct error *err);
+
+	/*
+	 * These cover whole batches: those that overlap the time range, and whose own labels, or
+	 * some sample's, match. Runs come in the order in which they ended.
+	 */
+	int (*runs)(struct store *s, const struct selection *sel, run_fn *fn, void *ctx,
+		    struct error *err);
+	int (*overhead)(struct store *s, const struct selection *sel, overhead_fn *fn, void *ctx,
+			struct error *err);
+	int (*losses)(struct store *s, const struct selection *sel, loss_fn *fn, void *ctx,
+		      struct error *err);
+	int (*label_sets)(struct store *s, const struct selection *sel, label_set_fn *fn, void *ctx,
+			  struct error *err);
+
+	void (*close)(struct store *s);
+};
+
+/* Creates the file if need be. A NULL path gives a store in memory, for one thread. */
+int store_open_sqlite(const char *path, struct store **out, struct error *err);
+
+static inline void store_close(struct store *s)
+{
+	if (s)
+		s->ops->close(s);
+}
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Store, store_close)

@@ -1,0 +1,30 @@
+/* What a set of samples adds up to, apart from its counters. */
+#pragma once
+
+#include "batch/batch.h"
+
+struct tally {
+	uint64_t samples;
+	uint64_t verdicts[VERDICT_COUNT];
+	double cpu_ns, kernel_ns;
+	/* The sum of attribution.process_share over the samples that have one, and their number. */
+	double process_share;
+	uint64_t process_shares;
+};
+
+static inline void tally_merge(struct tally *into, const struct tally *from)
+{
+	into->samples += from->samples;
+	for (int v = 0; v < VERDICT_COUNT; v++)
+		into->verdicts[v] += from->verdicts[v];
+	into->cpu_ns += from->cpu_ns;
+	into->kernel_ns += from->kernel_ns;
+	into->process_share += from->process_share;
+	into->process_shares += from->process_shares;
+}
+
+static inline uint64_t tally_valid(const struct tally *t)
+{
+	return t->verdicts[VERDICT_KEPT] + t->verdicts[VERDICT_CROSSED] +
+	       t->verdicts[VERDICT_CROSSED_MODULE];
+}

@@ -1,0 +1,176 @@
+#include "exporter/exporter.h"
+
+#include <fcntl.h>
+#include <stdbool.h>
+#include <string.h>
+#include <sys/file.h>
+
+#include "base/fd.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "exporter/backlog.h"
+#include "exporter/link.h"
+#include "exporter/retry.h"
+
+#define MAX_BACKLOG_BYTES (16 << 20)
+#define FINISH_MS 3000
+
+struct exporter {
+	struct exporter_opts opts;
+	struct link *link;
+	struct backlog backlog;
+	char *unsent_path; /* or NULL */
+	int state_fd;	   /* holds the lock on state_dir */
+	uv_timer_t retry, deadline;
+	unsigned int failures;
+	bool sending, finishing, warned_full;
+};
+
+static void on_deadline(uv_timer_t *timer)
+{
+	struct exporter *e = timer->data;
+
+	link_close(e->link);
+	uv_close((uv_handle_t *)&e->retry, NULL);
+	uv_close((uv_handle_t *)&e->deadline, NULL);
+	e->opts.on_finished(e->opts.ctx);
+}
+
+static void send_next(struct exporter *e)
+{
+	const struct waiting_batch *head = backlog_head(&e->backlog);
+
+	if (e->sending || uv_is_active((uv_handle_t *)&e->retry))
+		return;
+	e->sending = head != NULL;
+	if (head)
+		link_post(e->link, head->bytes);
+	else if (e->finishing)
+		uv_timer_start(&e->deadline, on_deadline, 0, 0);
+}
+
+static void on_retry(uv_timer_t *timer)
+{
+	send_next(timer->data);
+}
+
+static void retry_later(struct exporter *e, long status, const char *detail)
+{
+	if (e->failures++ == 0) {
+		g_autofree char *answer = status ? g_strdup_printf("HTTP %ld ", status) : NULL;
+
+		log_warn("cannot deliver to the collector: %s%s; keeping batches and retrying",
+			 answer ? answer : "", detail);
+	}
+	uv_timer_start(&e->retry, on_retry, retry_delay_ms(e->failures, g_random_double()), 0);
+}
+
+static void on_done(void *ctx, long status, const char *detail)
+{
+	struct exporter *e = ctx;
+	enum outcome outcome = retry_outcome(status);
+
+	e->sending = false;
+	if (outcome == OUTCOME_RETRY) {
+		retry_later(e, status, detail);
+		return;
+	}
+	if (outcome == OUTCOME_REFUSED) {
+		log_warn("the collector refused a batch, which is lost: HTTP %ld %s", status, detail);
+		e->opts.on_drop(e->opts.ctx, backlog_head(&e->backlog)->samples);
+	} else if (e->failures) {
+		log_info("the collector is taking batches again");
+	}
+	e->failures = 0;
+	e->warned_full = false;
+	backlog_pop(&e->backlog);
+	send_next(e);
+}
+
+static void on_overflow(void *ctx, uint64_t samples)
+{
+	struct exporter *e = ctx;
+
+	if (!e->warned_full && e->backlog.bytes > e->backlog.max_bytes) {
+		log_warn("%d MiB of batches are waiting; dropping the oldest", MAX_BACKLOG_BYTES >> 20);
+		e->warned_full = true;
+	}
+	e->opts.on_drop(e->opts.ctx, samples);
+}
+
+static int open_state(struct exporter *e, const char *dir, struct error *err)
+{
+	if (g_mkdir_with_parents(dir, 0700) == 0 && access(dir, W_OK) == 0)
+		e->state_fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (e->state_fd < 0)
+		return error_sys(err, "cannot use the state folder %s", dir);
+	if (flock(e->state_fd, LOCK_EX | LOCK_NB) < 0)
+		return error_set(err, -EBUSY,
+				 "another agent is using %s; stop it, or choose another --state-dir",
+				 dir);
+	e->unsent_path = g_build_filename(dir, "unsent.sacc", NULL);
+	return backlog_load(&e->backlog, e->unsent_path, err);
+}
+
+int exporter_open(const struct exporter_opts *opts, uv_loop_t *loop, struct exporter **out,
+		  struct error *err)
+{
+	struct exporter *e = g_new0(struct exporter, 1);
+	g_autofree char *url = g_build_path("/", opts->url, "v1/batches", NULL);
+
+	e->opts = *opts;
+	e->state_fd = -1;
+	e->backlog = (struct backlog){ .max_bytes = MAX_BACKLOG_BYTES, on_overflow, e };
+
+	int rc = opts->state_dir ? open_state(e, opts->state_dir, err) : 0;
+	if (rc == 0)
+		rc = link_open(loop, url, on_done, e, &e->link, err);
+	if (rc < 0) {
+		exporter_free(e);
+		return rc;
+	}
+	uv_timer_init(loop, &e->retry);
+	uv_timer_init(loop, &e->deadline);
+	e->retry.data = e->deadline.data = e;
+	send_next(e);
+	*out = e;
+	return 0;
+}
+
+void exporter_send(struct exporter *e, GBytes *batch, uint64_t samples)
+{
+	backlog_push(&e->backlog, batch, samples);
+	send_next(e);
+}
+
+void exporter_finish(struct exporter *e)
+{
+	e->finishing = true;
+	uv_timer_start(&e->deadline, on_deadline, FINISH_MS, 0);
+	uv_timer_stop(&e->retry);
+	send_next(e);
+}
+
+int exporter_save(struct exporter *e, struct error *err)
+{
+	unsigned int waiting = e->backlog.batches.length;
+	int rc = e->unsent_path ? backlog_save(&e->backlog, e->unsent_path, err) : 0;
+
+	if (rc < 0)
+		return error_wrap(err, rc, "lost %u unsent batches", waiting);
+	if (waiting && e->unsent_path)
+		log_info("kept %u unsent batches in %s", waiting, e->unsent_path);
+	else if (waiting)
+		log_warn("lost %u unsent batches; --state-dir would have kept them", waiting);
+	return 0;
+}
+
+void exporter_free(struct exporter *e)
+{
+	if (!e)
+		return;
+	backlog_clear(&e->backlog);
+	close_fd(&e->state_fd);
+	g_free(e->unsent_path);
+	g_free(e);
+}

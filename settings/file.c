@@ -1,0 +1,173 @@
+/* Settings from YAML: one mapping, whose values are scalars, lists, or a mapping of labels. */
+#include <stdio.h>
+#include <string.h>
+#include <yaml.h>
+
+#include "settings/settings.h"
+
+#define MAX_FILE_BYTES 65536
+
+struct reader {
+	struct settings *settings;
+	yaml_document_t *doc;
+	size_t line; /* of the node that is being read */
+};
+
+static yaml_node_t *visit(struct reader *r, int index)
+{
+	yaml_node_t *node = yaml_document_get_node(r->doc, index);
+
+	r->line = node->start_mark.line + 1;
+	return node;
+}
+
+static int scalar_at(struct reader *r, int index, const char **out, struct error *err)
+{
+	const yaml_node_t *node = visit(r, index);
+
+	if (node->type != YAML_SCALAR_NODE)
+		return error_set(err, -EINVAL, "expected a single value, not a list or a mapping");
+	*out = (const char *)node->data.scalar.value;
+	if (strlen(*out) != node->data.scalar.length)
+		return error_set(err, -EINVAL, "a value holds a NUL character; remove it");
+	return 0;
+}
+
+static int read_value(struct reader *r, const char *name, int index, struct error *err)
+{
+	const char *value;
+	int rc = scalar_at(r, index, &value, err);
+
+	return rc < 0 ? rc : settings_set(r->settings, name, value, err);
+}
+
+static int read_label(struct reader *r, const char *name, int index, struct error *err)
+{
+	const char *value;
+	int rc = scalar_at(r, index, &value, err);
+
+	if (rc < 0)
+		return rc;
+	g_autofree char *label = g_strconcat(name, "=", value, NULL);
+	return settings_set(r->settings, "label", label, err);
+}
+
+typedef int entry_fn(struct reader *r, const char *name, int value, struct error *err);
+
+static int read_mapping(struct reader *r, const yaml_node_t *node, entry_fn *fn, struct error *err)
+{
+	g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
+
+	for (const yaml_node_pair_t *p = node->data.mapping.pairs.start;
+	     p < node->data.mapping.pairs.top; p++) {
+		const char *name;
+		int rc = scalar_at(r, p->key, &name, err);
+
+		if (rc < 0)
+			return rc;
+		if (!g_hash_table_add(seen, (void *)name))
+			return error_set(err, -EINVAL, "'%s' is set twice; keep one", name);
+		rc = fn(r, name, p->value, err);
+		if (rc < 0)
+			return rc;
+	}
+	return 0;
+}
+
+static int read_setting(struct reader *r, const char *key, int index, struct error *err)
+{
+	static const char *const lists[] = { "events", "metrics", "label", NULL };
+	g_autofree char *dashed = g_strdelimit(g_strdup(key), "_", '-');
+	const char *name = strcmp(dashed, "labels") == 0 ? "label" : dashed;
+	const yaml_node_t *node = visit(r, index);
+	int rc = 0;
+
+	if (node->type == YAML_MAPPING_NODE && strcmp(name, "label") == 0)
+		return read_mapping(r, node, read_label, err);
+	if (node->type != YAML_SEQUENCE_NODE || !g_strv_contains(lists, name))
+		return read_value(r, name, index, err);
+	for (const yaml_node_item_t *item = node->data.sequence.items.start;
+	     rc == 0 && item < node->data.sequence.items.top; item++)
+		rc = read_value(r, name, *item, err);
+	return rc;
+}
+
+static bool is_blank(yaml_document_t *doc)
+{
+	const yaml_node_t *root = yaml_document_get_root_node(doc);
+
+	return !root || (root->type == YAML_SCALAR_NODE && root->data.scalar.length == 0);
+}
+
+static int read_document(struct reader *r, bool second, struct error *err)
+{
+	const yaml_node_t *root = visit(r, 1);
+
+	if (second)
+		return error_set(err, -EINVAL, "a second document starts here; keep one");
+	if (root->type != YAML_MAPPING_NODE)
+		return error_set(err, -EINVAL, "expected settings, one a line, like 'rate: 19'");
+	return read_mapping(r, root, read_setting, err);
+}
+
+static int parse(struct reader *r, yaml_parser_t *parser, struct error *err)
+{
+	for (bool seen = false, ended = false; !ended;) {
+		int rc = 0;
+
+		if (!yaml_parser_load(parser, r->doc)) {
+			bool encoding = parser->error == YAML_READER_ERROR;
+
+			r->line = encoding ? 0 : parser->problem_mark.line + 1;
+			return error_set(err, -EINVAL, "%s; %s", parser->problem,
+					 encoding ? "save the file as UTF-8 text"
+						  : "check the YAML there, and indent with spaces");
+		}
+		ended = !yaml_document_get_root_node(r->doc);
+		if (!is_blank(r->doc)) {
+			rc = read_document(r, seen, err);
+			seen = true;
+		}
+		yaml_document_delete(r->doc);
+		if (rc < 0)
+			return rc;
+	}
+	return 0;
+}
+
+static int read_file(const char *path, unsigned char *text, size_t *len, struct error *err)
+{
+	FILE *file = fopen(path, "re");
+
+	if (!file)
+		return error_sys(err, "cannot read %s", path);
+	*len = fread(text, 1, MAX_FILE_BYTES + 1, file);
+
+	int rc = ferror(file) ? error_sys(err, "cannot read %s", path) : 0;
+	fclose(file);
+	if (*len > MAX_FILE_BYTES)
+		return error_set(err, -EINVAL, "%s is larger than a settings file's limit of %d KiB",
+				 path, MAX_FILE_BYTES >> 10);
+	return rc;
+}
+
+int settings_load(struct settings *s, const char *path, struct error *err)
+{
+	g_autofree unsigned char *text = g_malloc(MAX_FILE_BYTES + 1);
+	yaml_document_t doc;
+	struct reader r = { s, &doc, 0 };
+	yaml_parser_t parser;
+	size_t len;
+	int rc = read_file(path, text, &len, err);
+
+	if (rc < 0)
+		return rc;
+	if (!yaml_parser_initialize(&parser))
+		return error_set(err, -ENOMEM, "cannot read %s: out of memory", path);
+	yaml_parser_set_input_string(&parser, text, len);
+	rc = parse(&r, &parser, err);
+	yaml_parser_delete(&parser);
+	if (rc < 0 && r.line)
+		return error_wrap(err, rc, "%s, line %zu", path, r.line);
+	return rc < 0 ? error_wrap(err, rc, "%s", path) : 0;
+}

@@ -1,0 +1,92 @@
+#include "symbols/kallsyms.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define PAGE_MASK UINT64_C(4095)
+
+struct parser {
+	GPtrArray *parts;
+	GArray *ends; /* of each part's text */
+	guint current;
+	uint32_t line;
+};
+
+static void part_free(void *p)
+{
+	struct kernel_part *part = p;
+
+	symtab_free(part->symbols);
+	g_free(part->module);
+	g_free(part);
+}
+
+static gboolean is_module(const void *part, const void *module)
+{
+	return g_strcmp0(((const struct kernel_part *)part)->module, module) == 0;
+}
+
+static struct kernel_part *enter_part(struct parser *p, const char *module)
+{
+	bool same = p->current < p->parts->len && is_module(p->parts->pdata[p->current], module);
+
+	if (!same && !g_ptr_array_find_with_equal_func(p->parts, module, is_module, &p->current)) {
+		struct kernel_part *part = g_new(struct kernel_part, 1);
+
+		*part = (struct kernel_part){ g_strdup(module), UINT64_MAX, symtab_new() };
+		p->current = p->parts->len;
+		g_ptr_array_add(p->parts, part);
+		g_array_set_size(p->ends, p->parts->len);
+	}
+	return p->parts->pdata[p->current];
+}
+
+/* "ffffffff81000000 T name", with "\t[module]" after a module's symbols. */
+static void parse_line(struct parser *p, char *line)
+{
+	char *rest;
+	uint64_t address = strtoull(line, &rest, 16);
+	const char *type = strtok_r(NULL, " ", &rest);
+	const char *name = strtok_r(NULL, "\t\n", &rest);
+	const char *module = strtok_r(NULL, "[]\n", &rest);
+
+	if (!address || !name || !strchr("tTwW", *type) || *name == '$')
+		return;
+	/* BPF programs and trampolines come and go, and have no sizes here to bound them. */
+	if (module && (strcmp(module, "bpf") == 0 || g_str_has_prefix(module, "__builtin__")))
+		return;
+
+	struct kernel_part *part = enter_part(p, module);
+	uint64_t *end = &g_array_index(p->ends, uint64_t, p->current);
+
+	part->base = MIN(part->base, address);
+	if (module)
+		*end = MAX(*end, (address | PAGE_MASK) + 1);
+	else if (strcmp(name, "_etext") == 0)
+		*end = address;
+	/* Of several names for one address, perf shows the last. */
+	symtab_add(part->symbols, address, 0, name, p->line++);
+}
+
+GPtrArray *kallsyms_parse(FILE *file)
+{
+	g_autoptr(GArray) ends = g_array_new(FALSE, TRUE, sizeof(uint64_t));
+	struct parser p = { g_ptr_array_new_with_free_func(part_free), ends, 0, 0 };
+	g_autofree char *line = NULL;
+	size_t room = 0;
+	uint64_t last = 0;
+
+	while (getline(&line, &room, file) > 0) {
+		if (!strchr(line, '['))
+			last = MAX(last, strtoull(line, NULL, 16));
+		parse_line(&p, line);
+	}
+	for (guint i = 0; i < p.parts->len; i++) {
+		const struct kernel_part *part = p.parts->pdata[i];
+		uint64_t end = g_array_index(ends, uint64_t, i);
+
+		/* Some architectures do not list _etext as text. */
+		symtab_finish(part->symbols, end ? end : last);
+	}
+	return p.parts;
+}

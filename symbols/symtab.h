@@ -1,0 +1,21 @@
+/* Functions by address. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct symtab;
+
+struct symtab *symtab_new(void);
+/* Copies name. Among symbols with one start, the highest rank names the function. */
+void symtab_add(struct symtab *t, uint64_t start, uint64_t size, const char *name, uint32_t rank);
+/* Call once, after the last add. A symbol of size 0 reaches to the next one, or to end. */
+void symtab_finish(struct symtab *t, uint64_t end);
+/* The name of the function around address, as the file spells it, or NULL. */
+const char *symtab_find(const struct symtab *t, uint64_t address, uint64_t *start);
+size_t symtab_bytes(const struct symtab *t);
+void symtab_free(struct symtab *t); /* accepts NULL */
+
+/* A new string: a C++ or Rust name as its source spells it, and any other as it is. */
+char *demangle(const char *name);

@@ -1,0 +1,96 @@
+/* What the workloads share. Each times its own functions, and prints that truth as JSON. */
+#pragma once
+
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <time.h>
+#include <unistd.h>
+
+#define FUNCTION __attribute__((noinline, used)) static
+#define INLINE __attribute__((always_inline)) static inline
+#define ARENA_PAGES 4096
+
+struct truth {
+	const char *name;
+	double ns, faults;
+};
+
+struct arena {
+	char *base;
+	long page_bytes, used;
+};
+
+INLINE int64_t read_clock(clockid_t clock)
+{
+	struct timespec t;
+
+	clock_gettime(clock, &t);
+	return t.tv_sec * INT64_C(1000000000) + t.tv_nsec;
+}
+
+/* A chain of dependent multiplications, a few cycles a turn. */
+INLINE void burn(long turns)
+{
+	uint64_t x = 3;
+
+	for (long i = 0; i < turns; i++) {
+		x = x * x + 1;
+		__asm__ volatile("" : "+r"(x));
+	}
+}
+
+INLINE double turns_per_us(void)
+{
+	int64_t least = INT64_MAX;
+
+	for (int round = 0; round < 20; round++) {
+		int64_t start = read_clock(CLOCK_MONOTONIC);
+
+		burn(100000);
+
+		int64_t ns = read_clock(CLOCK_MONOTONIC) - start;
+		least = ns < least ? ns : least;
+	}
+	return 100000 * 1000.0 / (double)least;
+}
+
+INLINE struct arena arena_new(void)
+{
+	struct arena a = { .page_bytes = sysconf(_SC_PAGESIZE) };
+	size_t bytes = (size_t)(ARENA_PAGES * a.page_bytes);
+
+	a.base = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	if (a.base == MAP_FAILED)
+		abort();
+	/* So that each page is one fault. */
+	madvise(a.base, bytes, MADV_NOHUGEPAGE);
+	return a;
+}
+
+INLINE void fault(struct arena *a)
+{
+	*(volatile char *)(a->base + a->page_bytes * a->used++) = 1;
+}
+
+/* Gives the pages back, so that touching them faults again. */
+INLINE void arena_reset(struct arena *a)
+{
+	madvise(a->base, (size_t)(a->used * a->page_bytes), MADV_DONTNEED);
+	a->used = 0;
+}
+
+INLINE double argument(int argc, char **argv, int i, double otherwise)
+{
+	return argc > i ? strtod(argv[i], NULL) : otherwise;
+}
+
+/* Shares are of total_ns, which includes whatever ran between the functions. */
+INLINE void print_truth(const struct truth *truths, int n, double total_ns)
+{
+	for (int i = 0; i < n; i++)
+		printf("%s\"%s\": {\"share\": %.4f, \"faults_per_ms\": %.3f}", i ? ", " : "{",
+		       truths[i].name, truths[i].ns / total_ns, 1e6 * truths[i].faults / truths[i].ns);
+	puts("}");
+}
