@@ -24,10 +24,14 @@ struct agent {
 	uv_timer_t tick, interval;
 	uv_poll_t *polls; /* each CPU's side band, then the samples */
 	uv_work_t work;
-	struct job job;	 /* the pool's while `working` */
+	struct job job;  /* the pool's while `working` */
 	struct job next; /* what the job after it must do */
 	bool working, due;
-	enum { RUNNING, STOPPING, LAST_JOB } phase;
+	enum {
+		RUNNING,
+		STOPPING,
+		LAST_JOB
+	} phase;
 };
 
 static void on_sample(void *ctx, const struct sample_record *record, size_t len)
@@ -94,8 +98,9 @@ char *agent_describe(const struct agent *a)
 			format_duration((double)info->window_ns).text,
 			format_duration(info->probe.time_ns).text);
 	for (guint i = 0; i < info->counters->events->len; i++)
-		g_string_append_printf(line, "%s %s", i ? "," : "",
-				       ((const struct event *)info->counters->events->pdata[i])->name);
+		g_string_append_printf(
+			line, "%s %s", i ? "," : "",
+			((const struct event *)info->counters->events->pdata[i])->name);
 	if (missing->len)
 		g_string_append_printf(line, " (%s)",
 				       ARRAY_AT(missing, struct missing_counter, 0)->reason);
@@ -190,7 +195,8 @@ void agent_start(struct agent *a, uv_loop_t *loop)
 	a->polls = g_new0(uv_poll_t, a->cpus->len + 1);
 	for (guint i = 0; i <= a->cpus->len; i++) {
 		uv_poll_init(loop, &a->polls[i],
-			     i < a->cpus->len ? sideband_fd(a->sideband, i) : sampler_fd(a->sampler));
+			     i < a->cpus->len ? sideband_fd(a->sideband, i)
+					      : sampler_fd(a->sampler));
 		a->polls[i].data = a;
 		uv_poll_start(&a->polls[i], UV_READABLE, on_filling);
 	}

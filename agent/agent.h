@@ -9,9 +9,9 @@ typedef struct agent Agent;
 
 struct agent_opts {
 	const struct settings *settings; /* must outlive the agent */
-	bool follow_some;		 /* sample only what agent_follow() names */
+	bool follow_some;                /* sample only what agent_follow() names */
 	void (*on_batch)(void *ctx, const struct sealed_batch *batch); /* borrows it */
-	void (*on_stopped)(void *ctx);				       /* after the last batch */
+	void (*on_stopped)(void *ctx);                                 /* after the last batch */
 	void *ctx;
 };
 

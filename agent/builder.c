@@ -42,8 +42,8 @@ struct builder *builder_new(struct batch *b, const struct namers *namers, int64_
 	return builder;
 }
 
-static uint32_t intern_texts(struct builder *builder, struct intern *table, const char *const *texts,
-			     size_t n, bool *added)
+static uint32_t intern_texts(struct builder *builder, struct intern *table,
+			     const char *const *texts, size_t n, bool *added)
 {
 	g_string_truncate(builder->key, 0);
 	for (size_t i = 0; i < n; i++)
@@ -56,11 +56,12 @@ static uint32_t add_module(struct builder *builder, const struct frame *f)
 	struct batch *b = builder->batch;
 	const char *texts[] = { f->module_id, f->module, f->kernel ? "kernel" : "" };
 	bool added;
-	uint32_t index = intern_texts(builder, builder->modules, texts, G_N_ELEMENTS(texts), &added);
+	uint32_t index =
+		intern_texts(builder, builder->modules, texts, G_N_ELEMENTS(texts), &added);
 
 	if (added) {
-		struct batch_module module = { batch_text(b, f->module_id), batch_text(b, f->module),
-					       f->kernel };
+		struct batch_module module = { batch_text(b, f->module_id),
+					       batch_text(b, f->module), f->kernel };
 
 		g_array_append_val(b->modules, module);
 	}

@@ -21,7 +21,8 @@ static bool has_capability(int capability)
 
 int host_check_privileges(struct error *err)
 {
-	if (has_capability(CAP_SYS_ADMIN) || (has_capability(CAP_BPF) && has_capability(CAP_PERFMON)))
+	if (has_capability(CAP_SYS_ADMIN) ||
+	    (has_capability(CAP_BPF) && has_capability(CAP_PERFMON)))
 		return 0;
 	return error_set(err, -EPERM,
 			 "no permission to profile; run as root (sudo), or grant CAP_BPF and "
@@ -33,7 +34,8 @@ int host_check_btf(struct error *err)
 	if (access(BTF_PATH, R_OK) == 0)
 		return 0;
 	return error_set(err, -ENOENT,
-			 "the kernel has no BTF at " BTF_PATH "; mount sysfs, or boot a kernel built "
+			 "the kernel has no BTF at " BTF_PATH
+			 "; mount sysfs, or boot a kernel built "
 			 "with CONFIG_DEBUG_INFO_BTF, as current distributions' are");
 }
 

@@ -22,7 +22,7 @@ struct job {
 	bool maintain; /* the sampler */
 	bool seal;
 	struct drops drops; /* since the job before */
-	GArray *sealed;	    /* the result: struct sealed_batch */
+	GArray *sealed;     /* the result: struct sealed_batch */
 };
 
 struct pipeline;

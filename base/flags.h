@@ -8,7 +8,7 @@
 
 struct flag {
 	const char *name;
-	char letter;	   /* or 0 */
+	char letter;       /* or 0 */
 	const char *value; /* how --help names it; NULL for a switch */
 	const char *help;
 };
@@ -18,7 +18,7 @@ struct usage {
 	const char *synopsis;
 	const char *about;
 	const struct flag *tables[4]; /* each ends with a NULL name */
-	bool wraps_command;	      /* flags end at the first operand */
+	bool wraps_command;           /* flags end at the first operand */
 };
 
 /* A name with a value: a flag as given, or a query's parameter. Both are borrowed. */
@@ -28,7 +28,7 @@ struct param {
 };
 
 struct args {
-	GArray *flags;	 /* struct param, in order; a switch has the value "" */
+	GArray *flags;   /* struct param, in order; a switch has the value "" */
 	char **operands; /* the rest of argv */
 };
 

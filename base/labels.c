@@ -2,13 +2,14 @@
 
 #include <string.h>
 
-const char *const builtin_labels[] = { "host",	 "cpu_model", "service", "container",
+const char *const builtin_labels[] = { "host",    "cpu_model", "service", "container",
 				       "process", "thread",    NULL };
 
 /* Rows carry their labels as fields, beside these. */
 static const char *const row_fields[] = {
-	"function", "leaf",	   "module",	   "leaf_module", "stack",	   "time",    "samples",
-	"share",    "cpu_seconds", "kernel_share", "windows",	  "valid_windows", "metrics", NULL,
+	"function", "leaf",          "module",  "leaf_module", "stack",
+	"time",     "samples",       "share",   "cpu_seconds", "kernel_share",
+	"windows",  "valid_windows", "metrics", NULL,
 };
 
 int label_check_name(const char *name, struct error *err)

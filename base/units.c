@@ -10,9 +10,9 @@
 #define MAX_DURATION_NS (36500 * DAY)
 
 static const struct unit time_units[] = {
-	{ "ns", 1 },	 { "us", US },	    { "µs", US },    { "μs", US },    { "ms", MS },
+	{ "ns", 1 },     { "us", US },      { "µs", US },    { "μs", US },      { "ms", MS },
 	{ "s", SECOND }, { "sec", SECOND }, { "m", MINUTE }, { "min", MINUTE }, { "h", HOUR },
-	{ "d", DAY },	 { "w", 7 * DAY },  { NULL, 0 },
+	{ "d", DAY },    { "w", 7 * DAY },  { NULL, 0 },
 };
 
 /* Reads one number and its unit at *at, and moves past them. */
@@ -40,7 +40,8 @@ static int scan(const char **at, const char *text, const struct unit *units, con
 		}
 	}
 	if (!*name)
-		return error_set(err, -EINVAL, "'%s' needs a unit; write it like %s", text, example);
+		return error_set(err, -EINVAL, "'%s' needs a unit; write it like %s", text,
+				 example);
 	return error_set(err, -EINVAL, "unknown unit '%s' in '%s'; write it like %s", name, text,
 			 example);
 }
@@ -82,8 +83,8 @@ int parse_integer(const char *text, int64_t min, int64_t max, int64_t *out, stru
 
 	if (!g_ascii_string_to_signed(text, 10, min, max, &value, NULL))
 		return error_set(err, -EINVAL,
-				 "'%s' is not a whole number from %" PRId64 " to %" PRId64, text, min,
-				 max);
+				 "'%s' is not a whole number from %" PRId64 " to %" PRId64, text,
+				 min, max);
 	*out = value;
 	return 0;
 }

@@ -45,7 +45,7 @@ void batch_free(struct batch *b)
 		return;
 
 	GArray *arrays[] = { b->groups, b->missing, b->labels, b->modules,  b->functions,
-			     b->nodes,	b->samples, b->counts, b->overhead, b->losses };
+			     b->nodes,  b->samples, b->counts, b->overhead, b->losses };
 
 	for (size_t i = 0; i < G_N_ELEMENTS(arrays); i++)
 		g_array_unref(arrays[i]);

@@ -15,10 +15,10 @@
 #define BATCH_NO_CALLER UINT32_MAX
 
 enum verdict {
-	VERDICT_KEPT,		/* the same function at both ends */
-	VERDICT_CROSSED,	/* another function of the same module at the opening */
+	VERDICT_KEPT,           /* the same function at both ends */
+	VERDICT_CROSSED,        /* another function of the same module at the opening */
 	VERDICT_CROSSED_MODULE, /* another module at the opening */
-	VERDICT_UNOPENED,	/* this one and those below are rejections */
+	VERDICT_UNOPENED,       /* this one and those below are rejections */
 	VERDICT_SWITCHED,
 	VERDICT_TOO_SHORT,
 	VERDICT_TOO_LONG,
@@ -105,18 +105,18 @@ typedef struct batch {
 	bool counts_kernel;
 	uint64_t config_version;
 	struct batch_probe probe_ns;
-	GArray *groups;	 /* struct batch_group */
+	GArray *groups;  /* struct batch_group */
 	GArray *missing; /* struct batch_missing */
 
-	GArray *labels;	       /* struct batch_label */
+	GArray *labels;        /* struct batch_label */
 	GPtrArray *label_sets; /* each a GArray of struct batch_label */
 	GArray *modules;       /* struct batch_module */
 	GArray *functions;     /* struct batch_function */
-	GArray *nodes;	       /* struct batch_node */
+	GArray *nodes;         /* struct batch_node */
 	GArray *samples;       /* struct batch_sample */
-	GArray *counts;	       /* uint64_t */
+	GArray *counts;        /* uint64_t */
 	GArray *overhead;      /* struct batch_overhead */
-	GArray *losses;	       /* struct batch_loss */
+	GArray *losses;        /* struct batch_loss */
 
 	GStringChunk *texts;
 	size_t text_bytes;

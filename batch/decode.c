@@ -42,7 +42,8 @@ static int check_shape(const Saccade__Batch *m, struct error *err)
 	const Saccade__Samples *s = m->samples;
 
 	if (m->run_id.len != sizeof((struct batch){ 0 }.run_id) || !m->sampling || !f || !n || !s)
-		return error_set(err, -EBADMSG, "damaged batch: its identity or a table is missing");
+		return error_set(err, -EBADMSG,
+				 "damaged batch: its identity or a table is missing");
 	if (!ALL_EQUAL(f->n_module, f->n_start, f->n_name) ||
 	    !ALL_EQUAL(n->n_caller_distance, n->n_function, n->n_offset) ||
 	    !ALL_EQUAL(s->n_time_step_us, s->n_pid, s->n_label_set, s->n_stack, s->n_period_us,
@@ -53,7 +54,7 @@ static int check_shape(const Saccade__Batch *m, struct error *err)
 				 "oversized batch: the limit is %d samples, frames or functions",
 				 MAX_ROWS);
 
-	size_t entries[] = { m->n_label_sets, m->n_modules,	     m->n_overhead,
+	size_t entries[] = { m->n_label_sets, m->n_modules,          m->n_overhead,
 			     m->n_losses,     m->sampling->n_groups, m->sampling->n_missing };
 	for (size_t i = 0; i < G_N_ELEMENTS(entries); i++)
 		if (entries[i] > MAX_ENTRIES)
@@ -87,7 +88,8 @@ static void take_sampling(struct batch *b, const Saccade__Sampling *m)
 	b->probe_ns = take_probe(m->probe_ns);
 	for (size_t i = 0; i < m->n_groups; i++) {
 		const Saccade__Group *in = m->groups[i];
-		struct batch_group g = { .n_counters = (uint32_t)in->n_counters, .share = in->share };
+		struct batch_group g = { .n_counters = (uint32_t)in->n_counters,
+					 .share = in->share };
 
 		for (size_t c = 0; c < in->n_counters; c++) {
 			g.names[c] = batch_text(b, in->counters[c]->name);
@@ -174,8 +176,8 @@ static void take_accounts(struct batch *b, const Saccade__Batch *m)
 	b->batches_dropped = m->batches_dropped;
 	for (size_t i = 0; i < m->n_overhead; i++) {
 		const Saccade__Overhead *in = m->overhead[i];
-		struct batch_overhead o = { batch_text(b, in->kind), in->cpu, in->count, in->time_ns,
-					    in->measured };
+		struct batch_overhead o = { batch_text(b, in->kind), in->cpu, in->count,
+					    in->time_ns, in->measured };
 
 		g_array_append_val(b->overhead, o);
 	}

@@ -72,15 +72,16 @@ int envelope_measure(const void *data, size_t len, size_t *size, struct error *e
 	if (version == 0)
 		return error_set(err, -EBADMSG, "damaged batch: there is no format version 0");
 	if (version > ENVELOPE_VERSION)
-		return error_set(err, -EPROTO,
-				 "the batch has format version %u, and this release reads up to %d; "
-				 "upgrade Saccade here",
-				 version, ENVELOPE_VERSION);
+		return error_set(
+			err, -EPROTO,
+			"the batch has format version %u, and this release reads up to %d; "
+			"upgrade Saccade here",
+			version, ENVELOPE_VERSION);
 	if (total > ENVELOPE_MAX_BYTES)
 		return envelope_oversized(err);
 	if (total > len)
-		return error_set(err, -ENODATA, "cut batch: only %zu of its %zu bytes are there", len,
-				 (size_t)total);
+		return error_set(err, -ENODATA, "cut batch: only %zu of its %zu bytes are there",
+				 len, (size_t)total);
 	*size = total;
 	return 0;
 }

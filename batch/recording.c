@@ -51,7 +51,8 @@ int recording_read(const char *path, recording_fn *fn, void *ctx, struct recordi
 		}
 
 		g_autoptr(GBytes) encoded = g_bytes_new(data + at, size);
-		rc = fn(ctx, &(struct recording_entry){ b, encoded, (double)at / (double)len }, err);
+		rc = fn(ctx, &(struct recording_entry){ b, encoded, (double)at / (double)len },
+			err);
 		if (rc < 0)
 			return rc;
 		whole++;

@@ -129,7 +129,8 @@ static int check_amounts(const struct batch *b, struct error *err)
 int batch_validate(const struct batch *b, struct error *err)
 {
 	int (*const checks[])(const struct batch *, struct error *) = {
-		check_header, check_groups, check_labels, check_stacks, check_samples, check_amounts,
+		check_header, check_groups,  check_labels,
+		check_stacks, check_samples, check_amounts,
 	};
 	int rc = 0;
 

@@ -27,7 +27,11 @@ struct {
 	__type(value, struct cpu_state);
 } cpu_states SEC(".maps");
 
-enum { OPENING_SAMPLE, OPENING_CALIBRATION, OPENINGS };
+enum {
+	OPENING_SAMPLE,
+	OPENING_CALIBRATION,
+	OPENINGS
+};
 
 struct {
 	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
@@ -85,7 +89,8 @@ static __always_inline long emit(void *ctx, struct sample_record *s)
 {
 	__u64 kernel_bytes = take_stack(ctx, s->frames, 0);
 	__u64 user_bytes = take_stack(ctx, (char *)s->frames + kernel_bytes, BPF_F_USER_STACK);
-	/* The agent drains on a timer; waking it for each sample would cost more than the sample. */
+	/* The agent drains on a timer; waking it for each sample would cost more than the sample.
+	 */
 	bool filling = bpf_ringbuf_query(&samples, BPF_RB_AVAIL_DATA) > wakeup_bytes;
 
 	s->kernel_frames = kernel_bytes / sizeof(__u64);

@@ -30,7 +30,7 @@ struct window {
 	__u64 closed_ns;
 	__u64 opened_at; /* the user address if the task has one, or else the kernel's */
 	__u32 length_ns;
-	__u32 status;			   /* enum window_status */
+	__u32 status;                      /* enum window_status */
 	__u64 counts[WINDOW_MAX_COUNTERS]; /* zero unless valid */
 };
 _Static_assert(sizeof(struct window) == 120, "shared with BPF");
@@ -59,6 +59,6 @@ struct cpu_state {
 	__u64 last_close_ns;
 	__u64 closes;
 	__u64 capture_ns; /* spent on stacks and the ring buffer */
-	__u64 lost;	  /* samples that found the ring buffer full */
+	__u64 lost;       /* samples that found the ring buffer full */
 };
 _Static_assert(sizeof(struct cpu_state) == 64, "shared with BPF, and one cache line");

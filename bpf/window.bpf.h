@@ -51,7 +51,8 @@ static __always_inline void read_counters(struct reading *r)
 			v.counter = bpf_perf_event_read(&counters, first + i);
 			r->failed |= v.counter >= (__u64)-MAX_ERRNO;
 		} else {
-			r->failed |= bpf_perf_event_read_value(&counters, first + i, &v, sizeof(v)) != 0;
+			r->failed |=
+				bpf_perf_event_read_value(&counters, first + i, &v, sizeof(v)) != 0;
 		}
 		r->values[i] = v.counter;
 		r->stopped_ns += v.enabled - v.running;
@@ -70,7 +71,8 @@ static __always_inline void window_open(void *ctx, struct opening *o)
 	o->task = bpf_get_current_pid_tgid();
 	o->switches = count_switches();
 	/* A stack one frame deep is the address alone: it touches no user memory. */
-	if (bpf_get_stack(ctx, &o->address, sizeof(o->address), BPF_F_USER_STACK) <= 0 || !o->address)
+	if (bpf_get_stack(ctx, &o->address, sizeof(o->address), BPF_F_USER_STACK) <= 0 ||
+	    !o->address)
 		bpf_get_stack(ctx, &o->address, sizeof(o->address), 0);
 	read_counters(&o->reading);
 	o->time_ns = bpf_ktime_get_ns();
@@ -92,8 +94,8 @@ static __always_inline enum window_status judge(const struct opening *o, const s
 	return WINDOW_VALID;
 }
 
-static __always_inline void window_close(struct opening *o, __u64 now_ns, __u64 min_ns, __u64 max_ns,
-					 struct window *w)
+static __always_inline void window_close(struct opening *o, __u64 now_ns, __u64 min_ns,
+					 __u64 max_ns, struct window *w)
 {
 	struct reading r = { 0 };
 

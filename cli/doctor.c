@@ -32,8 +32,9 @@ static const struct usage usage = {
 
 static bool add_check(json_t *report, const char *name, bool ok, const char *good, const char *bad)
 {
-	json_array_append_new(json_object_get(report, "checks"),
-			      json_pack("{ss sb ss}", "name", name, "ok", ok, "detail", ok ? good : bad));
+	json_array_append_new(
+		json_object_get(report, "checks"),
+		json_pack("{ss sb ss}", "name", name, "ok", ok, "detail", ok ? good : bad));
 	return ok;
 }
 
@@ -66,14 +67,16 @@ static bool check_engine(json_t *report, const GArray *cpus)
 
 	const struct sampler_info *info = sampler_info(sampler);
 	g_autofree char *detail = g_strdup_printf(
-		SAMPLER_ENGINE ": periods alternate; windows of %s, of which %s is the probe effect; "
-			       "each costs about %s",
-		format_duration((double)info->window_ns).text, format_duration(info->probe.time_ns).text,
+		SAMPLER_ENGINE
+		": periods alternate; windows of %s, of which %s is the probe effect; "
+		"each costs about %s",
+		format_duration((double)info->window_ns).text,
+		format_duration(info->probe.time_ns).text,
 		format_duration(info->probe.pair_ns).text);
 
-	json_object_update_new(report, json_pack("{ss sI sf}", "engine", SAMPLER_ENGINE, "window_ns",
-						 (json_int_t)info->window_ns, "probe_ns",
-						 info->probe.time_ns));
+	json_object_update_new(report, json_pack("{ss sI sf}", "engine", SAMPLER_ENGINE,
+						 "window_ns", (json_int_t)info->window_ns,
+						 "probe_ns", info->probe.time_ns));
 	add_check(report, "engine", true, detail, NULL);
 	check_counters(report, info->counters);
 	return true;
@@ -85,7 +88,8 @@ static void check_names(json_t *report)
 
 	add_check(report, "kernel names", kernel_has_names(kernel), "from /proc/kallsyms",
 		  "addresses are hidden; grant CAP_SYSLOG, and set kernel.kptr_restrict below 2");
-	add_check(report, "user names", host_can_read_processes(), "every process's files can be read",
+	add_check(report, "user names", host_can_read_processes(),
+		  "every process's files can be read",
 		  "only this user's processes' files can be read; grant CAP_SYS_PTRACE");
 	kernel_free(kernel);
 }
@@ -129,7 +133,8 @@ static bool examine(json_t *report)
 	}
 	check_names(report);
 	for (const struct metric *m = builtin_metrics; m->name; m++)
-		json_array_append_new(json_object_get(report, "metrics"), check_metric(m, ok ? cpus : NULL));
+		json_array_append_new(json_object_get(report, "metrics"),
+				      check_metric(m, ok ? cpus : NULL));
 	json_object_set_new(report, "ok", json_boolean(ok));
 	return ok;
 }
@@ -141,14 +146,14 @@ static void render(const json_t *report, size_t width, GString *out)
 
 	json_array_foreach(json_object_get(report, "checks"), i, item)
 		wrap_text(out, width, 21, "%-3s  %-14s  %s",
-			  json_is_true(json_object_get(item, "ok")) ? "ok" : "NO", text_at(item, "name"),
-			  text_at(item, "detail"));
+			  json_is_true(json_object_get(item, "ok")) ? "ok" : "NO",
+			  text_at(item, "name"), text_at(item, "detail"));
 	g_string_append_c(out, '\n');
 	json_array_foreach(json_object_get(report, "metrics"), i, item) {
 		const char *reason = text_at(item, "reason");
 
-		wrap_text(out, width, 21, "%-3s  %-14s  %s", *reason ? "NO" : "ok", text_at(item, "name"),
-			  *reason ? reason : "available");
+		wrap_text(out, width, 21, "%-3s  %-14s  %s", *reason ? "NO" : "ok",
+			  text_at(item, "name"), *reason ? reason : "available");
 	}
 }
 

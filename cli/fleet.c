@@ -24,7 +24,8 @@ static void add_host(struct table *t, const json_t *host)
 	table_cell(t, "%.3f%%", number_at(host, "overhead_percent"));
 	table_cell(t, "%.0f", number_at(host, "batches"));
 	table_cell(t, "%.0f", number_at(host, "batches_lost"));
-	if (parse_time(text_at(host, "last_seen"), 0, &seen_ns, &unused) == 0 && seen_ns <= unix_ns())
+	if (parse_time(text_at(host, "last_seen"), 0, &seen_ns, &unused) == 0 &&
+	    seen_ns <= unix_ns())
 		table_cell(t, "%s ago", format_duration((double)(unix_ns() - seen_ns)).text);
 	else
 		table_cell(t, "%s", text_at(host, "last_seen"));

@@ -37,17 +37,19 @@ static void render_table(json_t *answer, const struct view *view)
 	}
 	table_render(t, view->width, view->out);
 	g_string_append_c(view->out, '\n');
-	wrap_text(view->out, view->width, 2,
-		  "In all %.3f%% of %.1f seconds of CPU capacity. %.0f batches, %s, %.0f samples, %.0f lost.",
-		  number_at(answer, "total_percent"), number_at(answer, "capacity_seconds"),
-		  number_at(answer, "batches"), bytes, number_at(answer, "samples"),
-		  number_at(answer, "lost"));
+	wrap_text(
+		view->out, view->width, 2,
+		"In all %.3f%% of %.1f seconds of CPU capacity. %.0f batches, %s, %.0f samples, %.0f lost.",
+		number_at(answer, "total_percent"), number_at(answer, "capacity_seconds"),
+		number_at(answer, "batches"), bytes, number_at(answer, "samples"),
+		number_at(answer, "lost"));
 }
 
 static void render_csv(json_t *answer, const struct view *view)
 {
-	csv_objects(view->out, json_object_get(answer, "records"),
-		    (const char *[]){ "kind", "cpu", "count", "time_ns", "percent", "method", NULL });
+	csv_objects(
+		view->out, json_object_get(answer, "records"),
+		(const char *[]){ "kind", "cpu", "count", "time_ns", "percent", "method", NULL });
 }
 
 int overhead_main(int argc, char **argv)

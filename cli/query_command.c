@@ -55,7 +55,8 @@ static bool same_file(const char *a, const char *b)
 {
 	struct stat sa, sb;
 
-	return stat(a, &sa) == 0 && stat(b, &sb) == 0 && sa.st_dev == sb.st_dev && sa.st_ino == sb.st_ino;
+	return stat(a, &sa) == 0 && stat(b, &sb) == 0 && sa.st_dev == sb.st_dev &&
+	       sa.st_ino == sb.st_ino;
 }
 
 static int write_output(const char *path, const GString *text, struct error *err)
@@ -102,7 +103,8 @@ int query_command_run(const struct query_command *command, int argc, char **argv
 	g_autofree char *format_help = g_strjoinv(", ", formats);
 	g_autofree char *name = g_strconcat("saccade ", command->name, NULL);
 	g_autofree char *about = g_strconcat(
-		command->about, "\nSOURCE is a recording or a collector's URL; by default $SACCADE_URL, or else ",
+		command->about,
+		"\nSOURCE is a recording or a collector's URL; by default $SACCADE_URL, or else ",
 		DEFAULT_RECORDING ".", NULL);
 	const struct flag flags[] = {
 		{ "format", 0, "FORMAT", format_help },
@@ -111,16 +113,19 @@ int query_command_run(const struct query_command *command, int argc, char **argv
 		{ "ca-file", 0, "FILE", "trust these certificates for https" },
 		{ 0 },
 	};
-	const struct usage usage = {
-		name, "[SOURCE] [FLAGS]", about, { command->own_flags, selection_flags, flags }, false
-	};
+	const struct usage usage = { name,
+				     "[SOURCE] [FLAGS]",
+				     about,
+				     { command->own_flags, selection_flags, flags },
+				     false };
 	AUTO_ARGS struct args args = { 0 };
 	int status;
 
 	if (!args_parse(&usage, argc, argv, &args, &status))
 		return status;
 
-	const char *wanted = params_get(args.flags, "format"), *output = params_get(args.flags, "output");
+	const char *wanted = params_get(args.flags, "format"),
+		   *output = params_get(args.flags, "output");
 	const char *where = find_source(&args);
 	const struct format *format = find_format(command, wanted);
 
@@ -130,10 +135,13 @@ int query_command_run(const struct query_command *command, int argc, char **argv
 		return usage_fail(&usage, "unknown format '%s'; %s", wanted, hint);
 	}
 	if (!where)
-		return usage_fail(&usage, "name a recording or a collector's URL, or set SACCADE_URL");
+		return usage_fail(&usage,
+				  "name a recording or a collector's URL, or set SACCADE_URL");
 	if (args.operands[0] && args.operands[1])
-		return usage_fail(&usage, "unexpected argument '%s'; name one source", args.operands[1]);
+		return usage_fail(&usage, "unexpected argument '%s'; name one source",
+				  args.operands[1]);
 	if (output && same_file(output, where))
-		return usage_fail(&usage, "-o would overwrite the recording %s; name another file", where);
+		return usage_fail(&usage, "-o would overwrite the recording %s; name another file",
+				  where);
 	return ask(command, format, &args, where, g_strcmp0(output, "-") == 0 ? NULL : output);
 }

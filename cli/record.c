@@ -152,7 +152,8 @@ static int conclude(struct recorder *r)
 	if (r->failed)
 		return STATUS_FAILED;
 	if (outfile_would_replace(r->file)) {
-		log_warn("no samples, so %s is as it was; record for longer, or something busier", r->path);
+		log_warn("no samples, so %s is as it was; record for longer, or something busier",
+			 r->path);
 		return r->target.command ? r->target.status : STATUS_NO_DATA;
 	}
 	if (outfile_publish(r->file, &err) < 0)
@@ -165,7 +166,8 @@ static int conclude(struct recorder *r)
 
 static int read_flags(const struct args *args, struct recorder *r, struct error *err)
 {
-	const char *pid = params_get(args->flags, "pid"), *duration = params_get(args->flags, "duration");
+	const char *pid = params_get(args->flags, "pid"),
+		   *duration = params_get(args->flags, "duration");
 	const char *output = params_get(args->flags, "output");
 	int64_t number = 0;
 
@@ -181,8 +183,10 @@ static int read_flags(const struct args *args, struct recorder *r, struct error 
 	r->target.command = *args->operands ? args->operands : NULL;
 	if (strcmp(r->path, "-") == 0)
 		return error_set(err, -EINVAL, "-o takes a file's name, such as /dev/stdout");
-	if (pid ? r->target.all_cpus || r->target.command : !r->target.all_cpus && !r->target.command)
-		return error_set(err, -EINVAL, "say what to record: one of -a, -p PID or -- COMMAND");
+	if (pid ? r->target.all_cpus || r->target.command
+		: !r->target.all_cpus && !r->target.command)
+		return error_set(err, -EINVAL,
+				 "say what to record: one of -a, -p PID or -- COMMAND");
 	return 0;
 }
 
@@ -199,8 +203,8 @@ int record_main(int argc, char **argv)
 	settings_init(&settings);
 	settings.rate = DEFAULT_RATE;
 	settings.interval_ns = DEFAULT_INTERVAL_NS;
-	if (settings_apply_flags(&settings, args.flags, &err) < 0 || settings_check(&settings, &err) < 0 ||
-	    read_flags(&args, &r, &err) < 0)
+	if (settings_apply_flags(&settings, args.flags, &err) < 0 ||
+	    settings_check(&settings, &err) < 0 || read_flags(&args, &r, &err) < 0)
 		return log_fail(&err, STATUS_USAGE);
 
 	struct agent_opts opts = { &settings, !r.target.all_cpus, on_batch, on_stopped, &r };

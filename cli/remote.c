@@ -16,7 +16,8 @@
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(CURL, curl_easy_cleanup)
 
-/* A date means the asker's zone, so it is resolved here. An age is left to the collector's clock. */
+/* A date means the asker's zone, so it is resolved here. An age is left to the collector's clock.
+ */
 static const char *with_zone(const struct param *p, struct words *room)
 {
 	struct error unused;
@@ -95,9 +96,10 @@ static int fetch(const struct source *s, const char *url, GString *body, long *s
 	CURLcode code = curl_easy_perform(curl);
 	log_progress_end();
 	if (code != CURLE_OK)
-		return error_set(err, -EIO,
-				 "cannot ask the collector: %s; check the URL, and that it is running",
-				 *reason ? reason : curl_easy_strerror(code));
+		return error_set(
+			err, -EIO,
+			"cannot ask the collector: %s; check the URL, and that it is running",
+			*reason ? reason : curl_easy_strerror(code));
 	curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, status);
 	return 0;
 }
@@ -118,10 +120,12 @@ int remote_ask(const struct source *s, const char *query, const GArray *params, 
 	json_int_t schema = json_integer_value(json_object_get(json, "schema"));
 
 	if (schema == 0)
-		return error_set(err, -EIO, "the answer (HTTP %ld) is not a collector's; check the URL",
+		return error_set(err, -EIO,
+				 "the answer (HTTP %ld) is not a collector's; check the URL",
 				 status);
 	if (schema > QUERY_SCHEMA)
-		return error_set(err, -EPROTO, "the collector answers in a newer schema; upgrade saccade");
+		return error_set(err, -EPROTO,
+				 "the collector answers in a newer schema; upgrade saccade");
 	if (status == 400 && refusal)
 		return error_set(err, -EINVAL, "%s", refusal);
 	if (status != 200)

@@ -73,9 +73,11 @@ bool report_is_empty(json_t *answer)
 	return true;
 }
 
-static const char *const csv_numbers[] = { "samples",	   "share",   "cpu_seconds",
+static const char *const csv_numbers[] = { "samples",      "share",   "cpu_seconds",
 					   "kernel_share", "windows", "valid_windows" };
-static const char *const csv_figure[] = { "value", "low", "high", "estimator", "blurred", "reason" };
+static const char *const csv_figure[] = {
+	"value", "low", "high", "estimator", "blurred", "reason"
+};
 
 static void csv_header(GString *out, const GPtrArray *keys, const GPtrArray *metrics)
 {
@@ -86,7 +88,8 @@ static void csv_header(GString *out, const GPtrArray *keys, const GPtrArray *met
 	for (guint m = 0; m < metrics->len; m++) {
 		csv_text(out, metrics->pdata[m]);
 		for (size_t f = 1; f < G_N_ELEMENTS(csv_figure); f++) {
-			g_autofree char *title = g_strconcat(metrics->pdata[m], "_", csv_figure[f], NULL);
+			g_autofree char *title =
+				g_strconcat(metrics->pdata[m], "_", csv_figure[f], NULL);
 
 			csv_text(out, title);
 		}
@@ -94,7 +97,8 @@ static void csv_header(GString *out, const GPtrArray *keys, const GPtrArray *met
 	csv_end_row(out);
 }
 
-static void csv_row(GString *out, const json_t *row, const GPtrArray *keys, const GPtrArray *metrics)
+static void csv_row(GString *out, const json_t *row, const GPtrArray *keys,
+		    const GPtrArray *metrics)
 {
 	for (guint k = 0; k < keys->len; k++) {
 		g_autofree char *text = report_key_text(json_object_get(row, keys->pdata[k]));
@@ -104,7 +108,8 @@ static void csv_row(GString *out, const json_t *row, const GPtrArray *keys, cons
 	for (size_t n = 0; n < G_N_ELEMENTS(csv_numbers); n++)
 		csv_value(out, json_object_get(row, csv_numbers[n]));
 	for (guint m = 0; m < metrics->len; m++) {
-		const json_t *figure = json_object_get(json_object_get(row, "metrics"), metrics->pdata[m]);
+		const json_t *figure =
+			json_object_get(json_object_get(row, "metrics"), metrics->pdata[m]);
 
 		for (size_t f = 0; f < G_N_ELEMENTS(csv_figure); f++)
 			csv_value(out, json_object_get(figure, csv_figure[f]));
@@ -128,7 +133,7 @@ static void render_csv(json_t *answer, const struct view *view)
 /* Labels and times among the keys become the outermost frames. */
 static void render_folded(json_t *answer, const struct view *view)
 {
-	static const char *const in_the_stack[] = { "function",	   "leaf",  "module",
+	static const char *const in_the_stack[] = { "function",    "leaf",  "module",
 						    "leaf_module", "stack", NULL };
 	g_autoptr(GPtrArray) keys = report_keys(answer);
 	const json_t *row;
@@ -145,7 +150,8 @@ static void render_folded(json_t *answer, const struct view *view)
 				append_frame(stack, *value ? value : "[none]");
 		}
 		append_frames(stack, json_object_get(row, "stack"));
-		g_string_append_printf(view->out, "%s %.0f\n", stack->str, number_at(row, "samples"));
+		g_string_append_printf(view->out, "%s %.0f\n", stack->str,
+				       number_at(row, "samples"));
 	}
 }
 

@@ -69,14 +69,16 @@ static void add_figure(struct table *t, const json_t *figure)
 {
 	if (has_value(figure))
 		table_cell(t, "%s%s%s [%s, %s]", is_partial(figure) ? "*" : "",
-			   is_blurred(figure) ? "~" : "", format_number(number_at(figure, "value")).text,
+			   is_blurred(figure) ? "~" : "",
+			   format_number(number_at(figure, "value")).text,
 			   format_number(number_at(figure, "low")).text,
 			   format_number(number_at(figure, "high")).text);
 	else
 		table_cell(t, "-");
 }
 
-static void add_row(struct table *t, const json_t *row, const GPtrArray *keys, const GPtrArray *metrics)
+static void add_row(struct table *t, const json_t *row, const GPtrArray *keys,
+		    const GPtrArray *metrics)
 {
 	for (guint k = 0; k < keys->len; k++) {
 		g_autofree char *text = report_key_text(json_object_get(row, keys->pdata[k]));
@@ -116,13 +118,14 @@ static void explain_totals(json_t *answer, const struct view *view)
 	g_autofree char *losses = list_counts(json_object_get(answer, "losses"), &lost);
 
 	if (shown < number_at(answer, "total_rows"))
-		wrap_text(view->out, view->width, 2, "%.0f of %.0f rows; --limit 0 shows all.", shown,
-			  number_at(answer, "total_rows"));
-	wrap_text(view->out, view->width, 2,
-		  "%.0f samples, %.2f CPU seconds. Windows: %.0f kept, %.0f crossed, %.0f rejected%s%s%s.",
-		  number_at(answer, "samples"), number_at(answer, "cpu_seconds"),
-		  number_at(windows, "kept"), number_at(windows, "crossed"), rejected,
-		  *reasons ? " (" : "", reasons, *reasons ? ")" : "");
+		wrap_text(view->out, view->width, 2, "%.0f of %.0f rows; --limit 0 shows all.",
+			  shown, number_at(answer, "total_rows"));
+	wrap_text(
+		view->out, view->width, 2,
+		"%.0f samples, %.2f CPU seconds. Windows: %.0f kept, %.0f crossed, %.0f rejected%s%s%s.",
+		number_at(answer, "samples"), number_at(answer, "cpu_seconds"),
+		number_at(windows, "kept"), number_at(windows, "crossed"), rejected,
+		*reasons ? " (" : "", reasons, *reasons ? ")" : "");
 	if (lost > 0)
 		wrap_text(view->out, view->width, 2, "Losses: %s.", losses);
 }
@@ -138,8 +141,9 @@ static void explain_marks(const json_t *rows, const GPtrArray *metrics, const st
 	if (metrics->len)
 		wrap_text(view->out, view->width, 2, "[ ] 95%% interval.");
 	if (blurred)
-		wrap_text(view->out, view->width, 2,
-			  "~ blurred: the windows include its neighbours, so the figure is partly theirs.");
+		wrap_text(
+			view->out, view->width, 2,
+			"~ blurred: the windows include its neighbours, so the figure is partly theirs.");
 	if (partial)
 		wrap_text(view->out, view->width, 2, "* counted for only part of the row's time.");
 }

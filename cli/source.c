@@ -30,8 +30,8 @@ static int load_batch(void *ctx, const struct recording_entry *entry, struct err
 		log_progress("reading, %.0f%%", 100 * entry->progress);
 		l->next_progress_ns = monotonic_ns() + PROGRESS_EVERY_NS;
 	}
-	return ingest(l->store, entry->batch, g_bytes_get_size(entry->encoded), unix_ns(), &duplicate,
-		      err);
+	return ingest(l->store, entry->batch, g_bytes_get_size(entry->encoded), unix_ns(),
+		      &duplicate, err);
 }
 
 static int load(const char *path, struct store *store, bool *partial, struct error *err)
@@ -44,14 +44,16 @@ static int load(const char *path, struct store *store, bool *partial, struct err
 	if (rc == -ENOENT) {
 		g_autofree char *cause = g_strdup(err->text);
 
-		return error_set(err, rc, "%s; name a recording, or a URL that starts with http://", cause);
+		return error_set(err, rc, "%s; name a recording, or a URL that starts with http://",
+				 cause);
 	}
 	if (rc < 0)
 		return -EIO;
 	*partial = damage.places > 0;
 	if (*partial)
-		log_warn("%s is cut or damaged in %u place%s, and only its whole batches are shown: %s",
-			 path, damage.places, damage.places == 1 ? "" : "s", damage.first.text);
+		log_warn(
+			"%s is cut or damaged in %u place%s, and only its whole batches are shown: %s",
+			path, damage.places, damage.places == 1 ? "" : "s", damage.first.text);
 	return 0;
 }
 

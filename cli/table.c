@@ -56,7 +56,8 @@ static size_t width_with_text_cut(const struct table *t, size_t text_width)
 
 	ARRAY_EACH(const struct column, c, t->columns) {
 		if (c->width)
-			total += GAP + (c->kind == COLUMN_TEXT ? MIN(c->width, text_width) : c->width);
+			total += GAP +
+				 (c->kind == COLUMN_TEXT ? MIN(c->width, text_width) : c->width);
 	}
 	return total - GAP;
 }
@@ -120,7 +121,8 @@ void table_render(struct table *t, size_t width, GString *out)
 		render_row(t, (char **)t->cells->pdata + i, width, out);
 	for (guint i = 0; i < t->columns->len; i++)
 		if (!ARRAY_AT(t->columns, struct column, i)->width)
-			g_string_append_printf(gone, "%s%s", gone->len ? ", " : "", (char *)t->cells->pdata[i]);
+			g_string_append_printf(gone, "%s%s", gone->len ? ", " : "",
+					       (char *)t->cells->pdata[i]);
 	if (gone->len)
 		wrap_text(out, width, 1, "(no room for %s)", gone->str);
 }
@@ -151,7 +153,8 @@ void wrap_text(GString *out, size_t width, size_t indent, const char *fmt, ...)
 		bool breaks = width && used + 1 + len > width;
 
 		if (word != words) {
-			g_string_append_printf(out, "%c%*s", breaks ? '\n' : ' ', breaks ? (int)indent : 0, "");
+			g_string_append_printf(out, "%c%*s", breaks ? '\n' : ' ',
+					       breaks ? (int)indent : 0, "");
 			used = breaks ? indent : used + 1;
 		}
 		g_string_append(out, fitted);

@@ -59,8 +59,8 @@ static int watch_process(struct target *t, struct agent *agent, uv_loop_t *loop,
 	uint32_t owner = procfs_process_of(t->pid);
 
 	if (owner && owner != t->pid)
-		return error_set(err, -ESRCH, "%u is a thread of process %u; use -p %u", t->pid, owner,
-				 owner);
+		return error_set(err, -ESRCH, "%u is a thread of process %u; use -p %u", t->pid,
+				 owner, owner);
 	t->pid_fd = (int)syscall(SYS_pidfd_open, t->pid, 0);
 	if (t->pid_fd < 0)
 		return error_set(err, -ESRCH, "cannot watch process %u: %s; check the PID with ps",

@@ -5,7 +5,7 @@
 
 struct target {
 	char **command; /* or NULL */
-	uint32_t pid;	/* or 0 */
+	uint32_t pid;   /* or 0 */
 	bool all_cpus;
 	void (*on_end)(struct target *t);
 	void *data;

@@ -14,7 +14,8 @@
 #define DEFAULT_ADDRESS "127.0.0.1:7470"
 
 static const struct flag flags[] = {
-	{ "listen", 0, "HOST:PORT", "where to listen (" DEFAULT_ADDRESS "); port 0 takes a free one" },
+	{ "listen", 0, "HOST:PORT",
+	  "where to listen (" DEFAULT_ADDRESS "); port 0 takes a free one" },
 	{ "data", 0, "DIR", "where to keep the store (~/.local/share/saccade)" },
 	{ "store", 0, "ENGINE", "sqlite, the default" },
 	{ "insecure", 0, NULL, "allow an address beyond loopback, without TLS or tokens" },
@@ -23,7 +24,7 @@ static const struct flag flags[] = {
 
 static const struct usage usage = {
 	"saccade-collector", "[FLAGS]", "Stores the batches that agents send, and answers queries.",
-	{ flags },	     false,
+	{ flags },           false,
 };
 
 static int lock_data(const char *dir, int *fd, struct error *err)
@@ -31,11 +32,13 @@ static int lock_data(const char *dir, int *fd, struct error *err)
 	if (g_mkdir_with_parents(dir, 0700) == 0)
 		*fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (*fd < 0)
-		return error_set(err, -EIO, "cannot use the data folder %s: %s; choose another --data",
-				 dir, g_strerror(errno));
+		return error_set(err, -EIO,
+				 "cannot use the data folder %s: %s; choose another --data", dir,
+				 g_strerror(errno));
 	if (flock(*fd, LOCK_EX | LOCK_NB) < 0)
 		return error_set(err, -EBUSY,
-				 "another collector is using %s; stop it, or choose another --data", dir);
+				 "another collector is using %s; stop it, or choose another --data",
+				 dir);
 	return 0;
 }
 
@@ -82,7 +85,8 @@ int main(int argc, char **argv)
 	if (!args_parse(&usage, argc, argv, &args, &status))
 		return status;
 
-	const char *address = params_get(args.flags, "listen"), *data = params_get(args.flags, "data");
+	const char *address = params_get(args.flags, "listen"),
+		   *data = params_get(args.flags, "data");
 	const char *engine = params_get(args.flags, "store");
 
 	if (*args.operands)
@@ -90,7 +94,8 @@ int main(int argc, char **argv)
 	if (engine && strcmp(engine, "sqlite") != 0)
 		return usage_fail(&usage, "unknown store; the only one is sqlite");
 
-	g_autofree char *dir = data ? g_strdup(data) : g_build_filename(g_get_user_data_dir(), "saccade", NULL);
+	g_autofree char *dir =
+		data ? g_strdup(data) : g_build_filename(g_get_user_data_dir(), "saccade", NULL);
 	g_autofree char *url = NULL;
 	AUTO_CLOSE int fd = -1;
 	int rc = listen_on(address ? address : DEFAULT_ADDRESS,

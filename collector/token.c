@@ -23,10 +23,12 @@ int token_read(const char *path, char **token, struct error *err)
 	bool is_text = len <= MAX_FILE_BYTES && strlen(text) == (size_t)len;
 	char *word = g_strstrip(text + (g_str_has_prefix(text, BYTE_ORDER_MARK) ? 3 : 0));
 
-	if (!is_text || !*word || word[strspn(word, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "-._~+/=")])
-		return error_set(err, -EINVAL,
-				 "%s does not hold a token; it must be one word of ASCII, on one line",
-				 path);
+	if (!is_text || !*word ||
+	    word[strspn(word, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "-._~+/=")])
+		return error_set(
+			err, -EINVAL,
+			"%s does not hold a token; it must be one word of ASCII, on one line",
+			path);
 	*token = g_strdup(word);
 	return 0;
 }
@@ -43,7 +45,8 @@ static int create(const char *path, struct error *err)
 	g_autofree char *line = g_strconcat(hex, "\n", NULL);
 
 	if (!g_file_set_contents_full(path, line, -1,
-				      G_FILE_SET_CONTENTS_CONSISTENT | G_FILE_SET_CONTENTS_DURABLE, 0600, &why))
+				      G_FILE_SET_CONTENTS_CONSISTENT | G_FILE_SET_CONTENTS_DURABLE,
+				      0600, &why))
 		return error_set(err, -EIO, "%s; choose another --data", why->message);
 	return 0;
 }
@@ -62,8 +65,8 @@ bool token_is_wrong(const char *authorization, const char *token)
 		return false;
 
 	/* Comparing digests keeps the time that it takes from telling how much was right. */
-	g_autofree char *given =
-		g_compute_checksum_for_string(G_CHECKSUM_SHA256, authorization + strlen(BEARER), -1);
+	g_autofree char *given = g_compute_checksum_for_string(G_CHECKSUM_SHA256,
+							       authorization + strlen(BEARER), -1);
 	g_autofree char *right = g_compute_checksum_for_string(G_CHECKSUM_SHA256, token, -1);
 
 	return strcmp(given, right) != 0;

@@ -23,7 +23,8 @@ void backlog_push(struct backlog *b, GBytes *bytes, uint64_t samples)
 	g_queue_push_tail(&b->batches, w);
 	b->bytes += g_bytes_get_size(bytes);
 	while (b->bytes > b->max_bytes && b->batches.length > 2) {
-		b->on_drop(b->ctx, ((struct waiting_batch *)g_queue_peek_nth(&b->batches, 1))->samples);
+		b->on_drop(b->ctx,
+			   ((struct waiting_batch *)g_queue_peek_nth(&b->batches, 1))->samples);
 		remove_nth(b, 1);
 	}
 }
@@ -74,7 +75,8 @@ int backlog_save(const struct backlog *b, const char *path, struct error *err)
 	for (const GList *link = b->batches.head; rc == 0 && link; link = link->next) {
 		GBytes *bytes = ((const struct waiting_batch *)link->data)->bytes;
 
-		rc = outfile_write(file, g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes), err);
+		rc = outfile_write(file, g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes),
+				   err);
 	}
 	return rc < 0 ? rc : outfile_publish(file, err);
 }

@@ -20,7 +20,7 @@ struct exporter {
 	struct link *link;
 	struct backlog backlog;
 	char *unsent_path; /* or NULL */
-	int state_fd;	   /* holds the lock on state_dir */
+	int state_fd;      /* holds the lock on state_dir */
 	uv_timer_t retry, deadline;
 	unsigned int failures;
 	bool sending, finishing, warned_full;
@@ -76,7 +76,8 @@ static void on_done(void *ctx, long status, const char *detail)
 		return;
 	}
 	if (outcome == OUTCOME_REFUSED) {
-		log_warn("the collector refused a batch, which is lost: HTTP %ld %s", status, detail);
+		log_warn("the collector refused a batch, which is lost: HTTP %ld %s", status,
+			 detail);
 		e->opts.on_drop(e->opts.ctx, backlog_head(&e->backlog)->samples);
 	} else if (e->failures) {
 		log_info("the collector is taking batches again");
@@ -92,7 +93,8 @@ static void on_overflow(void *ctx, uint64_t samples)
 	struct exporter *e = ctx;
 
 	if (!e->warned_full && e->backlog.bytes > e->backlog.max_bytes) {
-		log_warn("%d MiB of batches are waiting; dropping the oldest", MAX_BACKLOG_BYTES >> 20);
+		log_warn("%d MiB of batches are waiting; dropping the oldest",
+			 MAX_BACKLOG_BYTES >> 20);
 		e->warned_full = true;
 	}
 	e->opts.on_drop(e->opts.ctx, samples);
@@ -105,9 +107,9 @@ static int open_state(struct exporter *e, const char *dir, struct error *err)
 	if (e->state_fd < 0)
 		return error_sys(err, "cannot use the state folder %s", dir);
 	if (flock(e->state_fd, LOCK_EX | LOCK_NB) < 0)
-		return error_set(err, -EBUSY,
-				 "another agent is using %s; stop it, or choose another --state-dir",
-				 dir);
+		return error_set(
+			err, -EBUSY,
+			"another agent is using %s; stop it, or choose another --state-dir", dir);
 	e->unsent_path = g_build_filename(dir, "unsent.sacc", NULL);
 	return backlog_load(&e->backlog, e->unsent_path, err);
 }

@@ -87,7 +87,8 @@ static int watch_socket(CURL *easy, curl_socket_t socket, int what, void *ctx, v
 		g_hash_table_insert(l->polls, g_memdup2(&socket, sizeof(socket)), poll);
 	}
 	uv_poll_start(poll,
-		      (what & CURL_POLL_IN ? UV_READABLE : 0) | (what & CURL_POLL_OUT ? UV_WRITABLE : 0),
+		      (what & CURL_POLL_IN ? UV_READABLE : 0) |
+			      (what & CURL_POLL_OUT ? UV_WRITABLE : 0),
 		      on_ready);
 	return 0;
 }

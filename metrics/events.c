@@ -46,10 +46,11 @@ int event_find(const char *name, const struct event **out, struct error *err)
 		names[i] = e->name;
 	}
 	if (g_strv_contains(never_in_a_window, name))
-		return error_set(err, -EINVAL,
-				 "%s happens as a thread leaves its CPU, so no window can count it; "
-				 "use perf stat",
-				 name);
+		return error_set(
+			err, -EINVAL,
+			"%s happens as a thread leaves its CPU, so no window can count it; "
+			"use perf stat",
+			name);
 	g_autofree char *hint = text_suggest(name, names);
 	return error_set(err, -EINVAL, "unknown event '%s'; %s", name, hint);
 }

@@ -8,7 +8,7 @@
 struct event {
 	const char *name;
 	const char *alias; /* or NULL */
-	uint32_t type;	   /* as in perf_event_attr */
+	uint32_t type;     /* as in perf_event_attr */
 	uint64_t config;
 };
 

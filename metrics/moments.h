@@ -24,7 +24,7 @@ struct moments {
 	uint64_t windows;
 	double max_weight;
 	double time_pow4; /* sum of (w x0)^4: how few windows the variance rests on */
-	double data[];	  /* read through the functions below */
+	double data[];    /* read through the functions below */
 };
 
 struct moments *moments_new(size_t quantities); /* release with g_free() */

@@ -146,8 +146,9 @@ static int read_file(const char *path, unsigned char *text, size_t *len, struct 
 	int rc = ferror(file) ? error_sys(err, "cannot read %s", path) : 0;
 	fclose(file);
 	if (*len > MAX_FILE_BYTES)
-		return error_set(err, -EINVAL, "%s is larger than a settings file's limit of %d KiB",
-				 path, MAX_FILE_BYTES >> 10);
+		return error_set(err, -EINVAL,
+				 "%s is larger than a settings file's limit of %d KiB", path,
+				 MAX_FILE_BYTES >> 10);
 	return rc;
 }
 

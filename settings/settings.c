@@ -58,7 +58,7 @@ static int duration_within(const char *value, int64_t min, int64_t max, int64_t 
 
 static int set_rate(struct settings *s, const char *value, struct error *err)
 {
-	static const struct unit units[] = { { "", 1 },	     { "Hz", 1 },     { "hz", 1 },
+	static const struct unit units[] = { { "", 1 },       { "Hz", 1 },     { "hz", 1 },
 					     { "kHz", 1000 }, { "khz", 1000 }, { 0 } };
 	double rate;
 	int rc = parse_quantity(value, units, "19 or 499Hz", &rate, NULL, err);
@@ -163,7 +163,8 @@ static int add_label(struct settings *s, const char *value, struct error *err)
 		return -EINVAL;
 	if (g_strv_contains(builtin_labels, pair[0]))
 		return error_set(err, -EINVAL, "Saccade sets the label '%s' itself; %s", pair[0],
-				 strcmp(pair[0], "host") == 0 ? "use --host" : "choose another name");
+				 strcmp(pair[0], "host") == 0 ? "use --host"
+							      : "choose another name");
 	g_hash_table_insert(s->labels, g_strdup(pair[0]), g_strdup(pair[1]));
 	if (g_hash_table_size(s->labels) > MAX_USER_LABELS)
 		return error_set(err, -EINVAL, "the limit is %d labels", MAX_USER_LABELS);
@@ -177,9 +178,10 @@ static int set_collector(struct settings *s, const char *value, struct error *er
 
 	if ((strcmp(scheme, "http") != 0 && strcmp(scheme, "https") != 0) || !g_uri_get_host(uri) ||
 	    !*g_uri_get_host(uri) || g_uri_get_query(uri) || g_uri_get_fragment(uri))
-		return error_set(err, -EINVAL,
-				 "'%s' is not a collector's URL; write it like http://127.0.0.1:7470",
-				 value);
+		return error_set(
+			err, -EINVAL,
+			"'%s' is not a collector's URL; write it like http://127.0.0.1:7470",
+			value);
 	return replace(&s->collector, value, err);
 }
 
@@ -208,9 +210,9 @@ static const struct setter {
 	const char *name;
 	int (*set)(struct settings *s, const char *value, struct error *err);
 } setters[] = {
-	{ "rate", set_rate },	      { "window", set_window },	      { "events", add_events },
-	{ "metrics", add_metrics },   { "engine", set_engine },	      { "interval", set_interval },
-	{ "host", set_host },	      { "label", add_label },	      { "collector", set_collector },
+	{ "rate", set_rate },           { "window", set_window }, { "events", add_events },
+	{ "metrics", add_metrics },     { "engine", set_engine }, { "interval", set_interval },
+	{ "host", set_host },           { "label", add_label },   { "collector", set_collector },
 	{ "state-dir", set_state_dir }, { "budget", set_budget },
 };
 
@@ -262,8 +264,8 @@ int settings_apply_flags(struct settings *s, const GArray *flags, struct error *
 	if (params_get(flags, "metrics"))
 		g_ptr_array_set_size(s->metrics, 0);
 	ARRAY_EACH(const struct param, p, flags) {
-		bool is_setting =
-			flags_include(sampling_flags, p->name) || flags_include(agent_flags, p->name);
+		bool is_setting = flags_include(sampling_flags, p->name) ||
+				  flags_include(agent_flags, p->name);
 
 		if (is_setting && settings_set(s, p->name, p->value, err) < 0)
 			return -EINVAL;
@@ -300,11 +302,12 @@ int settings_check(const struct settings *s, struct error *err)
 	double longest_ns = SETTINGS_MAX_DUTY * SECOND / s->rate;
 
 	if ((double)s->window_ns > longest_ns)
-		return error_set(err, -EINVAL,
-				 "a window of %s does not fit %g times a second; lower the rate, or "
-				 "use a window of at most %s",
-				 format_duration((double)s->window_ns).text, s->rate,
-				 format_duration(longest_ns).text);
+		return error_set(
+			err, -EINVAL,
+			"a window of %s does not fit %g times a second; lower the rate, or "
+			"use a window of at most %s",
+			format_duration((double)s->window_ns).text, s->rate,
+			format_duration(longest_ns).text);
 	if (events->len > SETTINGS_MAX_EVENTS)
 		return error_set(err, -EINVAL,
 				 "these events and metrics need %u counters, and the limit is %d; "

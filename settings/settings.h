@@ -21,10 +21,10 @@ struct settings {
 	double rate;
 	int64_t window_ns; /* 0: from the measured probe effect */
 	int64_t interval_ns;
-	char *engine;	    /* NULL: the first that works */
+	char *engine;       /* NULL: the first that works */
 	GPtrArray *events;  /* const struct event: named by the user, so they must work */
 	GPtrArray *metrics; /* const struct metric; empty: the standard ones */
-	char *host;	    /* NULL: the host's name */
+	char *host;         /* NULL: the host's name */
 	GHashTable *labels; /* name to value */
 	char *collector;
 	char *state_dir;

@@ -53,8 +53,8 @@ static void read_program_headers(Elf *elf, struct image *image)
 
 			g_array_append_val(image->segments, s);
 		} else if (h.p_type == PT_NOTE && !image->id && h.p_filesz <= MAX_NOTE_BYTES) {
-			Elf_Data *notes =
-				elf_getdata_rawchunk(elf, (int64_t)h.p_offset, h.p_filesz, ELF_T_BYTE);
+			Elf_Data *notes = elf_getdata_rawchunk(elf, (int64_t)h.p_offset, h.p_filesz,
+							       ELF_T_BYTE);
 
 			image->id = notes ? build_id_in_notes(notes->d_buf, notes->d_size) : NULL;
 		}
@@ -74,7 +74,8 @@ static bool is_readable_table(Elf *elf, const GElf_Shdr *h)
 {
 	GElf_Shdr strings;
 
-	return h->sh_size <= MAX_TABLE_BYTES && gelf_getshdr(elf_getscn(elf, h->sh_link), &strings) &&
+	return h->sh_size <= MAX_TABLE_BYTES &&
+	       gelf_getshdr(elf_getscn(elf, h->sh_link), &strings) &&
 	       strings.sh_size <= MAX_TABLE_BYTES && !(strings.sh_flags & SHF_COMPRESSED);
 }
 

@@ -10,6 +10,7 @@ struct parser {
 	GArray *ends; /* of each part's text */
 	guint current;
 	uint32_t line;
+	uint64_t highest; /* of the kernel's own symbols, text or not */
 };
 
 static void part_free(void *p)
@@ -50,6 +51,8 @@ static void parse_line(struct parser *p, char *line)
 	const char *name = strtok_r(NULL, "\t\n", &rest);
 	const char *module = strtok_r(NULL, "[]\n", &rest);
 
+	if (!module)
+		p->highest = MAX(p->highest, address);
 	if (!address || !name || !strchr("tTwW", *type) || *name == '$')
 		return;
 	/* BPF programs and trampolines come and go, and have no sizes here to bound them. */
@@ -71,22 +74,18 @@ static void parse_line(struct parser *p, char *line)
 GPtrArray *kallsyms_parse(FILE *file)
 {
 	g_autoptr(GArray) ends = g_array_new(FALSE, TRUE, sizeof(uint64_t));
-	struct parser p = { g_ptr_array_new_with_free_func(part_free), ends, 0, 0 };
+	struct parser p = { g_ptr_array_new_with_free_func(part_free), ends };
 	g_autofree char *line = NULL;
 	size_t room = 0;
-	uint64_t last = 0;
 
-	while (getline(&line, &room, file) > 0) {
-		if (!strchr(line, '['))
-			last = MAX(last, strtoull(line, NULL, 16));
+	while (getline(&line, &room, file) > 0)
 		parse_line(&p, line);
-	}
 	for (guint i = 0; i < p.parts->len; i++) {
 		const struct kernel_part *part = p.parts->pdata[i];
 		uint64_t end = g_array_index(ends, uint64_t, i);
 
 		/* Some architectures do not list _etext as text. */
-		symtab_finish(part->symbols, end ? end : last);
+		symtab_finish(part->symbols, end ? end : p.highest);
 	}
 	return p.parts;
 }

@@ -24,7 +24,8 @@ static GArray *new_fds(void)
 	return fds;
 }
 
-static int open_on_cpu(const GPtrArray *events, int cpu, bool pinned, GArray *fds, struct error *err)
+static int open_on_cpu(const GPtrArray *events, int cpu, bool pinned, GArray *fds,
+		       struct error *err)
 {
 	int leader = -1;
 

@@ -15,7 +15,7 @@ struct missing_counter {
 typedef struct counters {
 	GPtrArray *events; /* const struct event, in the order of a window's counts */
 	GArray *missing;   /* struct missing_counter */
-	GArray *fds;	   /* for each CPU in turn, one for each event */
+	GArray *fds;       /* for each CPU in turn, one for each event */
 } Counters;
 
 /*

@@ -21,7 +21,8 @@ int perf_error(struct error *err, const char *event, int cpu)
 	const char *remedy = "";
 
 	if (errnum == EACCES || errnum == EPERM)
-		remedy = "; run as root, or lower kernel.perf_event_paranoid to 2 and grant CAP_PERFMON";
+		remedy =
+			"; run as root, or lower kernel.perf_event_paranoid to 2 and grant CAP_PERFMON";
 	else if (errnum == EMFILE)
 		remedy = "; raise the limit on open files";
 	else if (errnum == ENOSYS)

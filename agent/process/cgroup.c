@@ -43,7 +43,8 @@ struct cgroup_labels cgroup_parse(const char *text)
 		for (guint i = n; i > 0 && !*labels.container; i--)
 			find_container(names[i - 1], &labels);
 		/* Other hierarchies may stop short of the unit. */
-		if (!*labels.unit && (g_str_has_prefix(*line, "0::") || strstr(*line, "name=systemd:")))
+		if (!*labels.unit &&
+		    (g_str_has_prefix(*line, "0::") || strstr(*line, "name=systemd:")))
 			find_unit(names, n, &labels);
 	}
 	return labels;

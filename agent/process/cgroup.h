@@ -4,7 +4,7 @@
 #define CONTAINER_ID_LEN 12
 
 struct cgroup_labels {
-	char unit[256];			      /* a systemd service without ".service", or "" */
+	char unit[256];                       /* a systemd service without ".service", or "" */
 	char container[CONTAINER_ID_LEN + 1]; /* the short form of its ID, or "" */
 };
 

@@ -14,7 +14,7 @@ struct change {
 	enum change_kind kind;
 	int64_t time_ns; /* monotonic */
 	uint32_t pid;
-	uint32_t parent;		    /* of a fork */
+	uint32_t parent;                    /* of a fork */
 	uint64_t start, end, offset, inode; /* of an executable mapping */
 	const char *name;
 };

@@ -19,7 +19,7 @@
 struct entry {
 	struct file_key key;
 	struct image *image; /* NULL if it is not an ELF file */
-	GList link;	     /* in files.by_use */
+	GList link;          /* in files.by_use */
 };
 
 struct files {

@@ -17,11 +17,13 @@ struct kernel {
 
 static char *read_build_id(const char *module)
 {
-	g_autofree char *path = module ? g_strdup_printf("/sys/module/%s/notes/.note.gnu.build-id", module)
-				       : g_strdup("/sys/kernel/notes");
+	g_autofree char *path =
+		module ? g_strdup_printf("/sys/module/%s/notes/.note.gnu.build-id", module)
+		       : g_strdup("/sys/kernel/notes");
 	g_autofree char *notes = NULL;
 	size_t len;
-	char *id = g_file_get_contents(path, &notes, &len, NULL) ? build_id_in_notes(notes, len) : NULL;
+	char *id = g_file_get_contents(path, &notes, &len, NULL) ? build_id_in_notes(notes, len)
+								 : NULL;
 
 	return id ? id : g_strdup("");
 }
@@ -89,8 +91,10 @@ void kernel_name(const struct kernel *k, uint64_t address, struct frame *out)
 		const char *name = symtab_find(part->symbols, address, &start);
 
 		if (name) {
-			*out = (struct frame){ k->ids->pdata[i],   k->names->pdata[i],		true,
-					       start - part->base, (uint32_t)(address - start), name };
+			*out = (struct frame){
+				k->ids->pdata[i],   k->names->pdata[i],          true,
+				start - part->base, (uint32_t)(address - start), name
+			};
 			return;
 		}
 	}

@@ -164,7 +164,8 @@ static gboolean has_ended(void *pid, void *process, void *now_ns)
 	const struct process *p = process;
 
 	/* Its other threads may outlive the first. */
-	return p->exit_ns && *(int64_t *)now_ns - p->exit_ns > EXIT_GRACE_NS && !procfs_exists(p->pid);
+	return p->exit_ns && *(int64_t *)now_ns - p->exit_ns > EXIT_GRACE_NS &&
+	       !procfs_exists(p->pid);
 }
 
 void processes_sweep(struct processes *table, int64_t now_ns)

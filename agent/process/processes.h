@@ -16,9 +16,13 @@ struct file_key {
 struct mapping {
 	uint64_t start, end, offset, inode;
 	int64_t time_ns; /* when the file was known to be there */
-	char *path;	 /* a GRefString */
+	char *path;      /* a GRefString */
 	/* The namer's notes. */
-	enum { FILE_UNTRIED, FILE_FOUND, FILE_UNREADABLE } state;
+	enum {
+		FILE_UNTRIED,
+		FILE_FOUND,
+		FILE_UNREADABLE
+	} state;
 	struct file_key file;
 };
 

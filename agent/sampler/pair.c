@@ -51,7 +51,8 @@ bool pair_arm(const struct pair *p, int64_t period_ns, int64_t window_ns)
 	double tolerance_ns = MAX(ARM_TOLERANCE * (double)window_ns, MIN_TOLERANCE_NS);
 
 	for (int try = 0; try < ARM_TRIES; try++) {
-		/* The first call wakes the CPU and warms the path, so the next two take equally long. */
+		/* The first call wakes the CPU and warms the path, so the next two take equally
+		 * long. */
 		int64_t warm_ns = restart(p->close_fd, period_ns);
 		int64_t opened_ns = restart(p->open_fd, period_ns);
 

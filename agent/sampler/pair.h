@@ -14,7 +14,8 @@ struct pair {
 #define PAIR_THIS_THREAD (-1)
 
 /* cpu is a CPU or PAIR_THIS_THREAD. Nothing fires before pair_arm(). */
-int pair_open(struct pair *p, int cpu, int open_program_fd, int close_program_fd, struct error *err);
+int pair_open(struct pair *p, int cpu, int open_program_fd, int close_program_fd,
+	      struct error *err);
 /* Restarts both, spinning for about a window. Returns false if they are not window_ns apart. */
 bool pair_arm(const struct pair *p, int64_t period_ns, int64_t window_ns);
 void pair_close(struct pair *p);

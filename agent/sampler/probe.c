@@ -9,7 +9,8 @@
 #define MIN_WINDOWS 4
 #define MIN_DEFAULT_WINDOW_NS (100 * US)
 #define WINDOW_OVER_PROBE 5
-/* Calibration runs with warm caches. At low rates, real interrupts take up to half as long again. */
+/* Calibration runs with warm caches. At low rates, real interrupts take up to half as long again.
+ */
 #define UNSEEN_ERROR 0.25
 
 /* One value for each usable window of a spin. */
@@ -57,7 +58,8 @@ static bool summarise(const struct spin *spin, size_t n_counters, struct summary
 	for (size_t i = 0; i < spin->n_windows; i++) {
 		const struct window *w = &spin->windows[i];
 		int64_t closed_ns = (int64_t)w->closed_ns, opened_ns = closed_ns - w->length_ns;
-		const struct gap *first = gap_at(spin, opened_ns), *second = gap_at(spin, closed_ns);
+		const struct gap *first = gap_at(spin, opened_ns),
+				 *second = gap_at(spin, closed_ns);
 
 		if (w->status != WINDOW_VALID || !first || !second || first == second ||
 		    w->length_ns < spin->asked_ns / 2 || w->length_ns > spin->asked_ns * 3 / 2)
@@ -138,7 +140,8 @@ int64_t probe_default_window(double probe_ns)
 
 int64_t window_min_length(int64_t window_ns, double probe_ns)
 {
-	/* A window's weight is one over its net length, which must therefore stay well above zero. */
+	/* A window's weight is one over its net length, which must therefore stay well above zero.
+	 */
 	return (int64_t)ceil(probe_ns + fmax((double)window_ns - probe_ns, probe_ns + 2) / 2);
 }
 

@@ -21,9 +21,9 @@ struct spin {
 };
 
 struct probe {
-	double time_ns;			    /* of a window, inside the two interrupts */
+	double time_ns;                     /* of a window, inside the two interrupts */
 	double counts[WINDOW_MAX_COUNTERS]; /* likewise */
-	double pair_ns;			    /* both interrupts, whole */
+	double pair_ns;                     /* both interrupts, whole */
 };
 
 /* Returns false unless both spins, with unlike windows, prove that the periods alternate. */

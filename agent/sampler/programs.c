@@ -11,7 +11,8 @@
 
 static int print_if_asked(enum libbpf_print_level level, const char *fmt, va_list args)
 {
-	return g_getenv("SACCADE_BPF_LOG") && level != LIBBPF_DEBUG ? vfprintf(stderr, fmt, args) : 0;
+	return g_getenv("SACCADE_BPF_LOG") && level != LIBBPF_DEBUG ? vfprintf(stderr, fmt, args)
+								    : 0;
 }
 
 static int find_pid_namespace(uint32_t *inode, struct error *err)
@@ -26,9 +27,10 @@ static int find_pid_namespace(uint32_t *inode, struct error *err)
 
 static int load_error(struct error *err, int rc)
 {
-	return error_set(err, rc, "load the BPF programs: %s; %s", g_strerror(-rc),
-			 rc == -EPERM ? "run as root, and check that no sandbox or lockdown forbids BPF"
-				      : "Linux 5.10 or later is needed, and SACCADE_BPF_LOG=1 shows more");
+	return error_set(
+		err, rc, "load the BPF programs: %s; %s", g_strerror(-rc),
+		rc == -EPERM ? "run as root, and check that no sandbox or lockdown forbids BPF"
+			     : "Linux 5.10 or later is needed, and SACCADE_BPF_LOG=1 shows more");
 }
 
 static int load(struct programs *p, const struct programs_opts *opts, struct error *err)

@@ -9,17 +9,17 @@
 
 struct programs_opts {
 	const GPtrArray *events; /* const struct event */
-	const GArray *cpus;	 /* int, ascending */
-	bool follow_some;	 /* sample only the processes marked in `followed` */
-	uint32_t ring_bytes;	 /* a power of two */
+	const GArray *cpus;      /* int, ascending */
+	bool follow_some;        /* sample only the processes marked in `followed` */
+	uint32_t ring_bytes;     /* a power of two */
 };
 
 struct programs {
 	struct sampler_bpf *bpf;
 	struct counters *counters;
-	bool plain_reads;		  /* this kernel made us pin the counters */
-	volatile struct cpu_state *cpus;  /* by CPU number */
-	volatile uint8_t *followed;	  /* enum follow by PID, if follow_some */
+	bool plain_reads;                /* this kernel made us pin the counters */
+	volatile struct cpu_state *cpus; /* by CPU number */
+	volatile uint8_t *followed;      /* enum follow by PID, if follow_some */
 	size_t n_cpus;
 };
 

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "agent/sampler/calibrate.h"
+#include "agent/sampler/jitter.h"
 #include "agent/sampler/pair.h"
 #include "agent/sampler/programs.h"
 #include "base/array.h"
@@ -10,7 +11,6 @@
 #include "base/units.h"
 #include "bpf/sampler.skel.h"
 
-#define JITTER 0.1
 /* Re-arming restarts the period, so at low rates it must wait, or nothing would ever fire. */
 #define PERIODS_BETWEEN_ARMS 8
 /* Calibration then costs a fixed, small part of what sampling does, at any rate. */
@@ -30,6 +30,7 @@ struct cpu_timers {
 	int cpu;
 	struct pair pair;
 	int64_t next_arm_ns;
+	struct jitter jitter;
 };
 
 struct sampler {
@@ -56,7 +57,8 @@ static int on_record(void *ctx, void *data, size_t len)
 
 static uint32_t ring_bytes(const struct sampler_opts *opts)
 {
-	double needed = opts->settings->rate * opts->cpus->len * RING_SECONDS * TYPICAL_RECORD_BYTES;
+	double needed =
+		opts->settings->rate * opts->cpus->len * RING_SECONDS * TYPICAL_RECORD_BYTES;
 
 	return (uint32_t)CLAMP(exp2(ceil(log2(needed))), MIN_RING_BYTES, MAX_RING_BYTES);
 }
@@ -121,7 +123,8 @@ static int choose_window(struct sampler *s, struct error *err)
 				 "little of %s; %s",
 				 format_duration(probe_ns).text,
 				 format_duration((double)s->info.window_ns).text,
-				 settings->window_ns ? "use a longer --window" : "use a lower --rate");
+				 settings->window_ns ? "use a longer --window"
+						     : "use a lower --rate");
 	publish_probe(s);
 	return 0;
 }
@@ -188,8 +191,7 @@ static int64_t periods_from_now(const struct sampler *s, double periods)
 static void arm(struct sampler *s, struct cpu_timers *t)
 {
 	volatile struct cpu_state *state = &s->programs.cpus[t->cpu];
-	double period_us = g_random_double_range(1 - JITTER, 1 + JITTER) * 1e6 / s->info.rate;
-	int64_t period_ns = llround(period_us) * US;
+	int64_t period_ns = jitter_next_period(&t->jitter, s->info.rate, g_random_double());
 	bool exact = pair_arm(&t->pair, period_ns, s->info.window_ns);
 
 	state->period_ns = (uint64_t)period_ns;

@@ -14,19 +14,21 @@ static int resolve(const char *address, struct addrinfo **out, struct error *err
 {
 	const char *colon = strrchr(address, ':');
 	const char *port = colon ? colon + 1 : address;
-	g_autofree char *host = colon ? g_strndup(address, (size_t)(colon - address)) : g_strdup("127.0.0.1");
+	g_autofree char *host =
+		colon ? g_strndup(address, (size_t)(colon - address)) : g_strdup("127.0.0.1");
 	int64_t number;
 
 	if (parse_integer(port, 0, UINT16_MAX, &number, err) < 0)
 		return error_set(err, -EINVAL,
-				 "cannot read the address '%s'; write it like 127.0.0.1:7470", address);
+				 "cannot read the address '%s'; write it like 127.0.0.1:7470",
+				 address);
 	g_strstrip(g_strdelimit(host, "[]", ' '));
 
 	struct addrinfo hints = { .ai_socktype = SOCK_STREAM, .ai_flags = AI_PASSIVE };
 	int code = getaddrinfo(*host ? host : NULL, port, &hints, out);
 
-	return code ? error_set(err, -EINVAL, "cannot listen on %s: %s; check the host's name", address,
-				gai_strerror(code))
+	return code ? error_set(err, -EINVAL, "cannot listen on %s: %s; check the host's name",
+				address, gai_strerror(code))
 		    : 0;
 }
 
@@ -34,7 +36,8 @@ static bool is_loopback(const struct sockaddr *address)
 {
 	if (address->sa_family == AF_INET6)
 		return IN6_IS_ADDR_LOOPBACK(&((const struct sockaddr_in6 *)address)->sin6_addr);
-	return ntohl(((const struct sockaddr_in *)address)->sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
+	return ntohl(((const struct sockaddr_in *)address)->sin_addr.s_addr) >> 24 ==
+	       IN_LOOPBACKNET;
 }
 
 static char *url_of(int fd)
@@ -57,16 +60,18 @@ int listen_on(const char *address, bool beyond_loopback, int *out, char **url, s
 	if (rc < 0)
 		return rc;
 	if (!beyond_loopback && !is_loopback(found->ai_addr))
-		return error_set(err, -EINVAL,
-				 "anyone who reaches %s could read and send profiles, in plain text; "
-				 "listen on loopback behind a proxy, or add --insecure",
-				 address);
+		return error_set(
+			err, -EINVAL,
+			"anyone who reaches %s could read and send profiles, in plain text; "
+			"listen on loopback behind a proxy, or add --insecure",
+			address);
 
 	AUTO_CLOSE int fd = socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int)) < 0 ||
 	    bind(fd, found->ai_addr, found->ai_addrlen) < 0 || listen(fd, SOMAXCONN) < 0)
-		return error_set(err, -EIO, "cannot listen on %s: %s; %schoose another with --listen",
-				 address, g_strerror(errno),
+		return error_set(err, -EIO,
+				 "cannot listen on %s: %s; %schoose another with --listen", address,
+				 g_strerror(errno),
 				 errno == EADDRINUSE ? "stop what uses the port, or " : "");
 	*url = url_of(fd);
 	*out = take_fd(&fd);

@@ -103,17 +103,19 @@ static struct response get_metrics(struct routes *r, const struct request *reque
 		atomic_load(&r->stored), atomic_load(&r->duplicate), atomic_load(&r->refused),
 		atomic_load(&r->failed), atomic_load(&r->samples), atomic_load(&r->bytes));
 
-	return (struct response){ MHD_HTTP_OK, "text/plain; version=0.0.4; charset=utf-8", NULL, text };
+	return (struct response){ MHD_HTTP_OK, "text/plain; version=0.0.4; charset=utf-8", NULL,
+				  text };
 }
 
 static struct response get_index(struct routes *routes, const struct request *request)
 {
-	static const char text[] = "Saccade collector " SACCADE_VERSION "\n\n"
-				   "Read it with `saccade report URL`, or as JSON:\n"
-				   "  /v1/report    CPU time and metrics; try ?by=service&since=15m\n"
-				   "  /v1/overhead  what profiling cost\n"
-				   "  /v1/labels    labels and their values\n"
-				   "  /v1/fleet     hosts\n";
+	static const char text[] =
+		"Saccade collector " SACCADE_VERSION "\n\n"
+		"Read it with `saccade report URL`, or as JSON:\n"
+		"  /v1/report    CPU time and metrics; try ?by=service&since=15m\n"
+		"  /v1/overhead  what profiling cost\n"
+		"  /v1/labels    labels and their values\n"
+		"  /v1/fleet     hosts\n";
 
 	return (struct response){ MHD_HTTP_OK, PLAIN_TEXT, NULL, g_strdup(text) };
 }
@@ -146,13 +148,15 @@ struct response routes_answer(struct routes *routes, const struct request *reque
 	if (!route)
 		return failure(MHD_HTTP_NOT_FOUND, "no such route; GET / lists them");
 	if (strcmp(route->method, method) != 0) {
-		struct response r = failure(MHD_HTTP_METHOD_NOT_ALLOWED, "wrong method for this route");
+		struct response r =
+			failure(MHD_HTTP_METHOD_NOT_ALLOWED, "wrong method for this route");
 
 		r.allow = route->method;
 		return r;
 	}
 	if (token_is_wrong(request->authorization, routes->admin_token))
-		return failure(MHD_HTTP_UNAUTHORIZED,
-			       "wrong token; use admin.token from the collector's data folder, or none");
+		return failure(
+			MHD_HTTP_UNAUTHORIZED,
+			"wrong token; use admin.token from the collector's data folder, or none");
 	return route->answer(routes, request);
 }

@@ -14,15 +14,15 @@ struct routes {
 struct request {
 	const char *method, *path;
 	const char *authorization; /* or NULL */
-	const GArray *params;	   /* struct param */
-	const GByteArray *body;	   /* NULL if it passed the limit */
+	const GArray *params;      /* struct param */
+	const GByteArray *body;    /* NULL if it passed the limit */
 };
 
 struct response {
 	unsigned int status;
 	const char *content_type;
 	const char *allow; /* the method to use instead, or NULL */
-	char *body;	   /* the caller's */
+	char *body;        /* the caller's */
 };
 
 struct response routes_answer(struct routes *routes, const struct request *request);

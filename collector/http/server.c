@@ -45,7 +45,8 @@ static enum MHD_Result respond(struct routes *routes, struct MHD_Connection *con
 
 	MHD_get_connection_values(connection, MHD_GET_ARGUMENT_KIND, add_param, params);
 
-	struct request request = { method, path, header(connection, "Authorization"), params, body };
+	struct request request = { method, path, header(connection, "Authorization"), params,
+				   body };
 	struct response r = routes_answer(routes, &request);
 	struct MHD_Response *response =
 		MHD_create_response_from_buffer_with_free_callback(strlen(r.body), r.body, g_free);

@@ -24,7 +24,8 @@ static void find_functions(const struct batch *b, struct attribution *out)
 		if (!in_kernel(b, node->function))
 			user[i] = node->function;
 		else
-			user[i] = node->caller == BATCH_NO_CALLER ? NO_FUNCTION : user[node->caller];
+			user[i] =
+				node->caller == BATCH_NO_CALLER ? NO_FUNCTION : user[node->caller];
 	}
 	ARRAY_EACH(const struct batch_sample, s, b->samples) {
 		uint32_t leaf = ARRAY_AT(b->nodes, struct batch_node, s->stack)->function;
@@ -34,42 +35,100 @@ static void find_functions(const struct batch *b, struct attribution *out)
 	}
 }
 
-/*
- * Gives each sample that lacks one the share of its peers that have its function. Leaving the
- * sample itself out keeps that unbiased however few they are, so it can be averaged over any
- * selection. Peers have the same process, or else the same labels.
- */
-static void find_shares(const struct batch *b, bool by_process, struct attribution *out)
+struct peers {
+	uint32_t samples;
+	double cpu_us, kept_us, valid_us;
+};
+
+/* Each sample's peers, itself included: the samples of this batch that have something in common. */
+struct peer_index {
+	struct peers *groups;
+	uint32_t *group_of;
+};
+
+enum {
+	SAME_PROCESS = 1,
+	SAME_LABELS = 2,
+	SAME_FUNCTION = 4
+};
+
+static struct peer_index find_peers(const struct batch *b, const struct attribution *at, int same)
 {
-	guint n = b->samples->len;
+	struct peer_index index = { g_new0(struct peers, b->samples->len + 1),
+				    g_new(uint32_t, b->samples->len + 1) };
 	g_autoptr(Intern) keys = intern_new();
-	g_autofree uint32_t *key_of = g_new(uint32_t, 2 * (size_t)n + 1);
-	g_autofree uint32_t *count = g_new0(uint32_t, 2 * (size_t)n + 1);
 
-	for (size_t i = 0; i < 2 * (size_t)n; i++) {
-		const struct batch_sample *s = ARRAY_AT(b->samples, struct batch_sample, i / 2);
-		uint32_t key[] = { by_process ? s->pid : s->label_set,
-				   i % 2 ? out[i / 2].function : NO_FUNCTION };
+	for (guint i = 0; i < b->samples->len; i++) {
+		const struct batch_sample *s = ARRAY_AT(b->samples, struct batch_sample, i);
+		uint32_t key[] = { same & SAME_PROCESS ? s->pid : 0,
+				   same & SAME_LABELS ? s->label_set : 0,
+				   same & SAME_FUNCTION ? at[i].function : 0 };
 
-		key_of[i] = intern_add(keys, key, sizeof(key), NULL);
-		count[key_of[i]]++;
+		index.group_of[i] = intern_add(keys, key, sizeof(key), NULL);
+
+		struct peers *p = &index.groups[index.group_of[i]];
+		p->samples++;
+		p->cpu_us += s->period_us;
+		p->kept_us += s->verdict == VERDICT_KEPT ? s->period_us : 0;
+		p->valid_us += verdict_is_valid(s->verdict) ? s->period_us : 0;
 	}
-	for (size_t i = 0; i < n; i++) {
-		uint32_t peers = count[key_of[2 * i]] - 1, alike = count[key_of[2 * i + 1]] - 1;
+	return index;
+}
 
-		if (peers > 0 && isnan(out[i].process_share))
-			out[i].process_share = (float)alike / (float)peers;
+static const struct peers *peers_of(const struct peer_index *index, guint sample)
+{
+	return &index->groups[index->group_of[sample]];
+}
+
+static void peer_index_clear(struct peer_index *index)
+{
+	g_free(index->groups);
+	g_free(index->group_of);
+}
+#define AUTO_PEERS __attribute__((cleanup(peer_index_clear)))
+
+/* Leaving the sample itself out keeps this unbiased however few they are, so it can be averaged. */
+static float share_of_others(const struct peers *alike, const struct peers *all)
+{
+	return all->samples > 1 ? (float)(alike->samples - 1) / (float)(all->samples - 1) : NAN;
+}
+
+static void compare_with_peers(const struct batch *b, struct attribution *out)
+{
+	AUTO_PEERS struct peer_index process = find_peers(b, out, SAME_PROCESS);
+	AUTO_PEERS struct peer_index in_process = find_peers(b, out, SAME_PROCESS | SAME_FUNCTION);
+	AUTO_PEERS struct peer_index labels = find_peers(b, out, SAME_LABELS);
+	AUTO_PEERS struct peer_index in_labels = find_peers(b, out, SAME_LABELS | SAME_FUNCTION);
+
+	for (guint i = 0; i < b->samples->len; i++) {
+		const struct batch_sample *s = ARRAY_AT(b->samples, struct batch_sample, i);
+		const struct peers *function = peers_of(&in_labels, i), *all = peers_of(&labels, i);
+
+		out[i].process_share =
+			share_of_others(peers_of(&in_process, i), peers_of(&process, i));
+		/* A process too short for a second sample is judged with others of its name. */
+		if (isnan(out[i].process_share))
+			out[i].process_share = share_of_others(function, all);
+		/*
+		 * A window also stands for its peers whose windows are not used. Otherwise a host
+		 * with longer windows, which keeps fewer, would count for less than its time.
+		 */
+		if (s->verdict == VERDICT_KEPT)
+			out[i].kept_us =
+				llround(s->period_us * function->cpu_us / function->kept_us);
+		if (verdict_is_valid(s->verdict))
+			out[i].valid_us = llround(s->period_us * all->cpu_us / all->valid_us);
 	}
 }
 
 int ingest(struct store *store, const struct batch *b, size_t wire_bytes, int64_t now_ns,
 	   bool *duplicate, struct error *err)
 {
-	g_autofree struct attribution *attributions = g_new0(struct attribution, b->samples->len + 1);
+	g_autofree struct attribution *attributions =
+		g_new0(struct attribution, b->samples->len + 1);
 
 	find_functions(b, attributions);
-	find_shares(b, true, attributions);
-	find_shares(b, false, attributions);
+	compare_with_peers(b, attributions);
 	return store->ops->add(store, &(struct arrival){ b, attributions, wire_bytes, now_ns },
 			       duplicate, err);
 }

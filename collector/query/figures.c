@@ -6,7 +6,12 @@
 #include "base/array.h"
 #include "metrics/blur.h"
 
-enum { TIME, NUMERATOR, DENOMINATOR, QUANTITIES };
+enum {
+	TIME,
+	NUMERATOR,
+	DENOMINATOR,
+	QUANTITIES
+};
 
 struct part {
 	json_t *counters;
@@ -23,7 +28,8 @@ static struct part *find_part(struct row_sums *sums, const struct cell *cell)
 			return part;
 	}
 
-	struct part part = { json_incref(cell->counters), moments_new(cell->moments->quantities), 0 };
+	struct part part = { json_incref(cell->counters), moments_new(cell->moments->quantities),
+			     0 };
 	g_array_append_val(sums->parts, part);
 	return ARRAY_AT(sums->parts, struct part, sums->parts->len - 1);
 }
@@ -70,7 +76,8 @@ static bool find_quantity(const json_t *set, const char *event, size_t *quantity
 
 static const char *why_missing(const json_t *set, const char *event)
 {
-	return event ? json_string_value(json_object_get(json_object_get(set, "missing"), event)) : NULL;
+	return event ? json_string_value(json_object_get(json_object_get(set, "missing"), event))
+		     : NULL;
 }
 
 static bool was_wanted(const json_t *set, const char *event)
@@ -83,7 +90,8 @@ static bool was_wanted(const json_t *set, const char *event)
 static bool is_wanted_by_any(const GPtrArray *sets, const struct metric *m)
 {
 	for (guint i = 0; i < sets->len; i++)
-		if (was_wanted(sets->pdata[i], m->numerator) && was_wanted(sets->pdata[i], m->denominator))
+		if (was_wanted(sets->pdata[i], m->numerator) &&
+		    was_wanted(sets->pdata[i], m->denominator))
 			return true;
 	return false;
 }
@@ -181,7 +189,8 @@ static char *why_null(const struct row_sums *sums, const struct metric *metric, 
 	if (f->counted_ns == 0)
 		return why_not_counted(sums, metric);
 	if (f->estimate.status == ESTIMATE_NO_DENOMINATOR)
-		return g_strdup_printf("%s did not count beyond the probe effect", metric->denominator);
+		return g_strdup_printf("%s did not count beyond the probe effect",
+				       metric->denominator);
 	return g_strdup_printf("fewer than %d %s", ESTIMATE_MIN_WINDOWS,
 			       grain <= GRAIN_LEAF ? "windows stayed inside the function"
 						   : "valid windows");
@@ -210,9 +219,10 @@ json_t *figure_json(const struct row_sums *sums, const struct metric *metric, en
 		return json_pack("{sn ss}", "value", "reason", reason);
 	}
 
-	json_t *json = json_pack("{sf sf sf ss sb}", "value", f.estimate.value * metric->scale, "low",
-				 f.estimate.low * metric->scale, "high", f.estimate.high * metric->scale,
-				 "estimator", "windows", "blurred", is_blurred(&sums->tally, grain));
+	json_t *json =
+		json_pack("{sf sf sf ss sb}", "value", f.estimate.value * metric->scale, "low",
+			  f.estimate.low * metric->scale, "high", f.estimate.high * metric->scale,
+			  "estimator", "windows", "blurred", is_blurred(&sums->tally, grain));
 	if (f.counted_ns < 0.999 * sums->tally.cpu_ns)
 		json_object_set_new(json, "coverage", json_real(f.counted_ns / sums->tally.cpu_ns));
 	return json;

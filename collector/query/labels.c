@@ -9,7 +9,8 @@ static void add_set(void *found, json_t *labels)
 	json_object_foreach(labels, name, value) {
 		if (!json_object_get(found, name))
 			json_object_set_new(found, name, json_object());
-		json_object_set_new(json_object_get(found, name), json_string_value(value), json_true());
+		json_object_set_new(json_object_get(found, name), json_string_value(value),
+				    json_true());
 	}
 }
 

@@ -28,9 +28,10 @@ static void add_record(void *ctx, const struct overhead_sum *sum)
 	bill->overhead_ns += sum->time_ns;
 	json_array_append_new(bill->records,
 			      json_pack("{ss so so so ss so}", "kind", sum->kind, "cpu",
-					sum->cpu < 0 ? json_null() : json_integer(sum->cpu), "count",
-					json_count(sum->count), "time_ns", json_count(sum->time_ns),
-					"method", sum->measured ? "measured" : "estimated", "percent",
+					sum->cpu < 0 ? json_null() : json_integer(sum->cpu),
+					"count", json_count(sum->count), "time_ns",
+					json_count(sum->time_ns), "method",
+					sum->measured ? "measured" : "estimated", "percent",
 					percent(bill, sum->time_ns)));
 }
 
@@ -64,7 +65,7 @@ int answer_overhead(const struct question *q, json_t *answer, struct error *err)
 				  percent(&bill, bill.overhead_ns), "reason",
 				  bill.batches > 0 ? NULL : "no batches in the selection",
 				  "capacity_seconds", bill.capacity_ns / 1e9, "batches",
-				  json_count(bill.batches), "samples", json_count(bill.samples), "bytes",
-				  json_count(bill.wire_bytes), "records", records));
+				  json_count(bill.batches), "samples", json_count(bill.samples),
+				  "bytes", json_count(bill.wire_bytes), "records", records));
 	return add_losses(q, answer, err);
 }

@@ -45,7 +45,8 @@ static int check_label(const struct question *q, const char *name, struct error 
 	return error_set(err, -EINVAL, "no sample has the label '%s'; %s", name, hint);
 }
 
-static int add_keys(const struct question *q, const char *list, struct plan *plan, struct error *err)
+static int add_keys(const struct question *q, const char *list, struct plan *plan,
+		    struct error *err)
 {
 	g_auto(GStrv) keys = text_list(list);
 
@@ -73,7 +74,8 @@ static int read_param(const struct question *q, const struct param *p, struct pl
 
 	if (strcmp(p->name, "by") == 0)
 		return add_keys(q, p->value, plan, err);
-	if (strcmp(p->name, "limit") == 0 && parse_integer(p->value, 0, INT32_MAX, &plan->limit, err) < 0)
+	if (strcmp(p->name, "limit") == 0 &&
+	    parse_integer(p->value, 0, INT32_MAX, &plan->limit, err) < 0)
 		return error_wrap(err, -EINVAL, "limit");
 	if (strcmp(p->name, "step") != 0)
 		return 0;

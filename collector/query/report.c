@@ -65,8 +65,8 @@ static void add_key(json_t *json, const char *key, const struct plan *plan, cons
 		json_object_set_new(json, leaf_alone ? "module" : "leaf_module",
 				    json_string(cell->leaf->module));
 	} else if (strcmp(key, "module") == 0) {
-		json_object_set_new(json, key,
-				    json_string((leaf_alone ? cell->leaf : cell->function)->module));
+		json_object_set_new(
+			json, key, json_string((leaf_alone ? cell->leaf : cell->function)->module));
 	} else if (strcmp(key, "stack") == 0) {
 		json_t *stack = json_array();
 
@@ -216,7 +216,8 @@ static json_t *rows_json(const struct report *r, const GArray *metrics)
 
 		json_t *figures = json_object();
 		ARRAY_EACH(const struct metric, m, metrics)
-			json_object_set_new(figures, m->name, figure_json(&row->sums, m, r->plan->grain));
+			json_object_set_new(figures, m->name,
+					    figure_json(&row->sums, m, r->plan->grain));
 		json_object_set_new(row->json, "metrics", figures);
 		json_array_append(rows, row->json);
 	}
@@ -229,17 +230,20 @@ static json_t *windows_json(const struct tally *t)
 
 	for (enum verdict v = 0; v < VERDICT_COUNT; v++)
 		if (!verdict_is_valid(v))
-			json_object_set_new(rejected, verdict_name(v), json_count((double)t->verdicts[v]));
+			json_object_set_new(rejected, verdict_name(v),
+					    json_count((double)t->verdicts[v]));
 	return json_pack("{sI sI so}", "kept", (json_int_t)t->verdicts[VERDICT_KEPT], "crossed",
-			 (json_int_t)(tally_valid(t) - t->verdicts[VERDICT_KEPT]), "rejected", rejected);
+			 (json_int_t)(tally_valid(t) - t->verdicts[VERDICT_KEPT]), "rejected",
+			 rejected);
 }
 
 /* Names the rows' fields in order, so that a reader can lay them out even if there are none. */
 static json_t *columns_json(const struct plan *plan, const GArray *metrics)
 {
 	static const struct function_name nameless = { "", "", 0 };
-	json_auto_t *keys = keys_of(plan, &(struct cell){ .function = &nameless,
-							  .leaf = plan->grouping.leaf ? &nameless : NULL });
+	json_auto_t *keys =
+		keys_of(plan, &(struct cell){ .function = &nameless,
+					      .leaf = plan->grouping.leaf ? &nameless : NULL });
 	json_t *key_names = json_array(), *metric_names = json_array(), *value;
 	const char *key;
 
@@ -247,7 +251,8 @@ static json_t *columns_json(const struct plan *plan, const GArray *metrics)
 		json_array_append_new(key_names, json_string(key));
 	ARRAY_EACH(const struct metric, m, metrics)
 		json_array_append_new(metric_names, json_string(m->name));
-	return json_pack("{so so ss}", "keys", key_names, "metrics", metric_names, "sort", plan->sort);
+	return json_pack("{so so ss}", "keys", key_names, "metrics", metric_names, "sort",
+			 plan->sort);
 }
 
 int answer_report(const struct question *q, json_t *answer, struct error *err)
@@ -260,24 +265,26 @@ int answer_report(const struct question *q, json_t *answer, struct error *err)
 	int rc = plan_read(q, &plan, err);
 
 	if (rc == 0)
-		rc = q->store->ops->cells(q->store, q->selection, &plan.grouping, add_cell, &r, err);
+		rc = q->store->ops->cells(q->store, q->selection, &plan.grouping, add_cell, &r,
+					  err);
 	if (rc < 0)
 		return rc;
 
-	g_autoptr(GArray) metrics =
-		plan.grouping.windows == WINDOWS_NONE ? ARRAY_OF(struct metric) : metrics_to_show(sets);
+	g_autoptr(GArray) metrics = plan.grouping.windows == WINDOWS_NONE ? ARRAY_OF(struct metric)
+									  : metrics_to_show(sets);
 	const struct metric *sort_metric = NULL;
 
 	rc = find_sort(&plan, metrics, &sort_metric, err);
 	if (rc < 0)
 		return rc;
 	rank_rows(&r, sort_metric);
-	json_object_update_new(answer, json_pack("{sI sf so}", "samples", (json_int_t)r.total.samples,
-						 "cpu_seconds", r.total.cpu_ns / 1e9, "windows",
-						 windows_json(&r.total)));
+	json_object_update_new(answer,
+			       json_pack("{sI sf so}", "samples", (json_int_t)r.total.samples,
+					 "cpu_seconds", r.total.cpu_ns / 1e9, "windows",
+					 windows_json(&r.total)));
 	rc = add_losses(q, answer, err);
 	json_object_update_new(answer, columns_json(&plan, metrics));
-	json_object_update_new(answer, json_pack("{sI so}", "total_rows", (json_int_t)rows->len, "rows",
-						 rows_json(&r, metrics)));
+	json_object_update_new(answer, json_pack("{sI so}", "total_rows", (json_int_t)rows->len,
+						 "rows", rows_json(&r, metrics)));
 	return rc;
 }

@@ -16,7 +16,7 @@ struct matcher {
 
 struct selection {
 	int64_t since_ns, until_ns; /* Unix time; until_ns is outside */
-	GArray *matchers;	    /* struct matcher, all of which must hold */
+	GArray *matchers;           /* struct matcher, all of which must hold */
 };
 
 void selection_init(struct selection *s);

@@ -36,8 +36,9 @@ static void selected(sqlite3_context *call, int argc, sqlite3_value **argv)
 {
 	struct reader *r = sqlite3_user_data(call);
 
-	sqlite3_result_int(call, r->selection->matchers->len == 0 ||
-					 reader_label_set(r, sqlite3_value_int64(argv[0]))->selected);
+	sqlite3_result_int(call,
+			   r->selection->matchers->len == 0 ||
+				   reader_label_set(r, sqlite3_value_int64(argv[0]))->selected);
 }
 
 void reader_begin(struct reader *r, struct store *store, const struct selection *selection)
@@ -48,10 +49,12 @@ void reader_begin(struct reader *r, struct store *store, const struct selection 
 		.sql = s->path ? sql_open(s->path, SQLITE_OPEN_READONLY) : s->writer,
 		.borrowed = !s->path,
 		.selection = selection,
-		.label_sets = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, label_set_free),
+		.label_sets =
+			g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, label_set_free),
 	};
 	if (r->sql->rc == 0)
-		sqlite3_create_function(r->sql->db, "selected", 1, SQLITE_UTF8, r, selected, NULL, NULL);
+		sqlite3_create_function(r->sql->db, "selected", 1, SQLITE_UTF8, r, selected, NULL,
+					NULL);
 	sql_exec(r->sql, "BEGIN");
 }
 
@@ -90,7 +93,8 @@ int store_open_sqlite(const char *path, struct store **out, struct error *err)
 		sql_open(path ? path : ":memory:", SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE);
 
 	sqlite_prepare_schema(sql);
-	/* Readers then never block the writer, and a commit is on disk before it is acknowledged. */
+	/* Readers then never block the writer, and a commit is on disk before it is acknowledged.
+	 */
 	sql_exec(sql, "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL");
 
 	int rc = sql_result(sql, err);
@@ -98,8 +102,9 @@ int store_open_sqlite(const char *path, struct store **out, struct error *err)
 		return error_wrap(err, rc, "cannot open the store %s", path ? path : "in memory");
 
 	struct sqlite_store *s = g_new(struct sqlite_store, 1);
-	*s = (struct sqlite_store){ { &ops }, g_strdup(path), g_steal_pointer(&sql),
-				    PTHREAD_MUTEX_INITIALIZER };
+	*s = (struct sqlite_store){
+		{ &ops }, g_strdup(path), g_steal_pointer(&sql), PTHREAD_MUTEX_INITIALIZER
+	};
 	*out = &s->store;
 	return 0;
 }

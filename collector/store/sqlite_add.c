@@ -3,15 +3,20 @@
 
 #include "collector/store/sqlite.h"
 
-#define FIRST_COUNT_PARAMETER 13
+#define FIRST_COUNT_PARAMETER 15
 
 /* The id of the row with these values, which is inserted if it is new. */
 #define FIND_OR_INSERT(sql, table, columns, marks, types, ...)                                     \
 	({                                                                                         \
 		int64_t id_ = sql_number(sql, sql_query(sql,                                       \
-			"SELECT id FROM " table " WHERE (" columns ") = (" marks ")", types, __VA_ARGS__)); \
-		id_ ? id_ : insert(sql, sql_query(sql,                                             \
-			"INSERT INTO " table " (" columns ") VALUES (" marks ")", types, __VA_ARGS__)); \
+							"SELECT id FROM " table " WHERE (" columns \
+							") = (" marks ")",                         \
+							types, __VA_ARGS__));                      \
+		id_ ? id_                                                                          \
+		    : insert(sql,                                                                  \
+			     sql_query(sql,                                                        \
+				       "INSERT INTO " table " (" columns ") VALUES (" marks ")",   \
+				       types, __VA_ARGS__));                                       \
 	})
 
 /* The store's id for each of the batch's entries. */
@@ -58,15 +63,16 @@ static void add_batch(struct sql *sql, const struct arrival *a, struct ids *ids)
 	ids->first_sample = sql_number(sql, sql_query(sql, "SELECT max(id) FROM samples", "")) + 1;
 	ids->batch = insert(
 		sql,
-		sql_query(sql,
-			  "INSERT INTO batches VALUES (NULL,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
-			  "bisiiiiisssddidiiiiii", b->run_id, sizeof(b->run_id), b->sequence,
-			  batch_host(b), own_labels, b->start_unix_ns,
-			  b->start_unix_ns + b->duration_ns, a->received_ns, (int64_t)a->wire_bytes,
-			  b->agent_version, b->engine, b->trigger, b->rate, b->effective_rate,
-			  b->window_ns, b->probe_ns.mean, (int64_t)b->cpus, (int64_t)b->counts_kernel,
-			  b->config_version, b->batches_dropped, ids->first_sample,
-			  (int64_t)b->samples->len));
+		sql_query(
+			sql,
+			"INSERT INTO batches VALUES (NULL,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
+			"bisiiiiisssddidiiiiii", b->run_id, sizeof(b->run_id), b->sequence,
+			batch_host(b), own_labels, b->start_unix_ns,
+			b->start_unix_ns + b->duration_ns, a->received_ns, (int64_t)a->wire_bytes,
+			b->agent_version, b->engine, b->trigger, b->rate, b->effective_rate,
+			b->window_ns, b->probe_ns.mean, (int64_t)b->cpus, (int64_t)b->counts_kernel,
+			b->config_version, b->batches_dropped, ids->first_sample,
+			(int64_t)b->samples->len));
 	insert(sql, sql_query(sql, link, "ii", ids->batch, own_labels));
 	for (guint i = 0; i < b->label_sets->len; i++) {
 		ids->label_sets[i] = add_label_set(sql, b, b->label_sets->pdata[i]);
@@ -80,8 +86,8 @@ static void add_functions(struct sql *sql, const struct batch *b, int64_t *ids)
 	int64_t *module = modules;
 
 	ARRAY_EACH(const struct batch_module, m, b->modules)
-		*module++ = FIND_OR_INSERT(sql, "modules", "identity, name, kernel", "?, ?, ?", "ssi",
-					   m->id, m->name, (int64_t)m->kernel);
+		*module++ = FIND_OR_INSERT(sql, "modules", "identity, name, kernel", "?, ?, ?",
+					   "ssi", m->id, m->name, (int64_t)m->kernel);
 	ARRAY_EACH(const struct batch_function, f, b->functions)
 		*ids++ = FIND_OR_INSERT(sql, "functions", "module, start, name", "?, ?, ?", "iis",
 					modules[f->module], f->start, f->name);
@@ -95,7 +101,8 @@ static void add_frames(struct sql *sql, const struct batch *b, const struct ids 
 		int64_t caller = node->caller == BATCH_NO_CALLER ? 0 : ids->frames[node->caller];
 
 		*id++ = FIND_OR_INSERT(sql, "frames", "caller, function, offset", "?, ?, ?", "iii",
-				       caller, ids->functions[node->function], (int64_t)node->offset);
+				       caller, ids->functions[node->function],
+				       (int64_t)node->offset);
 	}
 }
 
@@ -107,12 +114,14 @@ static int64_t add_group(struct sql *sql, const struct batch *b, const struct ba
 
 	for (uint32_t i = 0; i < g->n_counters; i++) {
 		json_array_append_new(names, json_string(g->names[i]));
-		json_array_append_new(probes, json_pack("[ff]", g->probes[i].mean, g->probes[i].error));
+		json_array_append_new(probes,
+				      json_pack("[ff]", g->probes[i].mean, g->probes[i].error));
 	}
 	ARRAY_EACH(const struct batch_missing, m, b->missing)
 		json_object_set_new(missing, m->name, json_string(m->reason));
 
-	g_autofree char *set = canonical(json_pack("{so so}", "counters", names, "missing", missing));
+	g_autofree char *set =
+		canonical(json_pack("{so so}", "counters", names, "missing", missing));
 	g_autofree char *probes_text = canonical(probes);
 	int64_t set_id = FIND_OR_INSERT(sql, "counter_sets", "counters", "?", "s", set);
 
@@ -129,11 +138,13 @@ static void add_sample(struct sql *sql, const struct arrival *a, const struct id
 				    ? ARRAY_AT(b->groups, struct batch_group, s->group)->n_counters
 				    : 0;
 	sqlite3_stmt *q = sql_query(
-		sql, "INSERT INTO samples VALUES (?,?,?,?,?,?,?,?,?,?,?,?, ?,?,?,?,?,?,?,?,?,?,?,?)",
-		"iiiiiiidiiii", ids->first_sample + i, s->time_us, ids->label_sets[s->label_set],
+		sql,
+		"INSERT INTO samples VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?, ?,?,?,?,?,?,?,?,?,?,?,?)",
+		"iiiiiiidiiiiii", ids->first_sample + i, s->time_us, ids->label_sets[s->label_set],
 		ids->frames[s->stack], ids->functions[at->function], ids->functions[at->leaf],
 		(int64_t)at->in_kernel, (double)at->process_share, (int64_t)s->period_us,
-		(int64_t)s->verdict, ids->groups[s->group], (int64_t)s->length_ns);
+		at->kept_us, at->valid_us, (int64_t)s->verdict, ids->groups[s->group],
+		(int64_t)s->length_ns);
 
 	for (uint32_t c = 0; q && c < BATCH_MAX_COUNTERS; c++) {
 		if (c < n_counts)
@@ -148,12 +159,12 @@ static void add_sample(struct sql *sql, const struct arrival *a, const struct id
 static void add_accounts(struct sql *sql, const struct batch *b, int64_t batch_id)
 {
 	ARRAY_EACH(const struct batch_overhead, o, b->overhead)
-		insert(sql, sql_query(sql, "INSERT INTO overhead VALUES (?, ?, ?, ?, ?, ?)", "isiiii",
-				      batch_id, o->kind, (int64_t)o->cpu, (int64_t)o->measured,
-				      o->count, o->time_ns));
+		insert(sql, sql_query(sql, "INSERT INTO overhead VALUES (?, ?, ?, ?, ?, ?)",
+				      "isiiii", batch_id, o->kind, (int64_t)o->cpu,
+				      (int64_t)o->measured, o->count, o->time_ns));
 	ARRAY_EACH(const struct batch_loss, loss, b->losses)
-		insert(sql, sql_query(sql, "INSERT INTO losses VALUES (?, ?, ?, ?)", "isii", batch_id,
-				      loss->reason, (int64_t)loss->samples, loss->count));
+		insert(sql, sql_query(sql, "INSERT INTO losses VALUES (?, ?, ?, ?)", "isii",
+				      batch_id, loss->reason, (int64_t)loss->samples, loss->count));
 }
 
 static void add_all(struct sql *sql, const struct arrival *a)
@@ -169,7 +180,8 @@ static void add_all(struct sql *sql, const struct arrival *a)
 	add_functions(sql, b, functions);
 	add_frames(sql, b, &ids);
 	for (guint i = 0; i < b->groups->len; i++)
-		groups[i] = add_group(sql, b, ARRAY_AT(b->groups, struct batch_group, i), ids.batch);
+		groups[i] =
+			add_group(sql, b, ARRAY_AT(b->groups, struct batch_group, i), ids.batch);
 	for (guint i = 0; i < b->samples->len; i++)
 		add_sample(sql, a, &ids, i);
 	add_accounts(sql, b, ids.batch);
@@ -182,9 +194,9 @@ int sqlite_add(struct store *store, const struct arrival *a, bool *duplicate, st
 
 	pthread_mutex_lock(&s->write_lock);
 	sql_exec(sql, "BEGIN IMMEDIATE");
-	*duplicate = sql_number(sql, sql_query(sql, "SELECT 1 FROM batches WHERE run = ? AND sequence = ?",
-					       "bi", a->batch->run_id, sizeof(a->batch->run_id),
-					       a->batch->sequence));
+	*duplicate = sql_number(
+		sql, sql_query(sql, "SELECT 1 FROM batches WHERE run = ? AND sequence = ?", "bi",
+			       a->batch->run_id, sizeof(a->batch->run_id), a->batch->sequence));
 	if (!*duplicate)
 		add_all(sql, a);
 	sql_exec(sql, "COMMIT");

@@ -62,9 +62,9 @@ int sqlite_overhead(struct store *store, const struct selection *sel, overhead_f
 	struct reader r;
 
 	for (sqlite3_stmt *q = begin(&r, store, sel, query); sql_row(r.sql, q);)
-		fn(ctx, &(struct overhead_sum){ sql_text(q, 0), sqlite3_column_int(q, 1),
-						sqlite3_column_int(q, 2), sqlite3_column_double(q, 3),
-						sqlite3_column_double(q, 4) });
+		fn(ctx, &(struct overhead_sum){
+				sql_text(q, 0), sqlite3_column_int(q, 1), sqlite3_column_int(q, 2),
+				sqlite3_column_double(q, 3), sqlite3_column_double(q, 4) });
 	return reader_end(&r, err);
 }
 

@@ -16,6 +16,8 @@ enum column {
 	IN_KERNEL,
 	PROCESS_SHARE,
 	PERIOD_US,
+	KEPT_US,
+	VALID_US,
 	VERDICT,
 	GROUP,
 	LENGTH_NS, /* the counts follow it, as they do in the moments */
@@ -23,7 +25,7 @@ enum column {
 
 static const char samples_query[] = WITH_CHOSEN
 	"SELECT c.start_ns + s.time_us * 1000 AS time_ns, s.label_set, stack, function, leaf,"
-	"  in_kernel, process_share, period_us, verdict, counter_group, length_ns,"
+	"  in_kernel, process_share, period_us, kept_us, valid_us, verdict, counter_group, length_ns,"
 	"  c0, c1, c2, c3, c4, c5, c6, c7, c8, c9, c10, c11 "
 	"FROM chosen c CROSS JOIN samples s"
 	"  ON s.id >= c.first_sample AND s.id < c.first_sample + c.samples "
@@ -57,9 +59,9 @@ struct scan {
 	struct reader reader;
 	const struct grouping *by;
 	struct intern *keys, *label_texts;
-	GArray *sums;	      /* by the key's number */
-	json_t *labels;	      /* an array, by key.labels - 1 */
-	GArray *groups;	      /* of the batch that is being read, or of a few */
+	GArray *sums;         /* by the key's number */
+	json_t *labels;       /* an array, by key.labels - 1 */
+	GArray *groups;       /* of the batch that is being read, or of a few */
 	json_t *counter_sets; /* an object, by id */
 	GHashTable *names;
 	GStringChunk *texts;
@@ -94,8 +96,8 @@ static const struct group *find_group(struct scan *s, int64_t id)
 			return known;
 	}
 
-	sqlite3_stmt *q =
-		sql_query(sql, "SELECT probes, counter_set, share FROM groups WHERE id = ?", "i", id);
+	sqlite3_stmt *q = sql_query(
+		sql, "SELECT probes, counter_set, share FROM groups WHERE id = ?", "i", id);
 	json_auto_t *probes = reader_json(&s->reader, sql_row(sql, q) ? sql_text(q, 0) : "");
 
 	g.counter_set = sqlite3_column_int64(q, 1);
@@ -116,8 +118,9 @@ static struct sums *find_sums(struct scan *s, sqlite3_stmt *row, struct label_se
 {
 	const struct grouping *by = s->by;
 	struct key key = {
-		.time_ns = by->step_ns ? sqlite3_column_int64(row, TIME_NS) / by->step_ns * by->step_ns
-				       : 0,
+		.time_ns = by->step_ns
+				   ? sqlite3_column_int64(row, TIME_NS) / by->step_ns * by->step_ns
+				   : 0,
 		.labels = label_group(s, labels),
 		.function = by->function ? sqlite3_column_int64(row, FUNCTION) : 0,
 		.leaf = by->leaf ? sqlite3_column_int64(row, LEAF) : 0,
@@ -136,8 +139,9 @@ static struct sums *find_sums(struct scan *s, sqlite3_stmt *row, struct label_se
 	}
 	if (number >= MAX_CELLS)
 		sql_fail(s->reader.sql, -E2BIG,
-			 "the answer would pass the limit of " G_STRINGIFY(MAX_CELLS) " rows; "
-			 "ask for less time, fewer keys or a longer step");
+			 "the answer would pass the limit of " G_STRINGIFY(
+				 MAX_CELLS) " rows; "
+					    "ask for less time, fewer keys or a longer step");
 	return ARRAY_AT(s->sums, struct sums, number);
 }
 
@@ -155,12 +159,14 @@ static void add_row(struct scan *s, sqlite3_stmt *row, struct label_set *labels)
 	sums->tally.kernel_ns += sqlite3_column_int(row, IN_KERNEL) ? period_ns : 0;
 	sums->tally.process_shares += sqlite3_column_type(row, PROCESS_SHARE) != SQLITE_NULL;
 	sums->tally.process_share += sqlite3_column_double(row, PROCESS_SHARE);
-	if (!sums->moments || !verdict_is_valid(verdict) ||
-	    (s->by->windows == WINDOWS_KEPT && verdict != VERDICT_KEPT))
+
+	double weight_us =
+		sqlite3_column_double(row, s->by->windows == WINDOWS_KEPT ? KEPT_US : VALID_US);
+	if (!sums->moments || weight_us == 0)
 		return;
 	for (size_t q = 0; q < sums->moments->quantities; q++)
 		raw[q] = sqlite3_column_double(row, LENGTH_NS + (int)q);
-	moments_add(sums->moments, &group->context, period_ns, raw);
+	moments_add(sums->moments, &group->context, weight_us * US, raw);
 }
 
 static const struct function_name *find_name(struct scan *s, int64_t id)
@@ -190,8 +196,9 @@ static size_t find_stack(struct scan *s, int64_t frame, const struct function_na
 	size_t depth = 0;
 
 	while (frame && depth < BATCH_MAX_DEPTH) {
-		sqlite3_stmt *q = sql_query(s->reader.sql,
-					    "SELECT caller, function FROM frames WHERE id = ?", "i", frame);
+		sqlite3_stmt *q =
+			sql_query(s->reader.sql, "SELECT caller, function FROM frames WHERE id = ?",
+				  "i", frame);
 
 		if (!sql_row(s->reader.sql, q))
 			break;
@@ -206,11 +213,12 @@ static json_t *find_counters(struct scan *s, int64_t id)
 	g_autofree char *key = g_strdup_printf("%" G_GINT64_FORMAT, id);
 
 	if (!json_object_get(s->counter_sets, key)) {
-		sqlite3_stmt *q =
-			sql_query(s->reader.sql, "SELECT counters FROM counter_sets WHERE id = ?", "i", id);
+		sqlite3_stmt *q = sql_query(
+			s->reader.sql, "SELECT counters FROM counter_sets WHERE id = ?", "i", id);
 
-		json_object_set_new(s->counter_sets, key,
-				    reader_json(&s->reader, sql_row(s->reader.sql, q) ? sql_text(q, 0) : ""));
+		json_object_set_new(
+			s->counter_sets, key,
+			reader_json(&s->reader, sql_row(s->reader.sql, q) ? sql_text(q, 0) : ""));
 	}
 	return json_object_get(s->counter_sets, key);
 }
@@ -241,17 +249,21 @@ int sqlite_cells(struct store *store, const struct selection *sel, const struct 
 	g_autoptr(Intern) label_texts = intern_new();
 	g_autoptr(GArray) sums = ARRAY_OF(struct sums);
 	g_autoptr(GArray) groups = ARRAY_OF(struct group);
-	g_autoptr(GHashTable) names = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free);
+	g_autoptr(GHashTable) names =
+		g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free);
 	g_autoptr(GStringChunk) texts = g_string_chunk_new(16384);
 	json_auto_t *labels = json_array();
 	json_auto_t *counter_sets = json_object();
-	struct scan s = { { 0 }, by, keys, label_texts, sums, labels, groups, counter_sets, names, texts };
+	struct scan s = { { 0 },  by,     keys,         label_texts, sums,
+			  labels, groups, counter_sets, names,       texts };
 
 	reader_begin(&s.reader, store, sel);
 
-	sqlite3_stmt *row = sql_query(s.reader.sql, samples_query, "ii", sel->since_ns, sel->until_ns);
+	sqlite3_stmt *row =
+		sql_query(s.reader.sql, samples_query, "ii", sel->since_ns, sel->until_ns);
 	while (sql_row(s.reader.sql, row)) {
-		struct label_set *set = reader_label_set(&s.reader, sqlite3_column_int64(row, LABEL_SET));
+		struct label_set *set =
+			reader_label_set(&s.reader, sqlite3_column_int64(row, LABEL_SET));
 
 		if (set->selected)
 			add_row(&s, row, set);

@@ -14,8 +14,11 @@
 struct attribution {
 	uint32_t function, leaf; /* in the batch's functions */
 	bool in_kernel;
-	/* The share of its process's other samples that have the same function; NAN if it has none. */
+	/* The share of its process's other samples that have the same function; NAN if it has none.
+	 */
 	float process_share;
+	/* The CPU time that its window stands for, among kept windows and among valid ones. */
+	int64_t kept_us, valid_us;
 };
 
 struct arrival {
@@ -35,7 +38,7 @@ enum window_choice {
 struct grouping {
 	bool function, leaf, stack;
 	const char *const *labels; /* NULL-terminated */
-	int64_t step_ns;	   /* or 0 */
+	int64_t step_ns;           /* or 0 */
 	enum window_choice windows;
 };
 
@@ -48,7 +51,7 @@ struct function_name {
 /* An engine may split what the grouping would put together; the query layer merges cells. */
 struct cell {
 	int64_t time_ns; /* the start of its step */
-	json_t *labels;	 /* an object, with those of the grouping's labels that the samples have */
+	json_t *labels;  /* an object, with those of the grouping's labels that the samples have */
 	const struct function_name *function, *leaf;
 	const struct function_name *const *stack; /* the leaf first */
 	size_t depth;

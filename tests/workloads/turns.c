@@ -1,33 +1,60 @@
-/* turns [SECONDS [TURN_US]]: three functions take turns, with many, some and no page faults. */
+/*
+ * turns [SECONDS [TURN_US [PAGES]]]: three functions take turns, with many, some and no page
+ * faults. A turn lasts a fixed time or, given PAGES, as long as that many dense faults take.
+ */
 #include "tests/workloads/workload.h"
 
 #define SPARSE_GAP_US 6
+#define MAX_PAGES (ARENA_PAGES / 2)
 
-FUNCTION void dense_faults(struct arena *a, long pages)
+/* A clock that takes no call, so that a turn stays inside its function. */
+INLINE uint64_t ticks(void)
 {
-	while (pages-- > 0)
-		fault(a);
+#if defined(__aarch64__)
+	uint64_t value;
+
+	__asm__ volatile("isb; mrs %0, cntvct_el0" : "=r"(value));
+	return value;
+#else
+	return __builtin_ia32_rdtsc();
+#endif
 }
 
-FUNCTION void sparse_faults(struct arena *a, long pages, long gap_turns)
+static double ticks_per_us(void)
 {
-	while (pages-- > 0) {
+	int64_t start_ns = read_clock(CLOCK_MONOTONIC);
+	uint64_t start = ticks();
+
+	usleep(20000);
+	return 1000.0 * (double)(ticks() - start) /
+	       (double)(read_clock(CLOCK_MONOTONIC) - start_ns);
+}
+
+FUNCTION long dense_faults(struct arena *a, uint64_t until, long most)
+{
+	long pages = 0;
+
+	for (; pages < most && ticks() < until; pages++)
+		fault(a);
+	return pages;
+}
+
+FUNCTION long sparse_faults(struct arena *a, uint64_t until, long gap_turns)
+{
+	long pages = 0;
+
+	for (; pages < MAX_PAGES && ticks() < until; pages++) {
 		fault(a);
 		burn(gap_turns);
 	}
+	return pages;
 }
 
-FUNCTION void no_faults(long turns)
+FUNCTION long no_faults(uint64_t until)
 {
-	burn(turns);
-}
-
-/* How many pages fill a turn, from how fast they have gone so far. */
-static long pages_for(const struct truth *t, double turn_us)
-{
-	double pages = t->faults > 0 ? turn_us * 1000 * t->faults / t->ns : 20;
-
-	return pages < 1 ? 1 : pages > ARENA_PAGES / 2.0 ? ARENA_PAGES / 2 : (long)pages;
+	while (ticks() < until)
+		burn(100);
+	return 0;
 }
 
 /* CPU time, not the wall's, so that the truth holds when the process is preempted. */
@@ -42,21 +69,22 @@ static void book(struct truth *t, long faults, int64_t *since_ns)
 
 int main(int argc, char **argv)
 {
-	struct truth truths[] = { { "dense_faults" }, { "sparse_faults" }, { "no_faults" } }, rest = { 0 };
-	double turn_us = argument(argc, argv, 2, 400), speed = turns_per_us();
+	struct truth truths[] = { { "dense_faults" }, { "sparse_faults" }, { "no_faults" } };
+	struct truth rest = { 0 };
+	uint64_t turn = (uint64_t)(argument(argc, argv, 2, 400) * ticks_per_us());
+	long pages = (long)argument(argc, argv, 3, 0), gap = (long)(SPARSE_GAP_US * turns_per_us());
 	int64_t end_ns = read_clock(CLOCK_MONOTONIC) + (int64_t)(argument(argc, argv, 1, 15) * 1e9);
 	int64_t since_ns = read_clock(CLOCK_THREAD_CPUTIME_ID);
 	struct arena arena = arena_new();
 
+	if (pages < 0 || pages > MAX_PAGES)
+		return EXIT_FAILURE;
 	while (read_clock(CLOCK_MONOTONIC) < end_ns) {
-		long dense = pages_for(&truths[0], turn_us), sparse = pages_for(&truths[1], turn_us);
+		uint64_t until = pages ? UINT64_MAX : ticks() + turn;
 
-		dense_faults(&arena, dense);
-		book(&truths[0], dense, &since_ns);
-		sparse_faults(&arena, sparse, (long)(SPARSE_GAP_US * speed));
-		book(&truths[1], sparse, &since_ns);
-		no_faults((long)(turn_us * speed));
-		book(&truths[2], 0, &since_ns);
+		book(&truths[0], dense_faults(&arena, until, pages ? pages : MAX_PAGES), &since_ns);
+		book(&truths[1], sparse_faults(&arena, ticks() + turn, gap), &since_ns);
+		book(&truths[2], no_faults(ticks() + turn), &since_ns);
 		arena_reset(&arena);
 		book(&rest, 0, &since_ns);
 	}

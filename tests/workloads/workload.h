@@ -8,7 +8,8 @@
 #include <time.h>
 #include <unistd.h>
 
-#define FUNCTION __attribute__((noinline, used)) static
+/* External, so that the compiler makes no specialised copy under another name. */
+#define FUNCTION __attribute__((noinline))
 #define INLINE __attribute__((always_inline)) static inline
 #define ARENA_PAGES 4096
 
@@ -91,6 +92,7 @@ INLINE void print_truth(const struct truth *truths, int n, double total_ns)
 {
 	for (int i = 0; i < n; i++)
 		printf("%s\"%s\": {\"share\": %.4f, \"faults_per_ms\": %.3f}", i ? ", " : "{",
-		       truths[i].name, truths[i].ns / total_ns, 1e6 * truths[i].faults / truths[i].ns);
+		       truths[i].name, truths[i].ns / total_ns,
+		       1e6 * truths[i].faults / truths[i].ns);
 	puts("}");
 }
