@@ -10,10 +10,18 @@
 #define MAX_DURATION_NS (36500 * DAY)
 
 static const struct unit time_units[] = {
-	{ "ns", 1 },     { "us", US },      { "µs", US },    { "μs", US },      { "ms", MS },
-	{ "s", SECOND }, { "sec", SECOND }, { "m", MINUTE }, { "min", MINUTE }, { "h", HOUR },
-	{ "d", DAY },    { "w", 7 * DAY },  { NULL, 0 },
+	{ "ns", 1 },     { "us", US },      { "μs", US },     { "ms", MS },
+	{ "s", SECOND }, { "sec", SECOND }, { "m", MINUTE },  { "min", MINUTE },
+	{ "h", HOUR },   { "d", DAY },      { "w", 7 * DAY }, { NULL, 0 },
 };
+
+/* Unicode's own mapping makes no-break spaces plain ones, and the micro sign a Greek mu. */
+static char *plain_form(const char *text)
+{
+	g_autofree char *valid = g_utf8_make_valid(text, -1);
+
+	return g_utf8_normalize(valid, -1, G_NORMALIZE_NFKC);
+}
 
 /* Reads one number and its unit at *at, and moves past them. */
 static int scan(const char **at, const char *text, const struct unit *units, const char *example,
@@ -49,7 +57,8 @@ static int scan(const char **at, const char *text, const struct unit *units, con
 int parse_quantity(const char *text, const struct unit *units, const char *example, double *value,
 		   const struct unit **which, struct error *err)
 {
-	const char *at = text;
+	g_autofree char *plain = plain_form(text);
+	const char *at = plain;
 	int rc = scan(&at, text, units, example, value, which, err);
 
 	if (rc == 0 && *at)
@@ -59,7 +68,8 @@ int parse_quantity(const char *text, const struct unit *units, const char *examp
 
 int parse_duration(const char *text, int64_t *ns, struct error *err)
 {
-	const char *at = text;
+	g_autofree char *plain = plain_form(text);
+	const char *at = plain;
 	double total = 0;
 
 	do {

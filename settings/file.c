@@ -52,11 +52,16 @@ static int read_label(struct reader *r, const char *name, int index, struct erro
 	return settings_set(r->settings, "label", label, err);
 }
 
+static char *dashed(const char *key)
+{
+	return g_strdelimit(g_strdup(key), "_", '-');
+}
+
 typedef int entry_fn(struct reader *r, const char *name, int value, struct error *err);
 
 static int read_mapping(struct reader *r, const yaml_node_t *node, entry_fn *fn, struct error *err)
 {
-	g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
+	g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 
 	for (const yaml_node_pair_t *p = node->data.mapping.pairs.start;
 	     p < node->data.mapping.pairs.top; p++) {
@@ -65,7 +70,7 @@ static int read_mapping(struct reader *r, const yaml_node_t *node, entry_fn *fn,
 
 		if (rc < 0)
 			return rc;
-		if (!g_hash_table_add(seen, (void *)name))
+		if (!g_hash_table_add(seen, dashed(name)))
 			return error_set(err, -EINVAL, "'%s' is set twice; keep one", name);
 		rc = fn(r, name, p->value, err);
 		if (rc < 0)
@@ -77,8 +82,8 @@ static int read_mapping(struct reader *r, const yaml_node_t *node, entry_fn *fn,
 static int read_setting(struct reader *r, const char *key, int index, struct error *err)
 {
 	static const char *const lists[] = { "events", "metrics", "label", NULL };
-	g_autofree char *dashed = g_strdelimit(g_strdup(key), "_", '-');
-	const char *name = strcmp(dashed, "labels") == 0 ? "label" : dashed;
+	g_autofree char *spelled = dashed(key);
+	const char *name = strcmp(spelled, "labels") == 0 ? "label" : spelled;
 	const yaml_node_t *node = visit(r, index);
 	int rc = 0;
 

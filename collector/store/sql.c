@@ -52,7 +52,7 @@ static int bind(sqlite3_stmt *s, int index, char type, va_list *args)
 	return sqlite3_bind_blob64(s, index, bytes, va_arg(*args, size_t), SQLITE_STATIC);
 }
 
-sqlite3_stmt *sql_query(struct sql *sql, const char *text, const char *types, ...)
+static sqlite3_stmt *prepare(struct sql *sql, const char *text, const char *types, va_list values)
 {
 	sqlite3_stmt *s = g_hash_table_lookup(sql->statements, text);
 	va_list args;
@@ -65,11 +65,49 @@ sqlite3_stmt *sql_query(struct sql *sql, const char *text, const char *types, ..
 	if (sql->rc < 0)
 		return NULL;
 	sqlite3_reset(s);
-	va_start(args, types);
+	va_copy(args, values);
 	for (int i = 0; types[i]; i++)
 		check(sql, bind(s, i + 1, types[i], &args));
 	va_end(args);
 	return s;
+}
+
+sqlite3_stmt *sql_query(struct sql *sql, const char *text, const char *types, ...)
+{
+	va_list args;
+
+	va_start(args, types);
+	sqlite3_stmt *s = prepare(sql, text, types, args);
+	va_end(args);
+	return s;
+}
+
+static int64_t insert_row(struct sql *sql, const char *text, const char *types, va_list values)
+{
+	sql_row(sql, prepare(sql, text, types, values));
+	return sqlite3_last_insert_rowid(sql->db);
+}
+
+int64_t sql_insert(struct sql *sql, const char *text, const char *types, ...)
+{
+	va_list args;
+
+	va_start(args, types);
+	int64_t id = insert_row(sql, text, types, args);
+	va_end(args);
+	return id;
+}
+
+int64_t sql_intern(struct sql *sql, const char *select, const char *insert, const char *types, ...)
+{
+	va_list args;
+
+	va_start(args, types);
+	int64_t id = sql_number(sql, prepare(sql, select, types, args));
+	if (id == 0)
+		id = insert_row(sql, insert, types, args);
+	va_end(args);
+	return id;
 }
 
 bool sql_row(struct sql *sql, sqlite3_stmt *statement)

@@ -24,6 +24,13 @@ void sql_exec(struct sql *sql, const char *script);
  * size_t. Strings and bytes must last until the statement has run.
  */
 sqlite3_stmt *sql_query(struct sql *sql, const char *text, const char *types, ...);
+/* Runs an INSERT, with parameters as above, and gives the new row's id. */
+int64_t sql_insert(struct sql *sql, const char *text, const char *types, ...);
+/* The id of the row with these values, which is inserted if it is new. SQL_ROW gives both texts. */
+int64_t sql_intern(struct sql *sql, const char *select, const char *insert, const char *types, ...);
+#define SQL_ROW(table, columns, marks)                                                             \
+	"SELECT id FROM " table " WHERE (" columns ") = (" marks ")",                              \
+		"INSERT INTO " table " (" columns ") VALUES (" marks ")"
 bool sql_row(struct sql *sql, sqlite3_stmt *statement);
 /* Runs a statement for the number in its first row, or 0. */
 int64_t sql_number(struct sql *sql, sqlite3_stmt *statement);

@@ -1,35 +1,13 @@
 /* Storing one batch, in one transaction. */
-#include <stdlib.h>
-
 #include "collector/store/sqlite.h"
 
 #define FIRST_COUNT_PARAMETER 15
-
-/* The id of the row with these values, which is inserted if it is new. */
-#define FIND_OR_INSERT(sql, table, columns, marks, types, ...)                                     \
-	({                                                                                         \
-		int64_t id_ = sql_number(sql, sql_query(sql,                                       \
-							"SELECT id FROM " table " WHERE (" columns \
-							") = (" marks ")",                         \
-							types, __VA_ARGS__));                      \
-		id_ ? id_                                                                          \
-		    : insert(sql,                                                                  \
-			     sql_query(sql,                                                        \
-				       "INSERT INTO " table " (" columns ") VALUES (" marks ")",   \
-				       types, __VA_ARGS__));                                       \
-	})
 
 /* The store's id for each of the batch's entries. */
 struct ids {
 	int64_t batch, first_sample;
 	int64_t *label_sets, *functions, *frames, *groups;
 };
-
-static int64_t insert(struct sql *sql, sqlite3_stmt *statement)
-{
-	sql_row(sql, statement);
-	return sqlite3_last_insert_rowid(sql->db);
-}
 
 static char *canonical(json_t *owned)
 {
@@ -51,7 +29,7 @@ static int64_t add_label_set(struct sql *sql, const struct batch *b, const GArra
 {
 	g_autofree char *text = canonical(with_labels(with_labels(json_object(), own), b->labels));
 
-	return FIND_OR_INSERT(sql, "label_sets", "labels", "?", "s", text);
+	return sql_intern(sql, SQL_ROW("label_sets", "labels", "?"), "s", text);
 }
 
 static void add_batch(struct sql *sql, const struct arrival *a, struct ids *ids)
@@ -61,22 +39,18 @@ static void add_batch(struct sql *sql, const struct arrival *a, struct ids *ids)
 	int64_t own_labels = add_label_set(sql, b, b->labels);
 
 	ids->first_sample = sql_number(sql, sql_query(sql, "SELECT max(id) FROM samples", "")) + 1;
-	ids->batch = insert(
-		sql,
-		sql_query(
-			sql,
-			"INSERT INTO batches VALUES (NULL,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
-			"bisiiiiisssddidiiiiii", b->run_id, sizeof(b->run_id), b->sequence,
-			batch_host(b), own_labels, b->start_unix_ns,
-			b->start_unix_ns + b->duration_ns, a->received_ns, (int64_t)a->wire_bytes,
-			b->agent_version, b->engine, b->trigger, b->rate, b->effective_rate,
-			b->window_ns, b->probe_ns.mean, (int64_t)b->cpus, (int64_t)b->counts_kernel,
-			b->config_version, b->batches_dropped, ids->first_sample,
-			(int64_t)b->samples->len));
-	insert(sql, sql_query(sql, link, "ii", ids->batch, own_labels));
+	ids->batch = sql_insert(
+		sql, "INSERT INTO batches VALUES (NULL,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
+		"bisiiiiisssddidiiiiii", b->run_id, sizeof(b->run_id), b->sequence, batch_host(b),
+		own_labels, b->start_unix_ns, b->start_unix_ns + b->duration_ns, a->received_ns,
+		(int64_t)a->wire_bytes, b->agent_version, b->engine, b->trigger, b->rate,
+		b->effective_rate, b->window_ns, b->probe_ns.mean, (int64_t)b->cpus,
+		(int64_t)b->counts_kernel, b->config_version, b->batches_dropped, ids->first_sample,
+		(int64_t)b->samples->len);
+	sql_insert(sql, link, "ii", ids->batch, own_labels);
 	for (guint i = 0; i < b->label_sets->len; i++) {
 		ids->label_sets[i] = add_label_set(sql, b, b->label_sets->pdata[i]);
-		insert(sql, sql_query(sql, link, "ii", ids->batch, ids->label_sets[i]));
+		sql_insert(sql, link, "ii", ids->batch, ids->label_sets[i]);
 	}
 }
 
@@ -86,11 +60,11 @@ static void add_functions(struct sql *sql, const struct batch *b, int64_t *ids)
 	int64_t *module = modules;
 
 	ARRAY_EACH(const struct batch_module, m, b->modules)
-		*module++ = FIND_OR_INSERT(sql, "modules", "identity, name, kernel", "?, ?, ?",
-					   "ssi", m->id, m->name, (int64_t)m->kernel);
+		*module++ = sql_intern(sql, SQL_ROW("modules", "identity, name, kernel", "?, ?, ?"),
+				       "ssi", m->id, m->name, (int64_t)m->kernel);
 	ARRAY_EACH(const struct batch_function, f, b->functions)
-		*ids++ = FIND_OR_INSERT(sql, "functions", "module, start, name", "?, ?, ?", "iis",
-					modules[f->module], f->start, f->name);
+		*ids++ = sql_intern(sql, SQL_ROW("functions", "module, start, name", "?, ?, ?"),
+				    "iis", modules[f->module], f->start, f->name);
 }
 
 static void add_frames(struct sql *sql, const struct batch *b, const struct ids *ids)
@@ -100,9 +74,9 @@ static void add_frames(struct sql *sql, const struct batch *b, const struct ids 
 	ARRAY_EACH(const struct batch_node, node, b->nodes) {
 		int64_t caller = node->caller == BATCH_NO_CALLER ? 0 : ids->frames[node->caller];
 
-		*id++ = FIND_OR_INSERT(sql, "frames", "caller, function, offset", "?, ?, ?", "iii",
-				       caller, ids->functions[node->function],
-				       (int64_t)node->offset);
+		*id++ = sql_intern(sql, SQL_ROW("frames", "caller, function, offset", "?, ?, ?"),
+				   "iii", caller, ids->functions[node->function],
+				   (int64_t)node->offset);
 	}
 }
 
@@ -123,10 +97,10 @@ static int64_t add_group(struct sql *sql, const struct batch *b, const struct ba
 	g_autofree char *set =
 		canonical(json_pack("{so so}", "counters", names, "missing", missing));
 	g_autofree char *probes_text = canonical(probes);
-	int64_t set_id = FIND_OR_INSERT(sql, "counter_sets", "counters", "?", "s", set);
+	int64_t set_id = sql_intern(sql, SQL_ROW("counter_sets", "counters", "?"), "s", set);
 
-	return insert(sql, sql_query(sql, "INSERT INTO groups VALUES (NULL, ?, ?, ?, ?)", "iids",
-				     batch_id, set_id, g->share, probes_text));
+	return sql_insert(sql, "INSERT INTO groups VALUES (NULL, ?, ?, ?, ?)", "iids", batch_id,
+			  set_id, g->share, probes_text);
 }
 
 static void add_sample(struct sql *sql, const struct arrival *a, const struct ids *ids, guint i)
@@ -153,18 +127,18 @@ static void add_sample(struct sql *sql, const struct arrival *a, const struct id
 		else
 			sqlite3_bind_null(q, FIRST_COUNT_PARAMETER + (int)c);
 	}
-	insert(sql, q);
+	sql_row(sql, q);
 }
 
 static void add_accounts(struct sql *sql, const struct batch *b, int64_t batch_id)
 {
 	ARRAY_EACH(const struct batch_overhead, o, b->overhead)
-		insert(sql, sql_query(sql, "INSERT INTO overhead VALUES (?, ?, ?, ?, ?, ?)",
-				      "isiiii", batch_id, o->kind, (int64_t)o->cpu,
-				      (int64_t)o->measured, o->count, o->time_ns));
+		sql_insert(sql, "INSERT INTO overhead VALUES (?, ?, ?, ?, ?, ?)", "isiiii",
+			   batch_id, o->kind, (int64_t)o->cpu, (int64_t)o->measured, o->count,
+			   o->time_ns);
 	ARRAY_EACH(const struct batch_loss, loss, b->losses)
-		insert(sql, sql_query(sql, "INSERT INTO losses VALUES (?, ?, ?, ?)", "isii",
-				      batch_id, loss->reason, (int64_t)loss->samples, loss->count));
+		sql_insert(sql, "INSERT INTO losses VALUES (?, ?, ?, ?)", "isii", batch_id,
+			   loss->reason, (int64_t)loss->samples, loss->count);
 }
 
 static void add_all(struct sql *sql, const struct arrival *a)

@@ -1,0 +1,68 @@
+# shellcheck shell=bash
+# What the scripts share. Sourcing it moves to the top of the tree.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+say() {
+	echo "${0##*/}: $*" >&2
+}
+
+die() {
+	say "$@"
+	exit 1
+}
+
+usage_error() {
+	say "$@"
+	exit 2
+}
+
+need_sudo() {
+	command -v sudo >/dev/null || die "this needs root; run it as root, or install sudo"
+}
+
+as_root() {
+	if ((EUID == 0)); then
+		"$@"
+	else
+		need_sudo
+		sudo "$@"
+	fi
+}
+
+# Ubuntu has bpftool and perf among its kernel's tools.
+kernel_tool() {
+	if grep -qis '^ID\(_LIKE\)\?=.*ubuntu' /etc/os-release; then
+		echo linux-tools-generic
+	else
+		echo "$1"
+	fi
+}
+
+install_packages() {
+	local package missing=()
+
+	if ! command -v apt-get >/dev/null; then
+		say "no apt here; going on as if these were installed: $*"
+		return
+	fi
+	for package; do
+		[[ $(dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null) == installed* ]] ||
+			missing+=("$package")
+	done
+	((${#missing[@]})) || return 0
+	say "installing ${missing[*]}"
+	# One broken source should not stop what the others can provide.
+	as_root apt-get -qq update >&2 || say "apt-get update failed; trying the lists at hand"
+	as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300 \
+		install --no-install-recommends "${missing[@]}" >&2
+}
+
+# build_in DIR [CMAKE FLAGS]
+build_in() {
+	local dir=$1
+
+	shift
+	cmake -S . -B "$dir" -G Ninja --log-level=WARNING "$@" >/dev/null
+	cmake --build "$dir" >&2
+}

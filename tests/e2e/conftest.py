@@ -1,0 +1,75 @@
+import os
+import subprocess
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+import harness  # noqa: E402
+
+
+@pytest.fixture(scope="session", autouse=True)
+def environment():
+    for name in ("SACCADE_URL", "COLUMNS"):
+        os.environ.pop(name, None)
+    status = f"exitcode={harness.SANITIZER_STATUS}"
+    os.environ.update(no_proxy="*", G_SLICE="always-malloc", ASAN_OPTIONS=status,
+                      UBSAN_OPTIONS=status)
+
+
+@pytest.fixture(scope="session")
+def profiling():
+    harness.require(os.geteuid() == 0, "root")
+    harness.require(os.path.exists("/sys/kernel/btf/vmlinux"), "a kernel with BTF")
+
+
+@pytest.fixture(scope="session")
+def recording(profiling, tmp_path_factory):
+    """Three seconds of the workload `turns`."""
+    path = tmp_path_factory.mktemp("recording") / "turns.sacc"
+    harness.saccade("record", "-o", path, "--host", "web-1", "--label", "region=eu", "--",
+                    harness.WORKLOADS / "turns", 3)
+    return path
+
+
+@pytest.fixture
+def start(tmp_path):
+    """Starts processes, and ends those that the test leaves running."""
+    daemons = []
+
+    def launch(*command, **options):
+        daemons.append(harness.Daemon(command, tmp_path / f"{len(daemons)}.log", **options))
+        return daemons[-1]
+
+    yield launch
+    for daemon in reversed(daemons):
+        daemon.process.terminate()
+        try:
+            assert daemon.process.wait(20) != harness.SANITIZER_STATUS, daemon.output()
+        except subprocess.TimeoutExpired:
+            daemon.process.kill()
+            raise
+
+
+@pytest.fixture
+def start_collector(start, tmp_path):
+    def launch(address="127.0.0.1:0", prefix=()):
+        daemon = start(*prefix, harness.COLLECTOR, "--listen", address, "--data", tmp_path / "data")
+        daemon.url = daemon.says(r"listening on (\S+)")[1]
+        daemon.address = daemon.url.removeprefix("http://")
+        return daemon
+    return launch
+
+
+@pytest.fixture
+def collector(start_collector):
+    return start_collector()
+
+
+@pytest.fixture
+def start_agent(profiling, start):
+    def launch(url, *flags):
+        daemon = start(harness.AGENT, "--collector", url, *flags)
+        daemon.says("profiling with engine timer")
+        return daemon
+    return launch

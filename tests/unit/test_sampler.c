@@ -1,0 +1,154 @@
+/* The sampler's decisions, without the kernel. */
+#include "agent/host.h"
+#include "agent/inbox.h"
+#include "agent/overhead/governor.h"
+#include "agent/pmu/perf.h"
+#include "agent/sampler/jitter.h"
+#include "agent/sampler/probe.h"
+#include "tests/unit/fixtures.h"
+
+/*
+ * Each interrupt takes 9 us, and reads the clock after 6 of them: 3 + 6 fall inside a window.
+ * Counter 0 counts 2 a nanosecond of spinning, and 5000 for the interrupts. Counter 1 is silent.
+ */
+static void make_spin(struct spin *spin, int64_t window_ns)
+{
+	*spin = (struct spin){ .asked_ns = window_ns, .n_windows = 10, .n_gaps = 20 };
+	for (size_t i = 0; i < spin->n_windows; i++) {
+		int64_t opened_ns = (int64_t)(i + 1) * MS, closed_ns = opened_ns + window_ns;
+
+		spin->gaps[2 * i] = (struct gap){ opened_ns - 6 * US, opened_ns + 3 * US };
+		spin->gaps[2 * i + 1] = (struct gap){ closed_ns - 6 * US, closed_ns + 3 * US };
+		spin->windows[i] = (struct window){
+			.closed_ns = (uint64_t)closed_ns,
+			.length_ns = (uint32_t)window_ns,
+			.counts = { (uint64_t)(2 * (window_ns - 9 * US) + 5000) }
+		};
+	}
+}
+
+static void the_probe_effect_is_the_part_of_the_gaps_inside_windows(void **state)
+{
+	static struct spin shorter, longer;
+	struct probe probe;
+
+	make_spin(&shorter, 50 * US);
+	make_spin(&longer, 100 * US);
+	longer.gaps[3].from_ns -= 60 * US; /* the CPU was stolen */
+	assert_true(probe_measure(&shorter, &longer, 2, &probe));
+	assert_near(probe.time_ns, 9 * US, 1);
+	assert_near(probe.pair_ns, 18 * US, 1);
+	assert_near(probe.counts[0], 5000, 1);
+	assert_near(probe.counts[1], 0, 0);
+}
+
+static void timers_that_do_not_keep_their_distance_prove_nothing(void **state)
+{
+	static struct spin shorter, longer;
+	struct probe probe;
+
+	make_spin(&shorter, 50 * US);
+	make_spin(&longer, 30 * US);
+	longer.asked_ns = 100 * US;
+	assert_false(probe_measure(&shorter, &longer, 1, &probe));
+}
+
+static void the_probes_uncertainty_grows_with_drift_and_never_vanishes(void **state)
+{
+	struct probe_history history = { 0 };
+	struct probe mean, error;
+
+	for (int i = 0; i < 100; i++)
+		probe_remember(&history, &(struct probe){ .time_ns = i < 50 ? 99 * US : 10 * US });
+	probe_estimate(&history, &mean, &error);
+	assert_near(mean.time_ns, 10 * US, 1e-6);
+	assert_near(error.time_ns, 2.5 * US, 1e-3);
+	probe_remember(&history, &(struct probe){ .time_ns = 26 * US });
+	probe_estimate(&history, &mean, &error);
+	assert_near(error.time_ns, hypot(sqrt(32), 3) * US, 1);
+}
+
+static void the_default_window_is_five_times_the_probe_effect_or_more(void **state)
+{
+	assert_int_equal(probe_default_window(2 * US), 100 * US);
+	assert_int_equal(probe_default_window(25 * US), 130 * US);
+	assert_int_equal(window_min_length(100 * US, 10 * US), 55 * US);
+	assert_true(window_min_length(20 * US, 18 * US) > 20 * US);
+}
+
+static void periods_avoid_the_rate_and_average_to_it(void **state)
+{
+	g_autoptr(GRand) rand = g_rand_new_with_seed(4);
+	struct jitter jitter = { 0 };
+
+	for (int i = 0; i < 1000; i++) {
+		double first =
+			SECOND / (double)jitter_next_period(&jitter, 499, g_rand_double(rand));
+		double second =
+			SECOND / (double)jitter_next_period(&jitter, 499, g_rand_double(rand));
+
+		assert_near(fabs(first / 499 - 1), 0.045, 0.036);
+		assert_near((first + second) / 2, 499, 0.2);
+	}
+}
+
+static void the_rate_falls_to_the_budget_and_recovers(void **state)
+{
+	struct settings s = { .rate = 4000, .budget = { 0.005, false } };
+	double rate = s.rate, cores_per_hz = 4 * 25e-6;
+
+	for (int i = 0; i < 3; i++)
+		rate = governor_next_rate(&s, 4, rate, rate * cores_per_hz);
+	assert_near(rate, 160, 1);
+	for (int i = 0; i < 6; i++)
+		rate = governor_next_rate(&s, 4, rate, 0);
+	assert_near(rate, 4000, 0);
+	s.budget = (struct budget){ 0.2, true };
+	assert_near(governor_next_rate(&s, 4, 4000, 0.4), 1600, 0);
+	s.budget.amount = 0;
+	assert_near(governor_next_rate(&s, 4, 4000, 3), 4000, 0);
+}
+
+static void the_inbox_orders_events_holds_late_ones_back_and_counts_overflow(void **state)
+{
+	struct inbox *in = inbox_new();
+	struct sample_record record = { .window.closed_ns = 20 };
+
+	inbox_add_sample(in, &record, sizeof(record));
+	inbox_add_change(in, &(struct change){ .time_ns = 30, .name = "later" });
+	inbox_add_change(in, &(struct change){ .time_ns = 10, .name = "first" });
+
+	struct inbox *taken = inbox_take(in, 25);
+	inbox_sort(taken);
+	assert_int_equal(taken->items->len, 2);
+	assert_string_equal(((struct inbox_item *)taken->items->pdata[0])->change->name, "first");
+	for (int i = 0; i < 400000; i++)
+		inbox_add_sample(in, &record, sizeof(record));
+	assert_true(in->lost_samples > 0);
+	assert_int_equal(in->items->len + in->lost_samples, 400001);
+	inbox_free(taken);
+	inbox_free(in);
+}
+
+static void reads_sparse_cpu_lists_and_cpu_models(void **state)
+{
+	g_autoptr(GArray) cpus = NULL;
+	g_autofree char *x86 = cpu_model_parse("model\t: 1\nmodel name\t: AMD EPYC 7763\n");
+	g_autofree char *arm = cpu_model_parse("CPU implementer\t: 0x41\nCPU part\t: 0xd0c\n");
+	struct error err;
+
+	assert_int_equal(cpus_parse("3-1", &cpus, &err), -EINVAL);
+	assert_int_equal(cpus_parse("0-1,8\n", &cpus, &err), 0);
+	assert_memory_equal(cpus->data, ((int[]){ 0, 1, 8 }), 3 * sizeof(int));
+	assert_string_equal(x86, "AMD EPYC 7763");
+	assert_string_equal(arm, "arm64 0x41:0xd0c");
+}
+
+RUN_TESTS(TEST(the_probe_effect_is_the_part_of_the_gaps_inside_windows),
+	  TEST(timers_that_do_not_keep_their_distance_prove_nothing),
+	  TEST(the_probes_uncertainty_grows_with_drift_and_never_vanishes),
+	  TEST(the_default_window_is_five_times_the_probe_effect_or_more),
+	  TEST(periods_avoid_the_rate_and_average_to_it),
+	  TEST(the_rate_falls_to_the_budget_and_recovers),
+	  TEST(the_inbox_orders_events_holds_late_ones_back_and_counts_overflow),
+	  TEST(reads_sparse_cpu_lists_and_cpu_models))
