@@ -1,5 +1,7 @@
 #include "agent/agent.h"
 
+#include <string.h>
+
 #include "agent/host.h"
 #include "agent/pmu/perf.h"
 #include "agent/process/sideband.h"
@@ -101,9 +103,15 @@ char *agent_describe(const struct agent *a)
 		g_string_append_printf(
 			line, "%s %s", i ? "," : "",
 			((const struct event *)info->counters->events->pdata[i])->name);
-	if (missing->len)
-		g_string_append_printf(line, " (%s)",
-				       ARRAY_AT(missing, struct missing_counter, 0)->reason);
+	for (guint i = 0; i < missing->len; i++) {
+		const struct missing_counter *m = ARRAY_AT(missing, struct missing_counter, i);
+		bool ends_run = i + 1 == missing->len || strcmp(m->reason, m[1].reason) != 0;
+		bool starts_run = i == 0 || strcmp(m->reason, m[-1].reason) != 0;
+
+		g_string_append_printf(line, "%s %s", starts_run ? "; not" : ",", m->event->name);
+		if (ends_run)
+			g_string_append_printf(line, " (%s)", m->reason);
+	}
 	return g_string_free(line, FALSE);
 }
 

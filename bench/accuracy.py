@@ -87,7 +87,8 @@ def main() -> None:
     options = parser.parse_args()
     for title, arguments in list(WORKLOADS.items()) * options.runs:
         print(f"{title}\n{'':15}{'faults per ms':^39}{'share, %':^24}", flush=True)
-        print(f"{'':15}{'truth':>7}{'saccade':>8}{'perf':>16}{'truth':>16}{'saccade':>8}{'perf':>8}")
+        print(f"{'':15}{'truth':>7}{'saccade':>8}{'perf':>16}"
+              f"{'truth':>16}{'saccade':>8}{'perf':>8}")
         truth, ours, theirs = measure(options.seconds, arguments)
         for name, true in truth.items():
             rates = " ".join(beside(side[name].faults_per_ms, true.faults_per_ms)

@@ -30,9 +30,13 @@ as_root() {
 	fi
 }
 
+is_ubuntu() {
+	grep -qis '^ID\(_LIKE\)\?=.*ubuntu' /etc/os-release
+}
+
 # Ubuntu has bpftool and perf among its kernel's tools.
 kernel_tool() {
-	if grep -qis '^ID\(_LIKE\)\?=.*ubuntu' /etc/os-release; then
+	if is_ubuntu; then
 		echo linux-tools-generic
 	else
 		echo "$1"

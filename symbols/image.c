@@ -61,13 +61,18 @@ static void read_program_headers(Elf *elf, struct image *image)
 	}
 }
 
-/* Among aliases, the one that callers write: exported, without underscores, and short. */
+/*
+ * Among aliases, an exported one, so that a debug file does not change the name. Then as perf
+ * chooses: a strong one, with few underscores.
+ */
 static uint32_t rank_of(const GElf_Sym *sym, const char *name)
 {
 	uint32_t exported = GELF_ST_BIND(sym->st_info) != STB_LOCAL;
+	uint32_t strong = GELF_ST_BIND(sym->st_info) != STB_WEAK;
 	uint32_t underscores = (uint32_t)MIN(strspn(name, "_"), 255);
 
-	return exported << 24 | (255 - underscores) << 16 | (uint32_t)(255 - strnlen(name, 255));
+	return exported << 25 | strong << 24 | (255 - underscores) << 16 |
+	       (uint32_t)(255 - strnlen(name, 255));
 }
 
 static bool is_readable_table(Elf *elf, const GElf_Shdr *h)
