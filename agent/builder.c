@@ -22,8 +22,8 @@ struct builder {
 	GString *key;
 };
 
-static const struct frame unknown_frame = { "", "[unknown]", false, 0, 0, "[unknown]" };
-static const struct frame cut_frame = { "", "[cut]", false, 0, 0, "[cut]" };
+static const struct frame unknown_frame = { "", "[unknown]", .name = "[unknown]" };
+static const struct frame cut_frame = { "", "[cut]", .name = "[cut]" };
 
 struct builder *builder_new(struct batch *b, const struct namers *namers, int64_t start_ns)
 {

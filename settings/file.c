@@ -163,7 +163,7 @@ int settings_load(struct settings *s, const char *path, struct error *err)
 	yaml_document_t doc;
 	struct reader r = { s, &doc, 0 };
 	yaml_parser_t parser;
-	size_t len;
+	size_t len = 0;
 	int rc = read_file(path, text, &len, err);
 
 	if (rc < 0)

@@ -7,8 +7,8 @@
 struct frame {
 	const char *module_id; /* "" if unknown */
 	const char *module;
-	bool kernel;
-	uint64_t start; /* of the function; the address itself where none is known */
-	uint32_t offset;
+	uint64_t start;   /* of the function; the address itself where none is known */
 	const char *name; /* still mangled, or NULL */
+	uint32_t offset;
+	bool kernel;
 };

@@ -91,14 +91,16 @@ void kernel_name(const struct kernel *k, uint64_t address, struct frame *out)
 		const char *name = symtab_find(part->symbols, address, &start);
 
 		if (name) {
-			*out = (struct frame){
-				k->ids->pdata[i],   k->names->pdata[i],          true,
-				start - part->base, (uint32_t)(address - start), name
-			};
+			*out = (struct frame){ k->ids->pdata[i],
+					       k->names->pdata[i],
+					       start - part->base,
+					       name,
+					       (uint32_t)(address - start),
+					       true };
 			return;
 		}
 	}
-	*out = (struct frame){ "", "[kernel-unnamed]", true, address & HARMLESS_BITS, 0, NULL };
+	*out = (struct frame){ "", "[kernel-unnamed]", address & HARMLESS_BITS, .kernel = true };
 }
 
 void kernel_tidy(struct kernel *k)

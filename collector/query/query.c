@@ -149,7 +149,7 @@ int query_run(struct store *store, const struct query *q, json_t **out, struct e
 {
 	const struct kind *kind = find_kind(q->name);
 	AUTO_SELECTION struct selection selection = { 0 };
-	struct extent range;
+	struct extent range = { 0 };
 
 	if (!kind)
 		return error_set(err, -EINVAL, "there is no query '%s'", q->name);

@@ -218,7 +218,7 @@ static void a_recording_gives_every_whole_batch_wherever_it_is_cut_or_damaged(vo
 		ends[i] = g_byte_array_append(file, one->data, one->len)->len;
 	}
 	for (size_t len = 1, n = 0; len <= file->len; len++) {
-		bool at_an_end = len == ends[n];
+		bool at_an_end = n < 3 && len == ends[n];
 
 		n += at_an_end;
 		assert_reads(file, len, whole[n], !at_an_end);

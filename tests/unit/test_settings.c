@@ -29,8 +29,8 @@ static void a_file_means_the_same_however_it_is_saved(void **state)
 {
 	const char *const files[] = {
 		"rate: 99\nwindow: 50us\nbudget: 0.5%\nmetrics: [ipc, l1d_mpki]\nlabel: {region: eu}\n",
-		"\xef\xbb\xbf---\r\n# ours\r\nrate: \"99\" # Hz\r\n\r\nwindow: 50 µs\r\nbudget: 0.5 %\r\n"
-		"metrics:\r\n  - ipc\r\n  - l1d_mpki\r\nlabels:\r\n  region: eu",
+		("\xef\xbb\xbf---\r\n# ours\r\nrate: \"99\" # Hz\r\n\r\nwindow: 50 µs\r\nbudget: 0.5 %\r\n"
+		 "metrics:\r\n  - ipc\r\n  - l1d_mpki\r\nlabels:\r\n  region: eu"),
 		"rate: 99 Hz\nwindow: 0.05\xc2\xa0ms\nbudget: '.5%'\nmetrics: ipc, l1d_mpki\nlabel: [region=eu]\n---\n",
 	};
 	g_autofree char *marked = g_strconcat("\xef\xbb\xbf", files[0], NULL);
