@@ -6,6 +6,7 @@
 #include "settings/settings.h"
 
 #define MAX_FILE_BYTES 65536
+#define NO_BREAK_SPACE "\xc2\xa0"
 
 struct reader {
 	struct settings *settings;
@@ -173,6 +174,9 @@ int settings_load(struct settings *s, const char *path, struct error *err)
 	yaml_parser_set_input_string(&parser, text, len);
 	rc = parse(&r, &parser, err);
 	yaml_parser_delete(&parser);
+	/* They come with text pasted from a web page, and nobody can see them. */
+	if (rc < 0 && memmem(text, len, NO_BREAK_SPACE, strlen(NO_BREAK_SPACE)))
+		g_strlcat(err->text, "; note that the file has no-break spaces", sizeof(err->text));
 	if (rc < 0 && r.line)
 		return error_wrap(err, rc, "%s, line %zu", path, r.line);
 	return rc < 0 ? error_wrap(err, rc, "%s", path) : 0;

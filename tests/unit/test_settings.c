@@ -53,6 +53,7 @@ static void a_wrong_file_gets_its_line_and_cause(void **state)
 		{ "rate: 19\nrate: 20", "line 2: 'rate' is set twice" },
 		{ "state-dir: a\nstate_dir: b", "line 2: 'state_dir' is set twice" },
 		{ "rate: [1, 2]", "a single value" },
+		{ "rate:\xc2\xa0 19", "no-break spaces" },
 		{ "rate = 19", "like 'rate: 19'" },
 		{ "label:\n\tregion: eu", "line 2" },
 		{ "label: {service: x}", "sets the label 'service' itself" },
