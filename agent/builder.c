@@ -23,6 +23,7 @@ struct builder {
 };
 
 static const struct frame unknown_frame = { "", "[unknown]", .name = "[unknown]" };
+static const struct frame exec_frame = { "", "[exec]", .name = "[exec]" };
 static const struct frame cut_frame = { "", "[cut]", .name = "[cut]" };
 
 struct builder *builder_new(struct batch *b, const struct namers *namers, int64_t start_ns)
@@ -198,15 +199,22 @@ void builder_add(struct builder *builder, const struct sample_record *r)
 	for (size_t i = 0; i < n_kernel; i++)
 		kernel_name(builder->namers->kernel, call_site(r->frames, i), &frames[i]);
 
-	size_t n_user = name_user_frames(builder->namers, p, r->frames + r->kernel_frames,
-					 MIN(r->user_frames, SAMPLE_MAX_FRAMES), frames + n_kernel);
+	bool in_exec =
+		p && p->in_exec && n_kernel > 0 && r->user_frames > 0 && !r->is_kernel_thread;
+	size_t n_user = in_exec ? 0
+				: name_user_frames(builder->namers, p, r->frames + r->kernel_frames,
+						   MIN(r->user_frames, SAMPLE_MAX_FRAMES),
+						   frames + n_kernel);
+
+	if (in_exec)
+		frames[n_kernel + n_user++] = exec_frame;
 	if (n_kernel + n_user == 0)
 		frames[n_user++] = unknown_frame;
 
 	int64_t time_us = ((int64_t)r->window.closed_ns - builder->start_ns) / US;
 	struct batch_sample s = {
 		.time_us = builder->last_us = MAX(builder->last_us, (uint64_t)MAX(time_us, 0)),
-		.pid = r->pid,
+		.tid = r->tid,
 		.label_set = add_labels(builder, r, p),
 		.stack = add_stack(builder, frames, n_kernel + n_user),
 		.period_us = MAX(r->period_us, 1),

@@ -9,14 +9,6 @@ static const struct flag own_flags[] = {
 	{ 0 },
 };
 
-static const struct usage usage = {
-	"saccade-agent",
-	"--collector URL [FLAGS]",
-	"Profiles every CPU of this host, 19 times a second, and sends a batch every 10s.",
-	{ agent_flags, own_flags, sampling_flags },
-	false,
-};
-
 struct program {
 	struct agent *agent;
 	struct exporter *exporter;
@@ -33,9 +25,9 @@ static void on_drop(void *ctx, uint64_t samples)
 	agent_count_drop(((struct program *)ctx)->agent, samples);
 }
 
-static void on_signal(uv_signal_t *handle, int number)
+static void on_signal(void *ctx, int number, bool typed)
 {
-	agent_stop(((struct program *)handle->data)->agent);
+	agent_stop(((struct program *)ctx)->agent);
 }
 
 static void on_stopped(void *ctx)
@@ -70,13 +62,15 @@ static int run(const struct settings *s, struct program *p, struct error *err)
 	uv_loop_t *loop = uv_default_loop();
 	int rc = agent_open(&profiling, &p->agent, err);
 
+	p->signals = (struct stop_signals){ on_signal, p };
+	if (rc == 0)
+		rc = stop_signals_start(&p->signals, loop, err);
 	if (rc == 0)
 		rc = exporter_open(&sending, loop, &p->exporter, err);
 	if (rc < 0)
 		return rc;
 
 	g_autofree char *how = agent_describe(p->agent);
-	stop_signals_start(&p->signals, loop, on_signal, p);
 	agent_start(p->agent, loop);
 	log_info("profiling with %s", how);
 	uv_run(loop, UV_RUN_DEFAULT);
@@ -87,6 +81,14 @@ static int run(const struct settings *s, struct program *p, struct error *err)
 
 int main(int argc, char **argv)
 {
+	g_autofree struct flag *setting_flags = settings_flags(true);
+	const struct usage usage = {
+		"saccade-agent",
+		"--collector URL [FLAGS]",
+		"Profiles every CPU of this host, 19 times a second, and sends a batch every 10s.",
+		{ own_flags, setting_flags },
+		false,
+	};
 	AUTO_ARGS struct args args = { 0 };
 	AUTO_SETTINGS struct settings settings = { 0 };
 	struct program program = { 0 };

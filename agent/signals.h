@@ -1,12 +1,20 @@
 /* The signals that ask a program to end, delivered on its loop. */
 #pragma once
 
+#include <stdbool.h>
 #include <uv.h>
 
+#include "base/error.h"
+
 struct stop_signals {
-	uv_signal_t handles[3];
+	/* typed is true for Ctrl-C, which the terminal sends to a whole group of processes. */
+	void (*on_signal)(void *ctx, int number, bool typed);
+	void *ctx;
+
+	int fd;
+	uv_poll_t poll;
 };
 
-/* Each handle's data is ctx. */
-void stop_signals_start(struct stop_signals *s, uv_loop_t *loop, uv_signal_cb on_signal, void *ctx);
+/* Blocks the signals, so call it before any thread starts, and unblock them in a child. */
+int stop_signals_start(struct stop_signals *s, uv_loop_t *loop, struct error *err);
 void stop_signals_close(struct stop_signals *s);

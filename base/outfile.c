@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "base/fd.h"
+#include "base/log.h"
 
 struct outfile {
 	int fd;
@@ -26,6 +27,9 @@ static int open_draft(struct outfile *f, const struct stat *old)
 	int fd = g_mkstemp_full(draft, O_WRONLY | O_CLOEXEC, old ? (int)old->st_mode & 0777 : 0666);
 	if (fd >= 0)
 		f->draft = g_steal_pointer(&draft);
+	/* A user's file stays theirs under sudo. Only root can give one away. */
+	if (fd >= 0 && old && geteuid() == 0 && fchown(fd, old->st_uid, old->st_gid) < 0)
+		log_warn("%s will belong to root: %s", f->path, g_strerror(errno));
 	f->replaces = old && old->st_size > 0;
 	return fd;
 }

@@ -72,7 +72,7 @@ struct batch_node {
 
 struct batch_sample {
 	uint64_t time_us; /* since the batch's start; never decreases */
-	uint32_t pid, label_set, stack, period_us, group, length_ns;
+	uint32_t tid, label_set, stack, period_us, group, length_ns;
 	uint32_t first_count; /* of a valid window, in batch.counts */
 	enum verdict verdict;
 };

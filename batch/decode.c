@@ -46,10 +46,10 @@ static int check_shape(const Saccade__Batch *m, struct error *err)
 				 "damaged batch: its identity or a table is missing");
 	if (!ALL_EQUAL(f->n_module, f->n_start, f->n_name) ||
 	    !ALL_EQUAL(n->n_caller_distance, n->n_function, n->n_offset) ||
-	    !ALL_EQUAL(s->n_time_step_us, s->n_pid, s->n_label_set, s->n_stack, s->n_period_us,
+	    !ALL_EQUAL(s->n_time_step_us, s->n_tid, s->n_label_set, s->n_stack, s->n_period_us,
 		       s->n_verdict, s->n_group, s->n_length_ns))
 		return error_set(err, -EBADMSG, "damaged batch: its columns differ in length");
-	if (f->n_name > MAX_ROWS || n->n_function > MAX_ROWS || s->n_pid > MAX_ROWS)
+	if (f->n_name > MAX_ROWS || n->n_function > MAX_ROWS || s->n_tid > MAX_ROWS)
 		return error_set(err, -EMSGSIZE,
 				 "oversized batch: the limit is %d samples, frames or functions",
 				 MAX_ROWS);
@@ -148,13 +148,13 @@ static void take_samples(struct batch *b, const Saccade__Samples *m)
 	uint64_t time_us = 0;
 	uint32_t next_count = 0;
 
-	for (size_t i = 0; i < m->n_pid; i++) {
+	for (size_t i = 0; i < m->n_tid; i++) {
 		if (!g_uint64_checked_add(&time_us, time_us, m->time_step_us[i]))
 			time_us = UINT64_MAX;
 
 		struct batch_sample s = {
 			.time_us = time_us,
-			.pid = m->pid[i],
+			.tid = m->tid[i],
 			.label_set = m->label_set[i],
 			.stack = m->stack[i],
 			.period_us = m->period_us[i],

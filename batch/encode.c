@@ -139,7 +139,7 @@ static Saccade__Samples *samples_message(GPtrArray *pool, const struct batch *b)
 	Saccade__Samples *m = NEW(samples);
 	guint n = b->samples->len;
 	uint64_t *time_step = SIZE(m, time_step_us, n), last_us = 0;
-	uint32_t *pid = SIZE(m, pid, n), *label_set = SIZE(m, label_set, n);
+	uint32_t *tid = SIZE(m, tid, n), *label_set = SIZE(m, label_set, n);
 	uint32_t *stack = SIZE(m, stack, n), *period = SIZE(m, period_us, n);
 	uint32_t *verdict = SIZE(m, verdict, n), *group = SIZE(m, group, n);
 	uint32_t *length = SIZE(m, length_ns, n);
@@ -147,7 +147,7 @@ static Saccade__Samples *samples_message(GPtrArray *pool, const struct batch *b)
 	ARRAY_EACH(const struct batch_sample, s, b->samples) {
 		*time_step++ = s->time_us - last_us;
 		last_us = s->time_us;
-		*pid++ = s->pid;
+		*tid++ = s->tid;
 		*label_set++ = s->label_set;
 		*stack++ = s->stack;
 		*period++ = s->period_us;

@@ -95,6 +95,7 @@ static __always_inline long emit(void *ctx, struct sample_record *s)
 
 	s->kernel_frames = kernel_bytes / sizeof(__u64);
 	s->user_frames = user_bytes / sizeof(__u64);
+	s->tid = (__u32)bpf_get_current_pid_tgid();
 	s->cgroup_id = bpf_get_current_cgroup_id();
 	bpf_get_current_comm(s->thread_name, sizeof(s->thread_name));
 	return bpf_ringbuf_output(&samples, s, sizeof(*s) + kernel_bytes + user_bytes,

@@ -44,9 +44,11 @@ struct sample_record {
 	__u16 kernel_frames;
 	__u16 user_frames;
 	__u32 is_kernel_thread;
+	__u32 tid; /* in the host's namespace */
+	__u32 reserved;
 	__u64 frames[]; /* the kernel's, then the user's, each innermost first */
 };
-_Static_assert(sizeof(struct sample_record) == 160, "shared with BPF");
+_Static_assert(sizeof(struct sample_record) == 168, "shared with BPF");
 
 /* One per CPU, mapped into the agent. */
 struct cpu_state {

@@ -22,14 +22,6 @@ static const struct flag own_flags[] = {
 	{ 0 },
 };
 
-static const struct usage usage = {
-	"saccade record",
-	"[FLAGS] (-a | -p PID | -- COMMAND)",
-	"Profiles into a file, 499 times a second, until the command or process ends, or Ctrl-C.",
-	{ own_flags, sampling_flags },
-	true,
-};
-
 struct recorder {
 	const char *path;
 	int64_t duration_ns; /* 0: no limit */
@@ -109,14 +101,14 @@ static void on_duration(uv_timer_t *timer)
 }
 
 /* A command decides for itself whether a signal ends it, and the recording ends when it does. */
-static void on_signal(uv_signal_t *handle, int number)
+static void on_signal(void *ctx, int number, bool typed)
 {
-	struct recorder *r = handle->data;
+	struct recorder *r = ctx;
 
-	if (r->target.command)
-		target_forward(&r->target, number);
-	else
+	if (!r->target.command)
 		agent_stop(r->agent);
+	else if (!typed) /* it has that one already, and may take a second as an order to abort */
+		target_signal(&r->target, number);
 }
 
 static void run(struct recorder *r)
@@ -125,7 +117,11 @@ static void run(struct recorder *r)
 	g_autofree char *how = agent_describe(r->agent);
 	struct error err;
 
-	stop_signals_start(&r->signals, loop, on_signal, r);
+	r->signals = (struct stop_signals){ on_signal, r };
+	if (stop_signals_start(&r->signals, loop, &err) < 0) {
+		fail(r, &err);
+		return;
+	}
 	uv_timer_init(loop, &r->timer);
 	r->timer.data = r->target.data = r;
 	r->target.on_end = on_target_end;
@@ -178,7 +174,7 @@ static int read_flags(const struct args *args, struct recorder *r, struct error 
 	if (duration && r->duration_ns < MS)
 		return error_set(err, -EINVAL, "duration: the shortest is 1ms");
 	r->path = output ? output : DEFAULT_RECORDING;
-	r->target.pid = (uint32_t)number;
+	r->target.pid = (pid_t)number;
 	r->target.all_cpus = params_get(args->flags, "all") != NULL;
 	r->target.command = *args->operands ? args->operands : NULL;
 	if (strcmp(r->path, "-") == 0)
@@ -192,6 +188,14 @@ static int read_flags(const struct args *args, struct recorder *r, struct error 
 
 int record_main(int argc, char **argv)
 {
+	g_autofree struct flag *setting_flags = settings_flags(false);
+	const struct usage usage = {
+		"saccade record",
+		"[FLAGS] (-a | -p PID | -- COMMAND)",
+		"Profiles into a file, 499 times a second, until the command or process ends, or Ctrl-C.",
+		{ own_flags, setting_flags },
+		true,
+	};
 	AUTO_ARGS struct args args = { 0 };
 	AUTO_SETTINGS struct settings settings = { 0 };
 	struct recorder r = { 0 };
@@ -208,7 +212,7 @@ int record_main(int argc, char **argv)
 		return log_fail(&err, STATUS_USAGE);
 
 	struct agent_opts opts = { &settings, !r.target.all_cpus, on_batch, on_stopped, &r };
-	/* Writes then fail with a reason. The command starts with every signal at its default. */
+	/* Writes then fail with a reason. */
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
 	if (agent_open(&opts, &r.agent, &err) < 0 || outfile_open(r.path, &r.file, &err) < 0) {

@@ -136,10 +136,13 @@ static void render_folded(json_t *answer, const struct view *view)
 	static const char *const in_the_stack[] = { "function",    "leaf",  "module",
 						    "leaf_module", "stack", NULL };
 	g_autoptr(GPtrArray) keys = report_keys(answer);
+	bool by_time = json_is_true(json_object_get(answer, "mixed_rates"));
 	const json_t *row;
 	size_t i;
 
-	report_is_empty(answer);
+	if (!report_is_empty(answer) && by_time)
+		log_info(
+			"the samples were taken at several rates, so the counts are microseconds of CPU");
 	json_array_foreach(json_object_get(answer, "rows"), i, row) {
 		g_autoptr(GString) stack = g_string_new(NULL);
 
@@ -151,7 +154,8 @@ static void render_folded(json_t *answer, const struct view *view)
 		}
 		append_frames(stack, json_object_get(row, "stack"));
 		g_string_append_printf(view->out, "%s %.0f\n", stack->str,
-				       number_at(row, "samples"));
+				       by_time ? 1e6 * number_at(row, "cpu_seconds")
+					       : number_at(row, "samples"));
 	}
 }
 

@@ -141,11 +141,12 @@ static void explain_marks(const json_t *rows, const GPtrArray *metrics, const st
 	if (metrics->len)
 		wrap_text(view->out, view->width, 2, "[ ] 95%% interval.");
 	if (blurred)
+		wrap_text(view->out, view->width, 2,
+			  "~ blurred: windows do not isolate it, so the figure is only a hint.");
+	if (partial)
 		wrap_text(
 			view->out, view->width, 2,
-			"~ blurred: the windows include its neighbours, so the figure is partly theirs.");
-	if (partial)
-		wrap_text(view->out, view->width, 2, "* counted for only part of the row's time.");
+			"* from only part of its time: the rest was just after a wake-up, or on hosts without the counters.");
 }
 
 /* One line for each reason, with the metrics that it applies to. */

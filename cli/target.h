@@ -5,12 +5,11 @@
 
 struct target {
 	char **command; /* or NULL */
-	uint32_t pid;   /* or 0 */
+	pid_t pid;      /* of the process, or of the command once it runs; or 0 */
 	bool all_cpus;
 	void (*on_end)(struct target *t);
 	void *data;
 
-	uv_process_t process;
 	uv_poll_t poll;
 	int pid_fd;
 	bool running, terminated;
@@ -19,7 +18,7 @@ struct target {
 
 /* Starts the command or finds the process, and has the agent follow it and its children. */
 int target_start(struct target *t, struct agent *agent, uv_loop_t *loop, struct error *err);
-/* Passes a signal that we got on to the command, unless the terminal has sent it one too. */
-void target_forward(struct target *t, int signal);
+/* Sends a signal to a command that is still running. */
+void target_signal(const struct target *t, int number);
 /* Asks a command to end, after which on_end comes as usual. A process is just no longer watched. */
 void target_release(struct target *t);

@@ -13,10 +13,13 @@ size_t terminal_width(void)
 	const char *columns = g_getenv("COLUMNS");
 	struct winsize size = { 0 };
 	struct error unused;
-	int64_t width;
+	int64_t width = 0, asked;
 
-	if (!columns || parse_integer(columns, 1, UINT16_MAX, &width, &unused) < 0)
-		width = ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 ? size.ws_col : 0;
+	if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0)
+		width = size.ws_col;
+	/* The variable can be stale, so it never widens a terminal. */
+	if (columns && parse_integer(columns, 1, UINT16_MAX, &asked, &unused) == 0)
+		width = width ? MIN(width, asked) : asked;
 	return width ? (size_t)MAX(width, NARROWEST) : 0;
 }
 

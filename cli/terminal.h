@@ -3,6 +3,6 @@
 
 #include "base/error.h"
 
-/* $COLUMNS, or the terminal's own width; 0 if output goes elsewhere. */
+/* The lesser of the terminal's width and $COLUMNS; 0 if there is neither. */
 size_t terminal_width(void);
 int terminal_print(const GString *text, struct error *err);

@@ -1,11 +1,10 @@
 /* saccade-collector: stores the agents' batches, and answers queries. */
-#include <fcntl.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/file.h>
 
 #include "base/fd.h"
 #include "base/flags.h"
+#include "base/folder.h"
 #include "base/log.h"
 #include "collector/http/listen.h"
 #include "collector/http/server.h"
@@ -27,28 +26,13 @@ static const struct usage usage = {
 	{ flags },           false,
 };
 
-static int lock_data(const char *dir, int *fd, struct error *err)
-{
-	if (g_mkdir_with_parents(dir, 0700) == 0)
-		*fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	if (*fd < 0)
-		return error_set(err, -EIO,
-				 "cannot use the data folder %s: %s; choose another --data", dir,
-				 g_strerror(errno));
-	if (flock(*fd, LOCK_EX | LOCK_NB) < 0)
-		return error_set(err, -EBUSY,
-				 "another collector is using %s; stop it, or choose another --data",
-				 dir);
-	return 0;
-}
-
 static int serve(int *listen_fd, const char *url, const char *dir, struct error *err)
 {
 	g_autofree char *path = g_build_filename(dir, "saccade.db", NULL);
 	g_autofree char *token = NULL;
 	AUTO_CLOSE int lock_fd = -1;
 	g_autoptr(Store) store = NULL;
-	int rc = lock_data(dir, &lock_fd, err);
+	int rc = folder_claim(dir, "collector", "--data", &lock_fd, err);
 
 	if (rc == 0)
 		rc = token_load(dir, &token, err);

@@ -1,13 +1,10 @@
 #include "exporter/exporter.h"
 
-#include <fcntl.h>
 #include <stdbool.h>
-#include <string.h>
-#include <sys/file.h>
 
 #include "base/fd.h"
+#include "base/folder.h"
 #include "base/log.h"
-#include "base/text.h"
 #include "exporter/backlog.h"
 #include "exporter/link.h"
 #include "exporter/retry.h"
@@ -102,14 +99,10 @@ static void on_overflow(void *ctx, uint64_t samples)
 
 static int open_state(struct exporter *e, const char *dir, struct error *err)
 {
-	if (g_mkdir_with_parents(dir, 0700) == 0 && access(dir, W_OK) == 0)
-		e->state_fd = open(dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	if (e->state_fd < 0)
-		return error_sys(err, "cannot use the state folder %s", dir);
-	if (flock(e->state_fd, LOCK_EX | LOCK_NB) < 0)
-		return error_set(
-			err, -EBUSY,
-			"another agent is using %s; stop it, or choose another --state-dir", dir);
+	int rc = folder_claim(dir, "agent", "--state-dir", &e->state_fd, err);
+
+	if (rc < 0)
+		return rc;
 	e->unsent_path = g_build_filename(dir, "unsent.sacc", NULL);
 	return backlog_load(&e->backlog, e->unsent_path, err);
 }

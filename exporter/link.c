@@ -47,8 +47,11 @@ static void on_ready(uv_poll_t *poll, int status, int events)
 	int socket = -1;
 
 	uv_fileno((uv_handle_t *)poll, &socket);
+	/* libcurl then meets the socket's error itself, and can name it. */
+	if (status < 0)
+		events = UV_READABLE | UV_WRITABLE;
 	advance(poll->data, socket,
-		(status < 0 ? CURL_CSELECT_ERR : 0) | (events & UV_READABLE ? CURL_CSELECT_IN : 0) |
+		(events & UV_READABLE ? CURL_CSELECT_IN : 0) |
 			(events & UV_WRITABLE ? CURL_CSELECT_OUT : 0));
 }
 

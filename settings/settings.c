@@ -12,25 +12,6 @@
 
 #define MAX_USER_LABELS 32
 
-const struct flag sampling_flags[] = {
-	{ "rate", 0, "HZ", "windows a second on each busy CPU" },
-	{ "window", 0, "TIME", "a window's length (from the measured probe effect)" },
-	{ "events", 'e', "EVENT,..", "also count these events" },
-	{ "metrics", 'M', "METRIC,..", "count for these, not ipc, cache_mpki and branch_mpki" },
-	{ "engine", 0, "NAME", "how to alternate periods: timer or auto" },
-	{ "interval", 0, "TIME", "the time that one batch covers" },
-	{ "host", 0, "NAME", "the host label (this host's name)" },
-	{ "label", 0, "K=V", "add a label to all samples; may be repeated" },
-	{ 0 },
-};
-
-const struct flag agent_flags[] = {
-	{ "collector", 0, "URL", "where to send batches" },
-	{ "state-dir", 0, "DIR", "keep batches here that are unsent at exit" },
-	{ "budget", 0, "COST", "lower the rate to stay under this: 0.5% or 0.2cores" },
-	{ 0 },
-};
-
 static int replace(char **field, const char *value, struct error *err)
 {
 	if (!*value)
@@ -86,7 +67,7 @@ static int set_interval(struct settings *s, const char *value, struct error *err
 	return duration_within(value, 100 * MS, 10 * MINUTE, &s->interval_ns, err);
 }
 
-static int set_engine(struct settings *s, const char *value, struct error *err)
+static int check_engine(struct settings *s, const char *value, struct error *err)
 {
 	static const char *const engines[] = { "auto", "timer", NULL };
 
@@ -95,8 +76,6 @@ static int set_engine(struct settings *s, const char *value, struct error *err)
 
 		return error_set(err, -EINVAL, "there is no engine '%s'; %s", value, hint);
 	}
-	g_free(s->engine);
-	s->engine = strcmp(value, "auto") == 0 ? NULL : g_strdup(value);
 	return 0;
 }
 
@@ -206,15 +185,38 @@ static int set_budget(struct settings *s, const char *value, struct error *err)
 	return 0;
 }
 
-static const struct setter {
-	const char *name;
+static const struct setting {
+	struct flag flag;
 	int (*set)(struct settings *s, const char *value, struct error *err);
-} setters[] = {
-	{ "rate", set_rate },           { "window", set_window }, { "events", add_events },
-	{ "metrics", add_metrics },     { "engine", set_engine }, { "interval", set_interval },
-	{ "host", set_host },           { "label", add_label },   { "collector", set_collector },
-	{ "state-dir", set_state_dir }, { "budget", set_budget },
+	bool agent_only;
+} table[] = {
+	{ { "collector", 0, "URL", "where to send batches" }, set_collector, true },
+	{ { "state-dir", 0, "DIR", "keep batches here that are unsent at exit" },
+	  set_state_dir,
+	  true },
+	{ { "budget", 0, "COST", "lower the rate to stay under 0.5% or 0.2cores" },
+	  set_budget,
+	  true },
+	{ { "rate", 0, "HZ", "windows a second on each busy CPU" }, set_rate },
+	{ { "window", 0, "TIME", "a window's length (from the measured probe effect)" },
+	  set_window },
+	{ { "events", 'e', "EVENT,..", "also count these events" }, add_events },
+	{ { "metrics", 'M', "METRIC,..", "count for these, not the usual three" }, add_metrics },
+	{ { "engine", 0, "NAME", "how to alternate periods: timer or auto" }, check_engine },
+	{ { "interval", 0, "TIME", "the time that one batch covers" }, set_interval },
+	{ { "host", 0, "NAME", "the host label (this host's name)" }, set_host },
+	{ { "label", 0, "K=V", "add a label to all samples; may be repeated" }, add_label },
 };
+
+struct flag *settings_flags(bool for_agent)
+{
+	struct flag *flags = g_new0(struct flag, G_N_ELEMENTS(table) + 1), *next = flags;
+
+	for (size_t i = 0; i < G_N_ELEMENTS(table); i++)
+		if (for_agent || !table[i].agent_only)
+			*next++ = table[i].flag;
+	return flags;
+}
 
 void settings_init(struct settings *s)
 {
@@ -234,7 +236,6 @@ void settings_clear(struct settings *s)
 	g_ptr_array_unref(s->events);
 	g_ptr_array_unref(s->metrics);
 	g_hash_table_unref(s->labels);
-	g_free(s->engine);
 	g_free(s->host);
 	g_free(s->collector);
 	g_free(s->state_dir);
@@ -243,15 +244,15 @@ void settings_clear(struct settings *s)
 
 int settings_set(struct settings *s, const char *name, const char *value, struct error *err)
 {
-	const char *names[G_N_ELEMENTS(setters) + 1] = { 0 };
+	const char *names[G_N_ELEMENTS(table) + 1] = { 0 };
 
-	for (size_t i = 0; i < G_N_ELEMENTS(setters); i++) {
-		if (strcmp(setters[i].name, name) == 0) {
-			int rc = setters[i].set(s, value, err);
+	for (size_t i = 0; i < G_N_ELEMENTS(table); i++) {
+		if (strcmp(table[i].flag.name, name) == 0) {
+			int rc = table[i].set(s, value, err);
 
 			return rc < 0 ? error_wrap(err, rc, "%s", name) : 0;
 		}
-		names[i] = setters[i].name;
+		names[i] = table[i].flag.name;
 	}
 	g_autofree char *hint = text_suggest(name, names);
 	return error_set(err, -EINVAL, "unknown setting '%s'; %s", name, hint);
@@ -259,15 +260,14 @@ int settings_set(struct settings *s, const char *name, const char *value, struct
 
 int settings_apply_flags(struct settings *s, const GArray *flags, struct error *err)
 {
+	g_autofree struct flag *known = settings_flags(true);
+
 	if (params_get(flags, "events"))
 		g_ptr_array_set_size(s->events, 0);
 	if (params_get(flags, "metrics"))
 		g_ptr_array_set_size(s->metrics, 0);
 	ARRAY_EACH(const struct param, p, flags) {
-		bool is_setting = flags_include(sampling_flags, p->name) ||
-				  flags_include(agent_flags, p->name);
-
-		if (is_setting && settings_set(s, p->name, p->value, err) < 0)
+		if (flags_include(known, p->name) && settings_set(s, p->name, p->value, err) < 0)
 			return -EINVAL;
 	}
 	return 0;

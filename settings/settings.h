@@ -21,7 +21,6 @@ struct settings {
 	double rate;
 	int64_t window_ns; /* 0: from the measured probe effect */
 	int64_t interval_ns;
-	char *engine;       /* NULL: the first that works */
 	GPtrArray *events;  /* const struct event: named by the user, so they must work */
 	GPtrArray *metrics; /* const struct metric; empty: the standard ones */
 	char *host;         /* NULL: the host's name */
@@ -31,9 +30,8 @@ struct settings {
 	struct budget budget;
 };
 
-/* What `saccade record` and the agent both take, and what only the agent does. */
-extern const struct flag sampling_flags[];
-extern const struct flag agent_flags[];
+/* A new table of the settings as flags: all of them, or those that `saccade record` takes. */
+struct flag *settings_flags(bool for_agent);
 
 void settings_init(struct settings *s);
 void settings_clear(struct settings *s);

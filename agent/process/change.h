@@ -5,8 +5,9 @@
 
 enum change_kind {
 	CHANGE_FORK,
-	CHANGE_EXEC, /* name is the command */
-	CHANGE_MAP,  /* name is the path, or "" */
+	CHANGE_EXEC,   /* name is the command */
+	CHANGE_RENAME, /* likewise */
+	CHANGE_MAP,    /* name is the path, or "" */
 	CHANGE_EXIT,
 };
 

@@ -102,6 +102,9 @@ static void add_mapping(struct process *p, const struct change *c)
 	guint first = split_at(p->mappings, c->start);
 	guint after = split_at(p->mappings, c->end);
 
+	/* An exec maps the program, its loader and the vDSO; a fourth mapping is the program's
+	 * doing. */
+	p->in_exec &= strcmp(c->name, "[vdso]") != 0 && p->mappings->len < 3;
 	if (after > first)
 		g_array_remove_range(p->mappings, first, after - first);
 	if (p->mappings->len >= MAX_MAPPINGS)
@@ -151,7 +154,11 @@ void processes_apply(void *processes, const struct change *c)
 		g_strlcpy(p->command, c->name, sizeof(p->command));
 		g_array_set_size(p->mappings, 0);
 		p->cgroup_read = false;
+		p->in_exec = true;
 		p->exit_ns = 0;
+	} else if (c->kind == CHANGE_RENAME && p) {
+		/* As /proc would say, so that a name does not depend on when the agent started. */
+		g_strlcpy(p->command, c->name, sizeof(p->command));
 	} else if (c->kind == CHANGE_MAP && c->start < c->end) {
 		add_mapping(p ? p : add_process(processes, c->pid), c);
 	} else if (c->kind == CHANGE_EXIT && p) {

@@ -32,6 +32,7 @@ struct process {
 	GArray *mappings; /* struct mapping, ascending and apart */
 	struct cgroup_labels cgroup;
 	bool cgroup_read;
+	bool in_exec; /* its registers are still the old program's */
 	uint64_t cgroup_id;
 	int64_t exit_ns; /* 0 until its first thread exits */
 };

@@ -34,9 +34,9 @@ uint32_t procfs_process_of(uint32_t tid)
 	return status_number(tid, "\nTgid:");
 }
 
-static GArray *all_pids(void)
+static GArray *numbers_in(const char *path)
 {
-	g_autoptr(GDir) proc = g_dir_open("/proc", 0, NULL);
+	g_autoptr(GDir) proc = g_dir_open(path, 0, NULL);
 	GArray *pids = ARRAY_OF(uint32_t);
 
 	for (const char *name; proc && (name = g_dir_read_name(proc));) {
@@ -50,7 +50,7 @@ static GArray *all_pids(void)
 
 GArray *procfs_family(uint32_t root)
 {
-	g_autoptr(GArray) pids = all_pids();
+	g_autoptr(GArray) pids = numbers_in("/proc");
 	g_autofree uint32_t *parents = g_new(uint32_t, pids->len + 1);
 	GArray *family = g_array_append_val(ARRAY_OF(uint32_t), root);
 
@@ -88,10 +88,23 @@ bool procfs_parse_mapping(const char *line, struct change *c)
 	return true;
 }
 
+/* A thread that has exited shows none, and the first may have, while the others go on. */
+static char *read_maps(uint32_t pid)
+{
+	g_autofree char *tasks = g_strdup_printf("/proc/%u/task", pid);
+	char *maps = procfs_read(pid, "maps");
+	g_autoptr(GArray) tids = maps && !*maps ? numbers_in(tasks) : NULL;
+
+	if (!tids || tids->len < 2)
+		return maps;
+	g_free(maps);
+	return procfs_read(g_array_index(tids, uint32_t, 1), "maps");
+}
+
 static void scan_process(uint32_t pid, change_fn *fn, void *ctx)
 {
 	g_autofree char *command = procfs_read(pid, "comm");
-	g_autofree char *maps = procfs_read(pid, "maps");
+	g_autofree char *maps = read_maps(pid);
 	struct change c = { .kind = CHANGE_EXEC, .time_ns = monotonic_ns(), .pid = pid };
 
 	if (!command)
@@ -105,7 +118,7 @@ static void scan_process(uint32_t pid, change_fn *fn, void *ctx)
 
 void procfs_scan(change_fn *fn, void *ctx)
 {
-	g_autoptr(GArray) pids = all_pids();
+	g_autoptr(GArray) pids = numbers_in("/proc");
 
 	ARRAY_EACH(const uint32_t, pid, pids)
 		scan_process(*pid, fn, ctx);

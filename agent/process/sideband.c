@@ -120,9 +120,9 @@ static bool to_change(const union record *r, struct change *c)
 		c->parent = r->task.parent;
 		return r->task.pid == r->task.tid;
 	case PERF_RECORD_COMM:
-		c->kind = CHANGE_EXEC;
+		c->kind = r->header.misc & PERF_RECORD_MISC_COMM_EXEC ? CHANGE_EXEC : CHANGE_RENAME;
 		c->name = r->comm.name;
-		return r->header.misc & PERF_RECORD_MISC_COMM_EXEC;
+		return r->comm.pid == r->comm.tid;
 	case PERF_RECORD_MMAP2:
 		c->kind = CHANGE_MAP;
 		c->start = r->map.start;
@@ -153,6 +153,9 @@ uint64_t sideband_drain(struct sideband *s, change_fn *fn, void *ctx)
 	ARRAY_EACH(const struct buffer, b, s->buffers) {
 		uint64_t head = __atomic_load_n(&b->page->data_head, __ATOMIC_ACQUIRE);
 
+		/* The kernel reports a loss only with that CPU's next record, which may be long in
+		 * coming. */
+		lost += head - b->page->data_tail > BUFFER_BYTES - sizeof(r->map);
 		for (uint64_t at = b->page->data_tail; at < head; at += r->header.size) {
 			struct change change;
 

@@ -47,7 +47,7 @@ struct peer_index {
 };
 
 enum {
-	SAME_PROCESS = 1,
+	SAME_THREAD = 1,
 	SAME_LABELS = 2,
 	SAME_FUNCTION = 4
 };
@@ -60,7 +60,7 @@ static struct peer_index find_peers(const struct batch *b, const struct attribut
 
 	for (guint i = 0; i < b->samples->len; i++) {
 		const struct batch_sample *s = ARRAY_AT(b->samples, struct batch_sample, i);
-		uint32_t key[] = { same & SAME_PROCESS ? s->pid : 0,
+		uint32_t key[] = { same & SAME_THREAD ? s->tid : 0,
 				   same & SAME_LABELS ? s->label_set : 0,
 				   same & SAME_FUNCTION ? at[i].function : 0 };
 
@@ -95,8 +95,8 @@ static float share_of_others(const struct peers *alike, const struct peers *all)
 
 static void compare_with_peers(const struct batch *b, struct attribution *out)
 {
-	AUTO_PEERS struct peer_index process = find_peers(b, out, SAME_PROCESS);
-	AUTO_PEERS struct peer_index in_process = find_peers(b, out, SAME_PROCESS | SAME_FUNCTION);
+	AUTO_PEERS struct peer_index thread = find_peers(b, out, SAME_THREAD);
+	AUTO_PEERS struct peer_index in_thread = find_peers(b, out, SAME_THREAD | SAME_FUNCTION);
 	AUTO_PEERS struct peer_index labels = find_peers(b, out, SAME_LABELS);
 	AUTO_PEERS struct peer_index in_labels = find_peers(b, out, SAME_LABELS | SAME_FUNCTION);
 
@@ -104,11 +104,11 @@ static void compare_with_peers(const struct batch *b, struct attribution *out)
 		const struct batch_sample *s = ARRAY_AT(b->samples, struct batch_sample, i);
 		const struct peers *function = peers_of(&in_labels, i), *all = peers_of(&labels, i);
 
-		out[i].process_share =
-			share_of_others(peers_of(&in_process, i), peers_of(&process, i));
-		/* A process too short for a second sample is judged with others of its name. */
-		if (isnan(out[i].process_share))
-			out[i].process_share = share_of_others(function, all);
+		out[i].thread_share =
+			share_of_others(peers_of(&in_thread, i), peers_of(&thread, i));
+		/* A thread too short for a second sample is judged with others of its name. */
+		if (isnan(out[i].thread_share))
+			out[i].thread_share = share_of_others(function, all);
 		/*
 		 * A window also stands for its peers whose windows are not used. Otherwise a host
 		 * with longer windows, which keeps fewer, would count for less than its time.

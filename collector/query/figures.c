@@ -138,9 +138,14 @@ GArray *metrics_to_show(const GPtrArray *sets)
 	return metrics;
 }
 
+static double switched_share(const struct tally *t)
+{
+	return (double)t->verdicts[VERDICT_SWITCHED] / (double)t->samples;
+}
+
 struct figure {
+	bool known;
 	struct estimate estimate;
-	uint64_t windows;
 	double counted_ns; /* the CPU time during which both counters were read */
 };
 
@@ -159,15 +164,16 @@ static struct figure work_out(const struct row_sums *sums, const struct metric *
 		}
 	}
 	f.estimate = estimate_ratio(m, NUMERATOR, DENOMINATOR);
-	f.windows = m->windows;
+	f.known =
+		f.estimate.status == ESTIMATE_OK && switched_share(&sums->tally) <= SWITCHED_VOIDS;
 	return f;
 }
 
 double figure_value(const struct row_sums *sums, const struct metric *metric)
 {
-	struct estimate e = work_out(sums, metric).estimate;
+	struct figure f = work_out(sums, metric);
 
-	return e.status == ESTIMATE_OK ? e.value * metric->scale : NAN;
+	return f.known ? f.estimate.value * metric->scale : NAN;
 }
 
 static char *why_not_counted(const struct row_sums *sums, const struct metric *metric)
@@ -188,6 +194,8 @@ static char *why_null(const struct row_sums *sums, const struct metric *metric, 
 {
 	if (f->counted_ns == 0)
 		return why_not_counted(sums, metric);
+	if (switched_share(&sums->tally) > SWITCHED_VOIDS)
+		return g_strdup("its threads seldom run for as long as a window");
 	if (f->estimate.status == ESTIMATE_NO_DENOMINATOR)
 		return g_strdup_printf("%s did not count beyond the probe effect",
 				       metric->denominator);
@@ -198,8 +206,10 @@ static char *why_null(const struct row_sums *sums, const struct metric *metric, 
 
 static bool is_blurred(const struct tally *t, enum grain grain)
 {
-	double share = t->process_shares ? t->process_share / (double)t->process_shares : NAN;
+	double share = t->thread_shares ? t->thread_share / (double)t->thread_shares : NAN;
 
+	if (switched_share(t) > SWITCHED_BLURS)
+		return true;
 	if (grain == GRAIN_LABELS)
 		return false;
 	if (grain == GRAIN_MODULE)
@@ -213,7 +223,7 @@ json_t *figure_json(const struct row_sums *sums, const struct metric *metric, en
 {
 	struct figure f = work_out(sums, metric);
 
-	if (f.estimate.status != ESTIMATE_OK) {
+	if (!f.known) {
 		g_autofree char *reason = why_null(sums, metric, grain, &f);
 
 		return json_pack("{sn ss}", "value", "reason", reason);
@@ -223,7 +233,9 @@ json_t *figure_json(const struct row_sums *sums, const struct metric *metric, en
 		json_pack("{sf sf sf ss sb}", "value", f.estimate.value * metric->scale, "low",
 			  f.estimate.low * metric->scale, "high", f.estimate.high * metric->scale,
 			  "estimator", "windows", "blurred", is_blurred(&sums->tally, grain));
-	if (f.counted_ns < 0.999 * sums->tally.cpu_ns)
-		json_object_set_new(json, "coverage", json_real(f.counted_ns / sums->tally.cpu_ns));
+	double counted = f.counted_ns / sums->tally.cpu_ns, switched = switched_share(&sums->tally);
+
+	if (counted < 0.999 || switched > SWITCHED_NOTED)
+		json_object_set_new(json, "coverage", json_real(counted * (1 - switched)));
 	return json;
 }

@@ -7,6 +7,9 @@
 #include "base/units.h"
 #include "collector/query/plan.h"
 
+/* Each takes a few kilobytes as JSON in memory. */
+#define MAX_ROWS_WITH_METRICS 100000
+
 static const char *const number_columns[] = {
 	"samples", "share", "cpu_seconds", "kernel_share", "windows", "valid_windows",
 };
@@ -26,6 +29,7 @@ struct report {
 	GPtrArray *rows;
 	GPtrArray *counter_sets;
 	struct tally total;
+	double lowest_rate, highest_rate;
 };
 
 static void row_free(void *p)
@@ -121,6 +125,14 @@ static void add_cell(void *ctx, const struct cell *cell)
 		g_ptr_array_add(r->counter_sets, json_incref(cell->counters));
 	if (!r->plan->function || is_called(cell->function, r->plan->function))
 		row_sums_add(&find_row(r, cell)->sums, cell);
+}
+
+static void add_rates(void *ctx, const struct run *run)
+{
+	struct report *r = ctx;
+
+	r->lowest_rate = fmin(r->lowest_rate, run->lowest_rate);
+	r->highest_rate = fmax(r->highest_rate, run->highest_rate);
 }
 
 static void add_numbers(const struct report *r, struct row *row)
@@ -261,12 +273,14 @@ int answer_report(const struct question *q, json_t *answer, struct error *err)
 	g_autoptr(GHashTable) by_identity = g_hash_table_new(g_str_hash, g_str_equal);
 	g_autoptr(GPtrArray) rows = g_ptr_array_new_with_free_func(row_free);
 	g_autoptr(GPtrArray) sets = g_ptr_array_new_with_free_func((GDestroyNotify)json_decref);
-	struct report r = { &plan, by_identity, rows, sets, { 0 } };
+	struct report r = { &plan, by_identity, rows, sets, .lowest_rate = INFINITY };
 	int rc = plan_read(q, &plan, err);
 
 	if (rc == 0)
 		rc = q->store->ops->cells(q->store, q->selection, &plan.grouping, add_cell, &r,
 					  err);
+	if (rc == 0)
+		rc = q->store->ops->runs(q->store, q->selection, add_rates, &r, err);
 	if (rc < 0)
 		return rc;
 
@@ -277,11 +291,18 @@ int answer_report(const struct question *q, json_t *answer, struct error *err)
 	rc = find_sort(&plan, metrics, &sort_metric, err);
 	if (rc < 0)
 		return rc;
+	if (metrics->len && rows->len > MAX_ROWS_WITH_METRICS &&
+	    (!plan.limit || plan.limit > MAX_ROWS_WITH_METRICS || plan.grouping.step_ns))
+		return error_set(err, -E2BIG,
+				 "the answer would pass the limit of %d rows with metrics; ask for "
+				 "less time, fewer keys, a longer step or a limit",
+				 MAX_ROWS_WITH_METRICS);
 	rank_rows(&r, sort_metric);
 	json_object_update_new(answer,
 			       json_pack("{sI sf so}", "samples", (json_int_t)r.total.samples,
 					 "cpu_seconds", r.total.cpu_ns / 1e9, "windows",
 					 windows_json(&r.total)));
+	json_object_set_new(answer, "mixed_rates", json_boolean(r.lowest_rate < r.highest_rate));
 	rc = add_losses(q, answer, err);
 	json_object_update_new(answer, columns_json(&plan, metrics));
 	json_object_update_new(answer, json_pack("{sI so}", "total_rows", (json_int_t)rows->len,

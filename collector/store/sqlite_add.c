@@ -116,7 +116,7 @@ static void add_sample(struct sql *sql, const struct arrival *a, const struct id
 		"INSERT INTO samples VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?, ?,?,?,?,?,?,?,?,?,?,?,?)",
 		"iiiiiiidiiiiii", ids->first_sample + i, s->time_us, ids->label_sets[s->label_set],
 		ids->frames[s->stack], ids->functions[at->function], ids->functions[at->leaf],
-		(int64_t)at->in_kernel, (double)at->process_share, (int64_t)s->period_us,
+		(int64_t)at->in_kernel, (double)at->thread_share, (int64_t)s->period_us,
 		at->kept_us, at->valid_us, (int64_t)s->verdict, ids->groups[s->group],
 		(int64_t)s->length_ns);
 

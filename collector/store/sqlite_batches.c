@@ -14,6 +14,7 @@ int sqlite_runs(struct store *store, const struct selection *sel, run_fn *fn, vo
 	static const char query[] = WITH_CHOSEN
 		", runs AS (SELECT run, count(*) AS batches, min(sequence) AS first,"
 		"  max(sequence) AS last, min(start_ns) AS start_ns, max(end_ns) AS end_ns,"
+		"  min(effective_rate) AS lowest_rate, max(effective_rate) AS highest_rate,"
 		"  total(samples) AS samples, total(wire_bytes) AS wire_bytes,"
 		"  total((SELECT total(time_ns) FROM overhead WHERE batch = chosen.id)) AS overhead_ns,"
 		"  total(1.0 * (end_ns - start_ns) * cpus) AS capacity_ns FROM chosen GROUP BY run) "
@@ -21,7 +22,8 @@ int sqlite_runs(struct store *store, const struct selection *sel, run_fn *fn, vo
 		"  window_ns, config_version, cpus, r.start_ns, r.end_ns, r.batches,"
 		"  last - first + 1 - (SELECT count(*) FROM batches"
 		"    WHERE run = r.run AND sequence BETWEEN first AND last),"
-		"  batches_dropped, r.samples, r.wire_bytes, overhead_ns, capacity_ns "
+		"  batches_dropped, r.samples, r.wire_bytes, overhead_ns, capacity_ns,"
+		"  lowest_rate, highest_rate "
 		"FROM runs r JOIN batches b ON b.run = r.run AND b.sequence = r.last ORDER BY r.end_ns";
 	struct reader r;
 
@@ -46,6 +48,8 @@ int sqlite_runs(struct store *store, const struct selection *sel, run_fn *fn, vo
 			.wire_bytes = sqlite3_column_double(q, 16),
 			.overhead_ns = sqlite3_column_double(q, 17),
 			.capacity_ns = sqlite3_column_double(q, 18),
+			.lowest_rate = sqlite3_column_double(q, 19),
+			.highest_rate = sqlite3_column_double(q, 20),
 		};
 
 		fn(ctx, &run);

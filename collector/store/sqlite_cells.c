@@ -14,7 +14,7 @@ enum column {
 	FUNCTION,
 	LEAF,
 	IN_KERNEL,
-	PROCESS_SHARE,
+	THREAD_SHARE,
 	PERIOD_US,
 	KEPT_US,
 	VALID_US,
@@ -25,7 +25,7 @@ enum column {
 
 static const char samples_query[] = WITH_CHOSEN
 	"SELECT c.start_ns + s.time_us * 1000 AS time_ns, s.label_set, stack, function, leaf,"
-	"  in_kernel, process_share, period_us, kept_us, valid_us, verdict, counter_group, length_ns,"
+	"  in_kernel, thread_share, period_us, kept_us, valid_us, verdict, counter_group, length_ns,"
 	"  c0, c1, c2, c3, c4, c5, c6, c7, c8, c9, c10, c11 "
 	"FROM chosen c CROSS JOIN samples s"
 	"  ON s.id >= c.first_sample AND s.id < c.first_sample + c.samples "
@@ -157,8 +157,8 @@ static void add_row(struct scan *s, sqlite3_stmt *row, struct label_set *labels)
 	sums->tally.verdicts[verdict]++;
 	sums->tally.cpu_ns += period_ns;
 	sums->tally.kernel_ns += sqlite3_column_int(row, IN_KERNEL) ? period_ns : 0;
-	sums->tally.process_shares += sqlite3_column_type(row, PROCESS_SHARE) != SQLITE_NULL;
-	sums->tally.process_share += sqlite3_column_double(row, PROCESS_SHARE);
+	sums->tally.thread_shares += sqlite3_column_type(row, THREAD_SHARE) != SQLITE_NULL;
+	sums->tally.thread_share += sqlite3_column_double(row, THREAD_SHARE);
 
 	double weight_us =
 		sqlite3_column_double(row, s->by->windows == WINDOWS_KEPT ? KEPT_US : VALID_US);

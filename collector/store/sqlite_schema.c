@@ -34,7 +34,7 @@ static const char schema[] =
 	/* A batch's samples have consecutive ids, so this table needs no index. */
 	"CREATE TABLE samples (id INTEGER PRIMARY KEY, time_us INT NOT NULL, label_set INT NOT NULL,"
 	"  stack INT NOT NULL, function INT NOT NULL, leaf INT NOT NULL, in_kernel INT NOT NULL,"
-	"  process_share REAL, period_us INT NOT NULL, kept_us INT NOT NULL, valid_us INT NOT NULL,"
+	"  thread_share REAL, period_us INT NOT NULL, kept_us INT NOT NULL, valid_us INT NOT NULL,"
 	"  verdict INT NOT NULL, counter_group INT NOT NULL,"
 	"  length_ns INT NOT NULL, c0 INT, c1 INT, c2 INT, c3 INT, c4 INT, c5 INT, c6 INT, c7 INT,"
 	"  c8 INT, c9 INT, c10 INT, c11 INT);"

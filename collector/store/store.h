@@ -14,9 +14,9 @@
 struct attribution {
 	uint32_t function, leaf; /* in the batch's functions */
 	bool in_kernel;
-	/* The share of its process's other samples that have the same function; NAN if it has none.
+	/* The share of its thread's other samples that have the same function; NAN if it has none.
 	 */
-	float process_share;
+	float thread_share;
 	/* The CPU time that its window stands for, among kept windows and among valid ones. */
 	int64_t kept_us, valid_us;
 };
@@ -67,6 +67,7 @@ struct run {
 	const char *host, *engine, *agent_version;
 	json_t *labels;
 	double rate, effective_rate, probe_ns;
+	double lowest_rate, highest_rate; /* in effect in any of the batches */
 	int64_t window_ns, config_version, cpus;
 	int64_t start_ns, end_ns;
 	int64_t batches, batches_dropped;

@@ -7,9 +7,9 @@ struct tally {
 	uint64_t samples;
 	uint64_t verdicts[VERDICT_COUNT];
 	double cpu_ns, kernel_ns;
-	/* The sum of attribution.process_share over the samples that have one, and their number. */
-	double process_share;
-	uint64_t process_shares;
+	/* The sum of attribution.thread_share over the samples that have one, and their number. */
+	double thread_share;
+	uint64_t thread_shares;
 };
 
 static inline void tally_merge(struct tally *into, const struct tally *from)
@@ -19,8 +19,8 @@ static inline void tally_merge(struct tally *into, const struct tally *from)
 		into->verdicts[v] += from->verdicts[v];
 	into->cpu_ns += from->cpu_ns;
 	into->kernel_ns += from->kernel_ns;
-	into->process_share += from->process_share;
-	into->process_shares += from->process_shares;
+	into->thread_share += from->thread_share;
+	into->thread_shares += from->thread_shares;
 }
 
 static inline uint64_t tally_valid(const struct tally *t)

@@ -12,6 +12,7 @@ import harness  # noqa: E402
 def environment():
     for name in ("SACCADE_URL", "COLUMNS"):
         os.environ.pop(name, None)
+        os.unsetenv(name)  # readline sets COLUMNS without os.environ knowing
     status = f"exitcode={harness.SANITIZER_STATUS}"
     os.environ.update(no_proxy="*", G_SLICE="always-malloc", ASAN_OPTIONS=status,
                       UBSAN_OPTIONS=status)

@@ -33,7 +33,9 @@ def test_it_follows_children_even_orphans_and_nothing_else(out, start):
     saccade("record", "-o", out, "--", "sh", "-c", f"( (sleep 0.2; exec {TURNS} 1) & ) | cat")
     seen = rows(out, by="process")
     assert seen["turns"]["samples"] > 50
-    assert not {"locked", "saccade", "kernel"} & set(seen)
+    assert not {"locked", "kernel"} & set(seen)
+    # Until its exec, the command is a copy of the recorder.
+    assert seen.get("saccade", {"samples": 0})["samples"] < 20
 
 
 def test_a_pid_includes_children_from_before_and_after(out, start):
@@ -61,6 +63,83 @@ def test_a_signal_keeps_the_data(out, start, number):
     recorder.says("dense_faults")
     recorder.stop(number, status=128 + number)
     assert "dense_faults" in rows(out)
+
+
+COUNT_INTERRUPTS = """
+import signal, time
+seen = []
+signal.signal(signal.SIGINT, lambda *_: seen.append(1))
+print("ready", flush=True)
+while not seen: pass
+time.sleep(1)
+raise SystemExit(40 + len(seen))
+"""
+
+
+@pytest.mark.parametrize("typed", [True, False])
+def test_on_a_terminal_a_command_gets_each_interrupt_once(out, start, typed):
+    keyboard, terminal = os.openpty()
+    recorder = start("setsid", "--ctty", SACCADE, "record", "-o", out, "--", sys.executable, "-c",
+                     COUNT_INTERRUPTS, stdin=terminal)
+    recorder.says("ready")
+    if typed:
+        os.write(keyboard, b"\x03")
+    else:
+        recorder.process.send_signal(signal.SIGINT)
+    recorder.wait(status=41)
+    os.close(keyboard)
+    os.close(terminal)
+
+
+def test_a_command_inherits_nohup_and_nothing_of_ours(out):
+    show = ("grep", "^Sig[IB]", "/proc/self/status")
+    assert (run("nohup", SACCADE, "record", "-o", out, "--", *show).stdout
+            == run("nohup", "env", "--default-signal=INT", *show).stdout)
+
+
+def test_a_replaced_file_keeps_its_owner(out):
+    out.write_text("old")
+    os.chown(out, 65534, 65534)
+    saccade("record", "-o", out, "--", TURNS, 0.2)
+    assert out.stat().st_uid == 65534 and rows(out)
+
+
+def test_a_renamed_process_has_one_name_whenever_it_started(out, start):
+    command = ("perl", "-e", '$0 = "worker"; warn "ready"; 1 while 1')
+    running = start(*command)
+    running.says("ready")
+    for target in (("-p", running.pid), ("--", *command)):
+        saccade("record", "-o", out, "--duration", "500ms", *target)
+        assert ask("report", out, "--by", "process")["rows"][0]["process"] == "worker"
+
+
+def test_a_process_whose_first_thread_has_exited_is_named(out, start):
+    source = out.parent / "a.cc"
+    source.write_text("#include <pthread.h>\nvoid *spin(void *) { for (volatile int i;; i = 0); }\n"
+                      "int main() { pthread_t t; pthread_create(&t, 0, spin, 0); "
+                      "pthread_exit(0); }")
+    run("g++", "-pthread", source, "-o", out.parent / "a")
+    program = start(out.parent / "a")
+    wait_for(lambda: cpu_seconds(program.pid) > 0.1)
+    saccade("record", "-o", out, "-p", program.pid, "--duration", "300ms")
+    assert ask("report", out)["rows"][0]["function"] == "spin(void*)"
+
+
+def test_time_inside_exec_is_not_unknown(out):
+    saccade("record", "-o", out, "--", "sh", "-c", "for i in $(seq 1500); do /bin/true; done")
+    seen = rows(out)
+    assert seen["[exec]"]["samples"] > seen.get("[unknown]", {"samples": 0})["samples"]
+
+
+def test_missed_process_events_are_counted(out, start):
+    recorder = start(SACCADE, "record", "-o", out, "-p", start("sleep", 60).pid)
+    recorder.says("recording")
+    recorder.process.send_signal(signal.SIGSTOP)
+    run("taskset", "-c", min(os.sched_getaffinity(0)), "sh", "-c",
+        "for i in $(seq 1000); do /bin/true; done")
+    recorder.process.send_signal(signal.SIGCONT)
+    recorder.stop()
+    assert ask("report", out)["losses"]["process_events"] > 0
 
 
 def test_ctrl_c_ends_a_pid_recording_and_spares_the_process(out, start):
@@ -162,7 +241,9 @@ def test_windows_with_a_switch_are_rejected_and_counted(out):
             script)
     answer = ask("report", out)
     windows = answer["windows"]
+    figure = ask("report", out, "--by", "host")["rows"][0]["metrics"]["faults_per_ms"]
     assert windows["rejected"]["switched"] > 10
+    assert figure["value"] is None or figure["blurred"]
     assert (windows["kept"] + windows["crossed"] + sum(windows["rejected"].values())
             == answer["samples"])
 

@@ -42,6 +42,20 @@ def test_csv_and_folded_agree_with_json(recording):
     assert any("dense_faults;" in stack and "handle_mm_fault" in stack for stack, _ in folded)
 
 
+def test_folded_stacks_weigh_hosts_with_unlike_rates_by_time(recording, tmp_path):
+    fast = batches.split(recording.read_bytes())[0]
+    slow = batches.decode(fast)
+    slow.run_id, slow.labels[0].value, slow.sampling.effective_rate = bytes(16), "slow", 49.9
+    slow.samples.period_us[:] = [10 * period for period in slow.samples.period_us]
+    (tmp_path / "both").write_bytes(fast + batches.encode(slow))
+    done = saccade("report", tmp_path / "both", "--format=folded", "--by=host")
+    totals = {"web-1": 0, "slow": 0}
+    for line in done.stdout.splitlines():
+        totals[line.partition(";")[0]] += int(line.rpartition(" ")[2])
+    assert totals["slow"] == 10 * totals["web-1"] == sum(slow.samples.period_us)
+    assert "microseconds" in done.stderr
+
+
 def test_labels_overhead_and_fleet_read_a_recording(recording):
     labels = ask("labels", recording)["labels"]
     assert labels["host"] == ["web-1"] and labels["region"] == ["eu"]

@@ -134,7 +134,7 @@ void fixture_add(struct batch *b, unsigned int times, struct fixture_sample in)
 	while (times-- > 0) {
 		struct batch_sample s = {
 			.time_us = b->samples->len * UINT64_C(100),
-			.pid = 100 + in.service,
+			.tid = 100 + 10 * in.service + in.thread,
 			.label_set = in.service,
 			.stack = in.stack,
 			.period_us = in.period_us ? in.period_us : 2000,

@@ -60,6 +60,7 @@ struct fixture_sample {
 	uint32_t stack, service;
 	enum verdict verdict;
 	uint64_t counts[BATCH_MAX_COUNTERS];
+	uint32_t thread;
 	uint32_t period_us; /* 2000 if left out */
 	uint32_t net_ns;    /* 100000 if left out */
 };

@@ -153,6 +153,9 @@ static void mappings_follow_forks_execs_and_overlaps(void **state)
 
 	processes_apply(table, &(struct change){ CHANGE_EXEC, .pid = CHILD, .name = "cc" });
 	assert_null(process_mapping_at(child, 0x2000));
+	assert_true(child->in_exec);
+	map(table, CHILD, "7000-8000 r-xp 00000000 00:00 0  [vdso]");
+	assert_false(child->in_exec);
 	processes_apply(table, &(struct change){ CHANGE_EXIT, SECOND, CHILD });
 	processes_sweep(table, SECOND + MS);
 	assert_non_null(processes_find(table, CHILD));

@@ -114,7 +114,7 @@ static void leaves_and_stacks_include_the_kernel(void **state)
 	assert_string_equal(string_in(stacks, "rows.1.stack.2"), "clear_page");
 }
 
-static void blur_is_judged_against_the_process_not_the_host(void **state)
+static void blur_is_judged_against_the_thread_not_its_service(void **state)
 {
 	g_autoptr(Store) store = empty_store();
 	struct batch *b = fixture_batch("web-1", 0);
@@ -122,13 +122,30 @@ static void blur_is_judged_against_the_process_not_the_host(void **state)
 	fixture_add(b, 66, SAMPLE(IN_PARSE));
 	fixture_add(b, 14, SAMPLE(IN_PARSE, .verdict = VERDICT_CROSSED));
 	fixture_add(b, 20, SAMPLE(IN_MAIN, .verdict = VERDICT_CROSSED));
-	fixture_add(b, 900, SAMPLE(IN_RENDER, SERVICE_DB));
+	fixture_add(b, 900, SAMPLE(IN_RENDER, .thread = 1));
 	fixture_store(store, b);
 
 	json_auto_t *a = ask(store, "report", "");
 	assert_true(json_is_false(json_at(a, "rows.0." FAULTS "blurred")));
 	assert_string_equal(string_in(a, "rows.1.function"), "parse");
 	assert_true(json_is_true(json_at(a, "rows.1." FAULTS "blurred")));
+}
+
+static void many_switches_mark_a_figure_and_then_void_it(void **state)
+{
+	g_autoptr(Store) store = empty_store();
+	struct batch *b = fixture_batch("web-1", 0);
+
+	fixture_add(b, 150, SAMPLE(IN_PARSE));
+	fixture_add(b, 50, SAMPLE(IN_PARSE, .verdict = VERDICT_SWITCHED));
+	fixture_add(b, 10, SAMPLE(IN_RENDER, SERVICE_DB));
+	fixture_add(b, 90, SAMPLE(IN_RENDER, SERVICE_DB, VERDICT_SWITCHED));
+	fixture_store(store, b);
+
+	json_auto_t *a = ask(store, "report", "by=service");
+	assert_true(json_is_true(json_at(a, "rows.0." FAULTS "blurred")));
+	assert_near(number_in(a, "rows.0." FAULTS "coverage"), 0.75, 1e-9);
+	assert_contains(string_in(a, "rows.1." FAULTS "reason"), "seldom run");
 }
 
 static void hosts_add_up_by_their_time_whatever_their_rates_and_windows(void **state)
@@ -308,7 +325,8 @@ static void fleet_counts_gaps_and_drops_once(void **state)
 RUN_TESTS(TEST(a_function_has_its_kernel_time_and_only_its_kept_windows),
 	  TEST(what_is_unknown_is_null_with_its_reason), TEST(coarser_rows_use_crossed_windows_too),
 	  TEST(leaves_and_stacks_include_the_kernel),
-	  TEST(blur_is_judged_against_the_process_not_the_host),
+	  TEST(blur_is_judged_against_the_thread_not_its_service),
+	  TEST(many_switches_mark_a_figure_and_then_void_it),
 	  TEST(hosts_add_up_by_their_time_whatever_their_rates_and_windows),
 	  TEST(a_metric_comes_from_the_hosts_that_count_it_and_says_so),
 	  TEST(a_resent_batch_is_stored_once_also_after_a_restart),
