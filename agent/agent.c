@@ -5,15 +5,12 @@
 #include "agent/host.h"
 #include "agent/pmu/perf.h"
 #include "agent/process/sideband.h"
+#include "agent/sampler/jitter.h"
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/units.h"
 #include "metrics/metric.h"
-
-/* Ticks are irregular, so that no workload can be in step with re-arming. */
-#define MIN_TICK_MS 800
-#define MAX_TICK_MS 1200
 
 struct agent {
 	struct agent_opts opts;
@@ -28,6 +25,7 @@ struct agent {
 	uv_work_t work;
 	struct job job;  /* the pool's while `working` */
 	struct job next; /* what the job after it must do */
+	double rate;     /* the sampler's, as of the last job */
 	bool working, due;
 	enum {
 		RUNNING,
@@ -167,6 +165,7 @@ static void after_job(uv_work_t *work, int status)
 	}
 	g_array_unref(a->job.sealed);
 	a->working = false;
+	a->rate = sampler_info(a->sampler)->rate;
 	if (a->phase == LAST_JOB)
 		a->opts.on_stopped(a->opts.ctx);
 	else if (a->due)
@@ -186,11 +185,16 @@ static void on_interval(uv_timer_t *timer)
 	collect(a);
 }
 
+static uint64_t next_tick_ms(const struct agent *a)
+{
+	return (uint64_t)(jitter_wait_ns(a->rate, g_random_double()) / MS);
+}
+
 static void on_tick(uv_timer_t *timer)
 {
 	struct agent *a = timer->data;
 
-	uv_timer_start(timer, on_tick, (uint64_t)g_random_int_range(MIN_TICK_MS, MAX_TICK_MS), 0);
+	uv_timer_start(timer, on_tick, next_tick_ms(a), 0);
 	a->next.maintain = true;
 	collect(a);
 }
@@ -209,10 +213,11 @@ void agent_start(struct agent *a, uv_loop_t *loop)
 		uv_poll_start(&a->polls[i], UV_READABLE, on_filling);
 	}
 	pipeline_start(a->pipeline);
+	a->rate = a->opts.settings->rate;
 	uv_update_time(loop);
 	uv_timer_init(loop, &a->tick);
 	uv_timer_init(loop, &a->interval);
-	uv_timer_start(&a->tick, on_tick, MIN_TICK_MS, 0);
+	uv_timer_start(&a->tick, on_tick, next_tick_ms(a), 0);
 	uv_timer_start(&a->interval, on_interval, interval_ms, interval_ms);
 }
 

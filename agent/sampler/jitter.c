@@ -6,7 +6,13 @@
 
 /* Never the rate itself, or nearly: samples would then stay in step with whatever shares it. */
 #define LEAST 0.01
-#define MOST 0.08
+/*
+ * Our own interrupts delay a workload, and can pull its cycle into step with a period that is
+ * near a multiple of it. In a narrow range, such periods could be a large part of all draws.
+ */
+#define MOST 0.25
+/* Any period is in step with some workload, and all the samples of that draw then err together. */
+#define MOST_SAMPLES_PER_DRAW 64
 
 int64_t jitter_next_period(struct jitter *j, double rate, double random)
 {
@@ -16,4 +22,11 @@ int64_t jitter_next_period(struct jitter *j, double rate, double random)
 
 	j->owed = j->owed != 0 ? 0 : fresh;
 	return llround(1e6 / (rate * (1 + deviation))) * US;
+}
+
+int64_t jitter_wait_ns(double rate, double random)
+{
+	double usual_ns = fmin(SECOND, MOST_SAMPLES_PER_DRAW * (double)SECOND / rate);
+
+	return (int64_t)(usual_ns * (0.8 + 0.4 * random));
 }

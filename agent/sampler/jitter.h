@@ -9,3 +9,5 @@ struct jitter {
 
 /* In whole microseconds. random is uniform in [0, 1). Each two draws average to the rate. */
 int64_t jitter_next_period(struct jitter *j, double rate, double random);
+/* How long to wait before drawing again. It is irregular, so that nothing is in step with it. */
+int64_t jitter_wait_ns(double rate, double random);

@@ -44,7 +44,8 @@ void sampler_follow(struct sampler *s, uint32_t pid, enum follow how);
 
 /* Starts sampling, or goes on at another rate. */
 void sampler_set_rate(struct sampler *s, double rate);
-/* Call about once a second: draws new periods, and measures the probe effect when that is due. */
+/* Call as jitter_wait_ns() says: draws new periods, and measures the probe effect when that is due.
+ */
 void sampler_maintain(struct sampler *s);
 void sampler_stop(struct sampler *s);
 

@@ -194,7 +194,8 @@ static char *why_null(const struct row_sums *sums, const struct metric *metric, 
 {
 	if (f->counted_ns == 0)
 		return why_not_counted(sums, metric);
-	if (switched_share(&sums->tally) > SWITCHED_VOIDS)
+	if (sums->tally.samples >= ESTIMATE_MIN_WINDOWS &&
+	    switched_share(&sums->tally) > SWITCHED_VOIDS)
 		return g_strdup("its threads seldom run for as long as a window");
 	if (f->estimate.status == ESTIMATE_NO_DENOMINATOR)
 		return g_strdup_printf("%s did not count beyond the probe effect",

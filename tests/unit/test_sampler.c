@@ -87,9 +87,16 @@ static void periods_avoid_the_rate_and_average_to_it(void **state)
 		double second =
 			SECOND / (double)jitter_next_period(&jitter, 499, g_rand_double(rand));
 
-		assert_near(fabs(first / 499 - 1), 0.045, 0.036);
+		assert_near(fabs(first / 499 - 1), 0.13, 0.121);
 		assert_near((first + second) / 2, 499, 0.2);
 	}
+}
+
+static void no_period_lasts_for_many_samples_or_much_over_a_second(void **state)
+{
+	assert_near((double)jitter_wait_ns(19, 0.5), SECOND, 1);
+	assert_near((double)jitter_wait_ns(19, 0), 0.8 * SECOND, 1);
+	assert_near((double)jitter_wait_ns(499, 0.5) * 499 / SECOND, 64, 0.01);
 }
 
 static void the_rate_falls_to_the_budget_and_recovers(void **state)
@@ -149,6 +156,7 @@ RUN_TESTS(TEST(the_probe_effect_is_the_part_of_the_gaps_inside_windows),
 	  TEST(the_probes_uncertainty_grows_with_drift_and_never_vanishes),
 	  TEST(the_default_window_is_five_times_the_probe_effect_or_more),
 	  TEST(periods_avoid_the_rate_and_average_to_it),
+	  TEST(no_period_lasts_for_many_samples_or_much_over_a_second),
 	  TEST(the_rate_falls_to_the_budget_and_recovers),
 	  TEST(the_inbox_orders_events_holds_late_ones_back_and_counts_overflow),
 	  TEST(reads_sparse_cpu_lists_and_cpu_models))
