@@ -131,7 +131,9 @@ def test_the_agent_links_nothing_of_the_collector():
     assert "sqlite" not in libraries and "microhttpd" not in libraries
 
 
-def test_the_readmes_first_command_reports_and_stops_on_ctrl_c(profiling, start, tmp_path):
+def test_the_run_script_reports_and_stops_on_ctrl_c(profiling, start, tmp_path, monkeypatch):
+    # Or the collector would run as the user behind sudo, who cannot write to tmp_path.
+    monkeypatch.delenv("SUDO_UID", raising=False)
     script = start(ROOT / "scripts/run", "--example", "--built", "--listen", "127.0.0.1:0",
                    "--data", tmp_path / "data")
     url = script.says(r"The collector is at (\S+)\.")[1]
