@@ -5,6 +5,7 @@ import re
 import signal
 import socket
 import subprocess
+from collections import Counter
 
 import pytest
 
@@ -100,8 +101,10 @@ def test_a_counters_own_probe_effect_is_subtracted(tmp_path):
     assert clock["value"] == pytest.approx(1e6, rel=0.05)
 
 
-def plain(name):
+def plain(module, name):
     """One spelling for a function that has several, or none."""
+    if module == "[vdso]":
+        return module  # perf cannot always read its symbols
     if nameless := re.search(r"0x([0-9a-f]+)$", name):
         return hex(int(nameless[1], 16))
     return re.sub(r"^_+(GI_+)?(libc_)?|@.*", "", name)
@@ -122,18 +125,18 @@ def test_redis_has_the_leaves_that_perf_reports(tmp_path, start):
     perf.wait()
 
     report = subprocess.check_output([tool("perf"), "report", "-i", tmp_path / "perf.data", "-n",
-                                      "--stdio", "--sort", "symbol"], text=True)
-    theirs, ours = {}, {}
-    for count, name in re.findall(r"^ +[\d.]+% +(\d+) +\[.\] (\S+)", report, re.M):
-        theirs[plain(name)] = theirs.get(plain(name), 0) + int(count)
+                                      "--stdio", "--sort", "dso,symbol"], text=True)
+    theirs, ours = Counter(), Counter()
+    for count, module, name in re.findall(r"^ +[\d.]+% +(\d+) +(\S+) +\[.\] (\S+)", report, re.M):
+        theirs[plain(module, name)] += int(count)
     for row in ask("report", tmp_path / "r", "--by", "leaf")["rows"]:
-        ours[plain(row["leaf"])] = ours.get(plain(row["leaf"]), 0) + row["samples"]
-    n, m = sum(ours.values()), sum(theirs.values())
+        ours[plain(row["module"], row["leaf"])] += row["samples"]
+    n, m = ours.total(), theirs.total()
     assert min(n, m) > 1000
 
-    hottest = {name for side in (ours, theirs) for name in sorted(side, key=side.get)[-10:]}
-    for name in sorted(hottest, key=lambda name: -theirs.get(name, 0)):
-        a, b = ours.get(name, 0), theirs.get(name, 0)
+    hottest = {name for side in (ours, theirs) for name, _ in side.most_common(10)}
+    for name in sorted(hottest, key=lambda name: -theirs[name]):
+        a, b = ours[name], theirs[name]
         pooled = (a + b) / (n + m)
         error = math.sqrt(pooled * (1 - pooled) * (1 / n + 1 / m))
         print(f"{name}: {a / n:.2%}, perf {b / m:.2%}, {(a / n - b / m) / error:+.1f} errors")
