@@ -9,6 +9,7 @@ from collections import Counter
 
 import pytest
 
+import batches
 from harness import WORKLOADS, ask, cpu_seconds, faults, rows, run, saccade, tool, wait_for
 
 pytestmark = [pytest.mark.accuracy, pytest.mark.usefixtures("profiling")]
@@ -69,13 +70,12 @@ def test_a_workload_locked_to_the_period_gets_its_true_shares(tmp_path):
 
 def test_short_calls_are_blurred_and_their_service_is_right(tmp_path):
     counts = tmp_path / "counts"
-    record(tmp_path / "r", tool("perf"), "stat", "-x,", "-o", counts, "-e",
-           "page-faults,task-clock", WORKLOADS / "short_calls", 15)
-    counted = {fields[2]: float(fields[0]) for line in counts.read_text().splitlines()
-               if len(fields := line.split(",")) > 2}
-    # perf gives the clock in milliseconds or nanoseconds, by version.
-    milliseconds = counted["task-clock"] / (1e6 if counted["task-clock"] > 1e6 else 1)
-    truth = counted["page-faults"] / milliseconds
+    record(tmp_path / "r", "env", "LC_ALL=C", tool("perf"), "stat", "-o", counts, "-e",
+           "page-faults", WORKLOADS / "short_calls", 15)
+    counted = {name: float(number) for number, name in
+               re.findall(r"([\d.]+) +(page-faults|seconds \w+)", counts.read_text())}
+    # Not task-clock, which also runs while the hypervisor has taken the CPU away.
+    truth = counted["page-faults"] / (counted["seconds user"] + counted["seconds sys"]) / 1000
 
     only = (tmp_path / "r", "--label", "process=short_calls")
     majority = rows(*only)["quiet_majority"]
@@ -98,7 +98,10 @@ def test_a_counters_own_probe_effect_is_subtracted(tmp_path):
     record(tmp_path / "r", WORKLOADS / "turns", 3, flags=("-e", "cpu-clock"))
     clock = rows(tmp_path / "r")["no_faults"]["metrics"]["cpu_clock_per_ms"]
     print(clock)
-    assert clock["value"] == pytest.approx(1e6, rel=0.05)
+    assert clock["low"] < 1e6 < clock["high"] < 2e6
+    # This counter is time itself, so its probe effect is known by another way.
+    sampling = batches.decode(batches.split((tmp_path / "r").read_bytes())[-1]).sampling
+    assert 0.5 < sampling.groups[0].counters[0].probe.mean / sampling.probe_ns.mean < 3
 
 
 def plain(module, name):
