@@ -144,10 +144,16 @@ static uint64_t call_site(const __u64 *addresses, size_t i)
 }
 
 static size_t name_user_frames(const struct namers *namers, const struct process *p,
-			       const __u64 *addresses, size_t n, struct frame *out)
+			       const struct sample_record *r, struct frame *out)
 {
-	size_t depth = 0;
+	const __u64 *addresses = r->frames + r->kernel_frames;
+	size_t n = MIN(r->user_frames, SAMPLE_MAX_FRAMES), depth = 0;
 
+	/* Inside exec the addresses are the old program's, and the mappings the new one's. */
+	if (p && p->in_exec && r->kernel_frames > 0 && n > 0 && !r->is_kernel_thread) {
+		*out = exec_frame;
+		return 1;
+	}
 	/* Without frame pointers the walk strays into data, which must not leave the host. */
 	while (depth < n && files_name(namers->files, p, call_site(addresses, depth), &out[depth]))
 		depth++;
@@ -199,15 +205,7 @@ void builder_add(struct builder *builder, const struct sample_record *r)
 	for (size_t i = 0; i < n_kernel; i++)
 		kernel_name(builder->namers->kernel, call_site(r->frames, i), &frames[i]);
 
-	bool in_exec =
-		p && p->in_exec && n_kernel > 0 && r->user_frames > 0 && !r->is_kernel_thread;
-	size_t n_user = in_exec ? 0
-				: name_user_frames(builder->namers, p, r->frames + r->kernel_frames,
-						   MIN(r->user_frames, SAMPLE_MAX_FRAMES),
-						   frames + n_kernel);
-
-	if (in_exec)
-		frames[n_kernel + n_user++] = exec_frame;
+	size_t n_user = name_user_frames(builder->namers, p, r, frames + n_kernel);
 	if (n_kernel + n_user == 0)
 		frames[n_user++] = unknown_frame;
 
