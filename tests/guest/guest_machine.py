@@ -72,8 +72,8 @@ class Machine:
 
 ARM64 = Machine(GUEST / "arm64", "qemu-system-aarch64", "qemu-system-arm",
                 "-M virt -cpu neoverse-n1", "console=ttyAMA0")
-# Early in the boot, QEMU 7.2 gives a second CPU no turn while the first waits for it, so INIT brings
-# up the others. On the host's clock they would start, but timers would be too late for windows.
+# Early in the boot, QEMU 7.2 gives a second CPU no turn while the first waits for it, so INIT
+# starts the others. On the host's clock they would start, but timers would be too late for windows.
 X86 = Machine(GUEST / "x86", "qemu-system-x86_64", "qemu-system-x86",
               "-M q35 -cpu Nehalem", "console=ttyS0 tsc=reliable maxcpus=1")
 
@@ -190,7 +190,8 @@ def boot(kernel, script, *, shift=SHIFT, cpus=1, perf=False, files=None, fetch=(
     """Runs script with `sh -e` in a new guest, and returns an Output.
 
     shift  an instruction takes 2**shift ns
-    cpus   they take turns on one clock, so each counts some of the others' work
+    cpus   they take turns on one clock, so each counts some of the others' work, and windows
+           keep their length only if saccade and its workload are pinned to one of them
     perf   adds perf, on arm64
     files  bytes to put at each path, executable
     fetch  paths of files to bring back
