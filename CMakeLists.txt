@@ -60,6 +60,8 @@ need(zstd libzstd libzstd-dev)
 need(curl libcurl libcurl4-openssl-dev)
 need(uv libuv libuv1-dev)
 need(yaml yaml-0.1 libyaml-dev)
+need(jansson jansson>=2.13 libjansson-dev)
+find_library(PFM pfm REQUIRED)
 find_library(IBERTY iberty REQUIRED)
 find_program(CLANG clang REQUIRED)
 find_program(PROTOC protoc REQUIRED)
@@ -80,24 +82,29 @@ set(BPF_FLAGS -target bpf -O2 -g -Wall -I${CMAKE_SOURCE_DIR}
 if(CMAKE_C_FLAGS MATCHES "-Werror")
   list(APPEND BPF_FLAGS -Werror)
 endif()
-add_custom_command(
-  OUTPUT ${GENERATED}/bpf/sampler.skel.h
-  COMMAND ${CLANG} ${BPF_FLAGS} -c ${CMAKE_SOURCE_DIR}/bpf/sampler.bpf.c -o full.o
-  # Linking drops the DWARF, and keeps the BTF.
-  COMMAND ${BPFTOOL} gen object sampler.bpf.o full.o
-  COMMAND sh -c "\"$0\" gen skeleton sampler.bpf.o > draft.h && mv draft.h sampler.skel.h" ${BPFTOOL}
-  WORKING_DIRECTORY ${GENERATED}/bpf
-  DEPENDS ${BPF_SOURCES}
-  VERBATIM)
+function(skeleton name)
+  add_custom_command(
+    OUTPUT ${GENERATED}/bpf/${name}.skel.h
+    COMMAND ${CLANG} ${BPF_FLAGS} ${ARGN} -c ${CMAKE_SOURCE_DIR}/bpf/sampler.bpf.c -o ${name}.full.o
+    # Linking drops the DWARF, and keeps the BTF.
+    COMMAND ${BPFTOOL} gen object ${name}.bpf.o ${name}.full.o
+    COMMAND sh -c "\"$0\" gen skeleton $1.bpf.o > $1.draft && mv $1.draft $1.skel.h"
+      ${BPFTOOL} ${name}
+    WORKING_DIRECTORY ${GENERATED}/bpf
+    DEPENDS ${BPF_SOURCES}
+    VERBATIM)
+endfunction()
+skeleton(sampler)
+skeleton(with_module -DWITH_MODULE)
 
 part(base USES PkgConfig::glib PkgConfig::xxhash m)
 part(metrics USES base)
-part(settings USES base metrics PkgConfig::yaml)
+part(settings USES base metrics PkgConfig::yaml PkgConfig::jansson)
 part(symbols USES base PkgConfig::libelf ${IBERTY})
 part(batch USES base PkgConfig::protobuf PkgConfig::zstd EXTRA ${GENERATED}/proto/batch.pb-c.c)
 part(exporter USES batch PkgConfig::curl PkgConfig::uv)
-part(agent USES batch settings symbols PkgConfig::libbpf PkgConfig::uv
-  EXTRA ${GENERATED}/bpf/sampler.skel.h)
+part(agent USES batch settings symbols PkgConfig::libbpf PkgConfig::uv ${PFM}
+  EXTRA ${GENERATED}/bpf/sampler.skel.h ${GENERATED}/bpf/with_module.skel.h)
 add_executable(saccade-agent agent/main.c)
 target_link_libraries(saccade-agent agent exporter)
 
@@ -105,7 +112,6 @@ if(SACCADE_AGENT_ONLY)
   return()
 endif()
 
-need(jansson jansson>=2.13 libjansson-dev)
 need(sqlite sqlite3 libsqlite3-dev)
 need(microhttpd libmicrohttpd>=0.9.71 libmicrohttpd-dev)
 
@@ -117,6 +123,8 @@ target_link_libraries(saccade-collector collector)
 part(cli USES agent collector PkgConfig::curl)
 add_executable(saccade cli/main.c)
 target_link_libraries(saccade cli)
+# doctor --verify finds its loops by name, also once the program is stripped.
+target_link_options(saccade PRIVATE LINKER:--export-dynamic-symbol=verify_loop_*)
 
 # Programs to profile, for the example, the tests and the benchmarks. They are never sanitized.
 file(GLOB WORKLOADS CONFIGURE_DEPENDS tests/workloads/*.c)

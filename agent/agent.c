@@ -1,27 +1,22 @@
 #include "agent/agent.h"
 
-#include <string.h>
-
 #include "agent/host.h"
-#include "agent/pmu/perf.h"
 #include "agent/process/sideband.h"
 #include "agent/sampler/jitter.h"
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/log.h"
-#include "base/units.h"
-#include "metrics/metric.h"
 
 struct agent {
 	struct agent_opts opts;
-	GArray *cpus;
+	const struct settings *settings;
 	struct sampler *sampler;
 	struct sideband *sideband;
 	struct pipeline *pipeline; /* the pool's while `working` */
 	struct inbox *inbox;
 
 	uv_timer_t tick, interval;
-	uv_poll_t *polls; /* each CPU's side band, then the samples */
+	uv_poll_t polls[2]; /* the side band and the samples */
 	uv_work_t work;
 	struct job job;  /* the pool's while `working` */
 	struct job next; /* what the job after it must do */
@@ -39,78 +34,32 @@ static void on_sample(void *ctx, const struct sample_record *record, size_t len)
 	inbox_add_sample(((struct agent *)ctx)->inbox, record, len);
 }
 
-static void warn_of_fallbacks(const struct agent *a)
-{
-	const struct sampler_info *info = sampler_info(a->sampler);
-	const GPtrArray *named = a->opts.settings->metrics;
-
-	if ((double)info->window_ns < 4 * info->probe.time_ns)
-		log_warn("interrupts take %s of each %s window, so rates will be uncertain",
-			 format_duration(info->probe.time_ns).text,
-			 format_duration((double)info->window_ns).text);
-	if (info->plain_reads)
-		log_info("this kernel does not tell BPF whether counters ran, so they are pinned");
-	for (guint i = 0; i < named->len; i++) {
-		const struct metric *m = named->pdata[i];
-		const char *reason = counters_why_not_metric(info->counters, m);
-
-		if (reason)
-			log_warn("%s will be null: %s", m->name, reason);
-	}
-}
-
 int agent_open(const struct agent_opts *opts, struct agent **out, struct error *err)
 {
 	g_autoptr(Agent) a = g_new0(struct agent, 1);
+	struct sampler_opts sampling = { opts->catalog, opts->follow_some, on_sample, a };
 	int rc = host_check_privileges(err);
 
 	a->opts = *opts;
+	a->settings = opts->catalog->settings;
 	a->inbox = inbox_new();
 	if (rc == 0)
 		rc = host_check_btf(err);
 	if (rc == 0)
-		rc = cpus_online(&a->cpus, err);
-	if (rc < 0)
-		return rc;
-	host_allow_files(a->cpus->len);
-
-	struct sampler_opts sampling = { opts->settings, a->cpus, opts->follow_some, on_sample, a };
-	rc = sampler_open(&sampling, &a->sampler, err);
+		rc = sampler_open(&sampling, &a->sampler, err);
 	/* Listen before reading /proc, so that no process falls between the two. */
 	if (rc == 0)
-		rc = sideband_open(a->cpus, &a->sideband, err);
+		rc = sideband_open(sampler_info(a->sampler)->cpus, &a->sideband, err);
 	if (rc < 0)
 		return rc;
-	a->pipeline = pipeline_new(opts->settings, a->sampler, a->cpus);
-	warn_of_fallbacks(a);
+	a->pipeline = pipeline_new(a->settings, a->sampler);
 	*out = g_steal_pointer(&a);
 	return 0;
 }
 
-char *agent_describe(const struct agent *a)
+const struct sampler_info *agent_info(const struct agent *a)
 {
-	const struct sampler_info *info = sampler_info(a->sampler);
-	const GArray *missing = info->counters->missing;
-	GString *line = g_string_new(NULL);
-
-	g_string_printf(line, "engine %s, %g windows of %s a second (probe effect %s), counting",
-			SAMPLER_ENGINE, a->opts.settings->rate,
-			format_duration((double)info->window_ns).text,
-			format_duration(info->probe.time_ns).text);
-	for (guint i = 0; i < info->counters->events->len; i++)
-		g_string_append_printf(
-			line, "%s %s", i ? "," : "",
-			((const struct event *)info->counters->events->pdata[i])->name);
-	for (guint i = 0; i < missing->len; i++) {
-		const struct missing_counter *m = ARRAY_AT(missing, struct missing_counter, i);
-		bool ends_run = i + 1 == missing->len || strcmp(m->reason, m[1].reason) != 0;
-		bool starts_run = i == 0 || strcmp(m->reason, m[-1].reason) != 0;
-
-		g_string_append_printf(line, "%s %s", starts_run ? "; not" : ",", m->event->name);
-		if (ends_run)
-			g_string_append_printf(line, " (%s)", m->reason);
-	}
-	return g_string_free(line, FALSE);
+	return sampler_info(a->sampler);
 }
 
 void agent_follow(struct agent *a, uint32_t pid, enum follow how)
@@ -149,9 +98,21 @@ static void collect(struct agent *a)
 	a->job.inbox = inbox_take(a->inbox, until_ns);
 	a->job.until_ns = until_ns;
 	a->job.sealed = ARRAY_OF(struct sealed_batch);
+	a->job.returned = ARRAY_OF(int);
 	a->next = (struct job){ 0 };
 	a->working = true;
 	uv_queue_work(a->tick.loop, &a->work, run_job, after_job);
+}
+
+/* A CPU that has been offline has lost its feed, and processes have run there unseen. */
+static void listen_again(struct agent *a)
+{
+	struct error err;
+
+	a->inbox->lost_changes += 1 + sideband_drain(a->sideband, inbox_add_change, a->inbox);
+	if (sideband_add(a->sideband, a->job.returned, &err) < 0)
+		log_warn("some processes will have no names: %s", err.text);
+	a->due = true;
 }
 
 static void after_job(uv_work_t *work, int status)
@@ -164,8 +125,11 @@ static void after_job(uv_work_t *work, int status)
 		g_bytes_unref(batch->bytes);
 	}
 	g_array_unref(a->job.sealed);
+	if (a->job.returned->len)
+		listen_again(a);
+	g_array_unref(a->job.returned);
 	a->working = false;
-	a->rate = sampler_info(a->sampler)->rate;
+	a->rate = sampler_info(a->sampler)->effective_rate;
 	if (a->phase == LAST_JOB)
 		a->opts.on_stopped(a->opts.ctx);
 	else if (a->due)
@@ -201,19 +165,17 @@ static void on_tick(uv_timer_t *timer)
 
 void agent_start(struct agent *a, uv_loop_t *loop)
 {
-	uint64_t interval_ms = (uint64_t)(a->opts.settings->interval_ns / MS);
+	uint64_t interval_ms = (uint64_t)(a->settings->interval_ns / MS);
 
 	a->tick.data = a->interval.data = a->work.data = a;
-	a->polls = g_new0(uv_poll_t, a->cpus->len + 1);
-	for (guint i = 0; i <= a->cpus->len; i++) {
+	for (size_t i = 0; i < G_N_ELEMENTS(a->polls); i++) {
 		uv_poll_init(loop, &a->polls[i],
-			     i < a->cpus->len ? sideband_fd(a->sideband, i)
-					      : sampler_fd(a->sampler));
+			     i ? sampler_fd(a->sampler) : sideband_fd(a->sideband));
 		a->polls[i].data = a;
 		uv_poll_start(&a->polls[i], UV_READABLE, on_filling);
 	}
 	pipeline_start(a->pipeline);
-	a->rate = a->opts.settings->rate;
+	a->rate = a->settings->rate;
 	uv_update_time(loop);
 	uv_timer_init(loop, &a->tick);
 	uv_timer_init(loop, &a->interval);
@@ -235,7 +197,7 @@ void agent_stop(struct agent *a)
 	collect(a);
 	uv_close((uv_handle_t *)&a->tick, NULL);
 	uv_close((uv_handle_t *)&a->interval, NULL);
-	for (guint i = 0; i <= a->cpus->len; i++)
+	for (size_t i = 0; i < G_N_ELEMENTS(a->polls); i++)
 		uv_close((uv_handle_t *)&a->polls[i], NULL);
 }
 
@@ -247,8 +209,5 @@ void agent_free(struct agent *a)
 	sideband_free(a->sideband);
 	sampler_free(a->sampler);
 	inbox_free(a->inbox);
-	if (a->cpus)
-		g_array_unref(a->cpus);
-	g_free(a->polls);
 	g_free(a);
 }

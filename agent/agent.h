@@ -8,8 +8,8 @@
 typedef struct agent Agent;
 
 struct agent_opts {
-	const struct settings *settings; /* must outlive the agent */
-	bool follow_some;                /* sample only what agent_follow() names */
+	const struct catalog *catalog; /* with the settings; must outlive the agent */
+	bool follow_some;              /* sample only what agent_follow() names */
 	void (*on_batch)(void *ctx, const struct sealed_batch *batch); /* borrows it */
 	void (*on_stopped)(void *ctx);                                 /* after the last batch */
 	void *ctx;
@@ -17,8 +17,8 @@ struct agent_opts {
 
 /* Does all that can fail, and leaves nothing on a loop. */
 int agent_open(const struct agent_opts *opts, struct agent **out, struct error *err);
-/* One line on the engine and the counters, for the log. */
-char *agent_describe(const struct agent *a);
+/* Only before agent_start(), or after the loop has ended. */
+const struct sampler_info *agent_info(const struct agent *a);
 void agent_follow(struct agent *a, uint32_t pid, enum follow how);
 
 void agent_start(struct agent *a, uv_loop_t *loop);

@@ -1,5 +1,6 @@
 #include "agent/builder.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "base/clock.h"
@@ -102,11 +103,12 @@ static uint32_t add_stack(struct builder *builder, const struct frame *frames, s
 }
 
 static uint32_t add_labels(struct builder *builder, const struct sample_record *r,
-			   const struct process *p)
+			   const struct process *p, const char *core_type)
 {
-	static const char *const names[] = { "service", "process", "thread", "container" };
+	static const char *const names[] = { "service", "process", "thread", "container",
+					     "core_type" };
 	char thread[sizeof(r->thread_name) + 1] = { 0 };
-	const char *values[] = { thread, thread, thread, "" };
+	const char *values[] = { thread, thread, thread, "", core_type };
 	bool added;
 
 	memcpy(thread, r->thread_name, sizeof(r->thread_name));
@@ -184,18 +186,24 @@ static enum verdict judge(const struct builder *builder, const struct window *w,
 
 	if (w->status != WINDOW_VALID)
 		return w->status < G_N_ELEMENTS(rejections) ? rejections[w->status] : VERDICT_OTHER;
-	/* The kernel judged it by a probe effect that may since have moved. */
-	if (w->length_ns < 1.25 * builder->batch->probe_ns.mean + 1)
-		return VERDICT_TOO_SHORT;
 	if (!name_address(builder->namers, p, w->opened_at, &opened_in) ||
 	    !same_module(&opened_in, closed_in))
 		return VERDICT_CROSSED_MODULE;
 	return opened_in.start == closed_in->start ? VERDICT_KEPT : VERDICT_CROSSED;
 }
 
+/* Without the probe effect. */
+static double net_length_ns(const struct sample_record *r, const struct batch_group *g)
+{
+	if (!r->ps_per_cycle)
+		return r->window.length_ns - g->probe_ns.mean;
+	return ((double)r->window.counts[0] - g->probes[0].mean) * r->ps_per_cycle / PS_PER_NS;
+}
+
 void builder_add(struct builder *builder, const struct sample_record *r)
 {
 	struct batch *b = builder->batch;
+	const struct batch_group *group = ARRAY_AT(b->groups, struct batch_group, r->group);
 	struct process *p = processes_find(builder->namers->processes, r->pid);
 	struct frame frames[2 * SAMPLE_MAX_FRAMES + 1];
 	size_t n_kernel = MIN(r->kernel_frames, SAMPLE_MAX_FRAMES);
@@ -213,17 +221,22 @@ void builder_add(struct builder *builder, const struct sample_record *r)
 	struct batch_sample s = {
 		.time_us = builder->last_us = MAX(builder->last_us, (uint64_t)MAX(time_us, 0)),
 		.tid = r->tid,
-		.label_set = add_labels(builder, r, p),
+		.label_set = add_labels(builder, r, p, group->core_type),
 		.stack = add_stack(builder, frames, n_kernel + n_user),
 		.period_us = MAX(r->period_us, 1),
+		.group = r->group,
 		.first_count = b->counts->len,
 		.verdict = judge(builder, &r->window, p, &frames[n_user ? n_kernel : 0]),
 	};
 
+	double net_ns = net_length_ns(r, group);
+
+	/* The kernel judged it by a probe effect that may since have moved. */
+	if (verdict_is_valid(s.verdict) && net_ns < group->probe_ns.mean / 4 + 2)
+		s.verdict = VERDICT_TOO_SHORT;
 	if (verdict_is_valid(s.verdict)) {
-		s.length_ns = r->window.length_ns;
-		g_array_append_vals(b->counts, r->window.counts,
-				    ARRAY_AT(b->groups, struct batch_group, 0)->n_counters);
+		s.length_ns = (uint32_t)llround(net_ns + group->probe_ns.mean);
+		g_array_append_vals(b->counts, r->window.counts, group->n_counters);
 	}
 	g_array_append_val(b->samples, s);
 }

@@ -14,7 +14,7 @@ struct namers {
 
 struct builder;
 
-/* Borrows both. b must have its group and its probe effect. start_ns is on the samples' clock. */
+/* Borrows both. b must have each sample's group. start_ns is on the samples' clock. */
 struct builder *builder_new(struct batch *b, const struct namers *namers, int64_t start_ns);
 void builder_add(struct builder *builder, const struct sample_record *record);
 /* Whether the batch should close early, to stay well inside the format's limits. */

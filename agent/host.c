@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #define BTF_PATH "/sys/kernel/btf/vmlinux"
-#define FILES_PER_CPU 16
 #define OTHER_FILES 256
 
 static bool has_capability(int capability)
@@ -44,9 +43,9 @@ bool host_can_read_processes(void)
 	return has_capability(CAP_SYS_PTRACE);
 }
 
-void host_allow_files(unsigned int cpus)
+void host_allow_files(unsigned int events)
 {
-	rlim_t n = (rlim_t)cpus * FILES_PER_CPU + OTHER_FILES;
+	rlim_t n = (rlim_t)events + OTHER_FILES;
 	struct rlimit limit;
 
 	if (getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_cur < n) {

@@ -11,8 +11,8 @@ int host_check_btf(struct error *err);
 
 /* Whether other users' executables can be opened for their names. */
 bool host_can_read_processes(void);
-/* Raises the soft limit on open files, if it is too low for the events of this many CPUs. */
-void host_allow_files(unsigned int cpus);
+/* Raises the soft limit on open files, if it is too low for this many perf events. */
+void host_allow_files(unsigned int events);
 
 char *host_cpu_model(void);
 /* The model in the text of /proc/cpuinfo, or NULL. */

@@ -1,5 +1,6 @@
 /* saccade-agent: profiles this host, and sends the batches to a collector. */
 #include "agent/agent.h"
+#include "agent/describe.h"
 #include "agent/signals.h"
 #include "base/log.h"
 #include "exporter/exporter.h"
@@ -55,9 +56,10 @@ static int read_settings(const struct args *args, struct settings *s, struct err
 	return rc < 0 ? rc : settings_check(s, err);
 }
 
-static int run(const struct settings *s, struct program *p, struct error *err)
+static int run(const struct catalog *catalog, struct program *p, struct error *err)
 {
-	struct agent_opts profiling = { s, false, on_batch, on_stopped, p };
+	const struct settings *s = catalog->settings;
+	struct agent_opts profiling = { catalog, false, on_batch, on_stopped, p };
 	struct exporter_opts sending = { s->collector, s->state_dir, on_drop, on_finished, p };
 	uv_loop_t *loop = uv_default_loop();
 	int rc = agent_open(&profiling, &p->agent, err);
@@ -70,7 +72,8 @@ static int run(const struct settings *s, struct program *p, struct error *err)
 	if (rc < 0)
 		return rc;
 
-	g_autofree char *how = agent_describe(p->agent);
+	g_autofree char *how = describe_in_a_line(agent_info(p->agent), s->rate);
+	describe_shortfalls(agent_info(p->agent), s);
 	agent_start(p->agent, loop);
 	log_info("profiling with %s", how);
 	uv_run(loop, UV_RUN_DEFAULT);
@@ -81,7 +84,7 @@ static int run(const struct settings *s, struct program *p, struct error *err)
 
 int main(int argc, char **argv)
 {
-	g_autofree struct flag *setting_flags = settings_flags(true);
+	g_autofree struct flag *setting_flags = settings_flags(FOR_AGENT);
 	const struct usage usage = {
 		"saccade-agent",
 		"--collector URL [FLAGS]",
@@ -91,6 +94,7 @@ int main(int argc, char **argv)
 	};
 	AUTO_ARGS struct args args = { 0 };
 	AUTO_SETTINGS struct settings settings = { 0 };
+	g_autoptr(Catalog) catalog = NULL;
 	struct program program = { 0 };
 	struct error err;
 	int status;
@@ -100,10 +104,11 @@ int main(int argc, char **argv)
 	if (*args.operands)
 		return usage_fail(&usage, "unexpected argument '%s'", *args.operands);
 	settings_init(&settings);
-	if (read_settings(&args, &settings, &err) < 0)
+	if (read_settings(&args, &settings, &err) < 0 ||
+	    catalog_open(&settings, "", &catalog, &err) < 0 || catalog_check(catalog, &err) < 0)
 		return log_fail(&err, STATUS_USAGE);
 	signal(SIGPIPE, SIG_IGN);
-	status = run(&settings, &program, &err) < 0 ? log_fail(&err, STATUS_FAILED) : STATUS_DONE;
+	status = run(catalog, &program, &err) < 0 ? log_fail(&err, STATUS_FAILED) : STATUS_DONE;
 	exporter_free(program.exporter);
 	agent_free(program.agent);
 	return status;

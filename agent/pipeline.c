@@ -4,6 +4,7 @@
 #include <uv.h>
 
 #include "agent/builder.h"
+#include "agent/describe.h"
 #include "agent/host.h"
 #include "agent/overhead/governor.h"
 #include "agent/overhead/meter.h"
@@ -14,7 +15,6 @@
 struct pipeline {
 	const struct settings *settings;
 	struct sampler *sampler;
-	const GArray *cpus;
 	struct namers namers;
 	struct meter *meter;
 	char *cpu_model;
@@ -30,14 +30,12 @@ struct pipeline {
 	uint64_t lost_in_inbox, lost_in_drops, lost_changes;
 };
 
-struct pipeline *pipeline_new(const struct settings *settings, struct sampler *sampler,
-			      const GArray *cpus)
+struct pipeline *pipeline_new(const struct settings *settings, struct sampler *sampler)
 {
 	struct pipeline *p = g_new0(struct pipeline, 1);
 
 	p->settings = settings;
 	p->sampler = sampler;
-	p->cpus = cpus;
 	p->namers = (struct namers){ processes_new(), files_new(), kernel_new() };
 	p->cpu_model = host_cpu_model();
 	/* Two runs with one identity would lose each other's batches as duplicates. */
@@ -66,32 +64,6 @@ static void describe_host(const struct pipeline *p, struct batch *b)
 		batch_add_label(b, b->labels, name, value);
 }
 
-static void describe_sampling(const struct pipeline *p, struct batch *b)
-{
-	const struct sampler_info *info = sampler_info(p->sampler);
-	struct batch_group group = { .n_counters = info->counters->events->len, .share = 1 };
-
-	b->engine = SAMPLER_ENGINE;
-	b->trigger = SAMPLER_TRIGGER;
-	b->rate = p->settings->rate;
-	b->effective_rate = info->rate;
-	b->window_ns = info->window_ns;
-	b->cpus = p->cpus->len;
-	b->counts_kernel = true;
-	b->probe_ns = (struct batch_probe){ info->probe.time_ns, info->probe_error.time_ns };
-	for (uint32_t i = 0; i < group.n_counters; i++) {
-		group.names[i] = ((const struct event *)info->counters->events->pdata[i])->name;
-		group.probes[i] =
-			(struct batch_probe){ info->probe.counts[i], info->probe_error.counts[i] };
-	}
-	g_array_append_val(b->groups, group);
-	ARRAY_EACH(const struct missing_counter, m, info->counters->missing) {
-		struct batch_missing missing = { m->event->name, batch_text(b, m->reason) };
-
-		g_array_append_val(b->missing, missing);
-	}
-}
-
 static void open_batch(struct pipeline *p, int64_t start_ns)
 {
 	struct batch *b = p->batch = batch_new();
@@ -100,7 +72,8 @@ static void open_batch(struct pipeline *p, int64_t start_ns)
 	b->sequence = p->sequence++;
 	b->agent_version = SACCADE_VERSION;
 	describe_host(p, b);
-	describe_sampling(p, b);
+	b->rate = p->settings->rate;
+	describe_to_batch(sampler_info(p->sampler), b);
 	p->builder = builder_new(b, &p->namers, start_ns);
 	p->start_ns = start_ns;
 }
@@ -109,20 +82,21 @@ void pipeline_start(struct pipeline *p)
 {
 	int64_t start_ns = monotonic_ns();
 
-	p->meter = meter_new(p->sampler, p->cpus);
+	p->meter = meter_new(p->sampler);
 	sampler_set_rate(p->sampler, p->settings->rate);
 	open_batch(p, start_ns);
 }
 
 static void keep_to_budget(struct pipeline *p, double cost_cores)
 {
+	guint cpus = sampler_info(p->sampler)->cpus->len;
 	double rate = sampler_info(p->sampler)->rate;
-	double next = governor_next_rate(p->settings, p->cpus->len, rate, cost_cores);
+	double next = governor_next_rate(p->settings, cpus, rate, cost_cores);
 
 	if (next == rate)
 		return;
 	log_info("profiling took %.2f%% of the host; the budget now allows %g windows a second",
-		 100 * cost_cores / p->cpus->len, next);
+		 100 * cost_cores / cpus, next);
 	sampler_set_rate(p->sampler, next);
 }
 
@@ -169,8 +143,11 @@ static void seal(struct pipeline *p, int64_t end_ns, GArray *out)
 
 void pipeline_run(struct pipeline *p, struct job *job)
 {
-	if (job->maintain)
-		sampler_maintain(p->sampler);
+	if (job->maintain) {
+		sampler_maintain(p->sampler, job->returned);
+		describe_to_batch(sampler_info(p->sampler), p->batch);
+	}
+	sampler_repair(p->sampler);
 	count_drops(p, job->drops);
 	p->lost_in_inbox += job->inbox->lost_samples;
 	p->lost_changes += job->inbox->lost_changes;

@@ -23,13 +23,13 @@ struct job {
 	bool seal;
 	struct drops drops; /* since the job before */
 	GArray *sealed;     /* the result: struct sealed_batch */
+	GArray *returned;   /* and int: the CPUs whose events had to be opened afresh */
 };
 
 struct pipeline;
 
 /* Reads the kernel's symbols and the running processes. Borrows its arguments. */
-struct pipeline *pipeline_new(const struct settings *settings, struct sampler *sampler,
-			      const GArray *cpus);
+struct pipeline *pipeline_new(const struct settings *settings, struct sampler *sampler);
 /* Opens the first batch and starts sampling. */
 void pipeline_start(struct pipeline *p);
 void pipeline_run(struct pipeline *p, struct job *job);

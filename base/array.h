@@ -12,5 +12,12 @@
 	     item && item < (type *)(void *)(array)->data + (array)->len; item++)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
+/* For a small set of pointers. */
+static inline void array_add_once(GPtrArray *set, const void *item)
+{
+	if (!g_ptr_array_find(set, item, NULL))
+		g_ptr_array_add(set, (void *)item);
+}
+
 /* For comparison functions: -1, 0 or 1. */
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))

@@ -1,9 +1,12 @@
 #include "base/text.h"
 
 #include <glib.h>
+#include <stdint.h>
 #include <string.h>
 
 #define MAX_WORD 64
+#define MAX_SUGGESTED 3
+#define MAX_LISTED 30
 
 static bool is_invisible(gunichar c)
 {
@@ -81,19 +84,27 @@ static size_t edit_distance(const char *a, const char *b)
 
 char *text_suggest(const char *word, const char *const *choices)
 {
-	const char *nearest = NULL;
-	size_t least = MAX(2, strlen(word) / 3) + 1;
+	g_autoptr(GPtrArray) nearest = g_ptr_array_new();
+	size_t least = SIZE_MAX, n = 0;
 
-	for (const char *const *choice = choices; *choice; choice++) {
-		size_t distance = edit_distance(word, *choice);
+	for (; choices[n]; n++) {
+		size_t distance = edit_distance(word, choices[n]);
 
-		if (distance < least) {
-			least = distance;
-			nearest = *choice;
-		}
+		if (distance < least)
+			g_ptr_array_set_size(nearest, 0);
+		least = MIN(least, distance);
+		if (distance == least && nearest->len < MAX_SUGGESTED &&
+		    !g_ptr_array_find_with_equal_func(nearest, choices[n], g_str_equal, NULL))
+			g_ptr_array_add(nearest, (void *)choices[n]);
 	}
-	if (nearest)
-		return g_strdup_printf("did you mean %s?", nearest);
+	g_ptr_array_add(nearest, NULL);
+
+	g_autofree char *few = g_strjoinv(" or ", (char **)nearest->pdata);
+	if (least <= MAX(2, strlen(word) / 3))
+		return g_strdup_printf("did you mean %s?", few);
+	if (n > MAX_LISTED)
+		return g_strdup_printf("the nearest is %s", few);
+
 	g_autofree char *all = g_strjoinv(", ", (char **)choices);
 	return g_strdup_printf("choose from %s", all);
 }

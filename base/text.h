@@ -9,7 +9,7 @@ char *text_printable(const char *text);
 size_t text_width(const char *text);
 /* A copy of valid UTF-8 that takes at most width columns, with an ellipsis where it was cut. */
 char *text_fit(const char *text, size_t width);
-/* "did you mean X?" if one of the NULL-terminated choices is near word, or else all of them. */
+/* "did you mean X?" if some of the NULL-terminated choices are near word, or else a few or all. */
 char *text_suggest(const char *word, const char *const *choices);
 char *text_hex(const void *bytes, size_t len);
 /* The items of a comma-separated list, trimmed, without the empty ones. */

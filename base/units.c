@@ -138,7 +138,11 @@ struct words format_number(double value)
 	struct words out;
 	int decimals = value == 0 ? 0 : 2 - (int)floor(log10(fabs(value) * 1.0005));
 
-	g_snprintf(out.text, sizeof(out.text), "%.*f", CLAMP(decimals, 0, 4), value);
+	if (decimals > 9 || decimals < -12)
+		g_snprintf(out.text, sizeof(out.text), "%.2e", value);
+	else
+		g_snprintf(out.text, sizeof(out.text), "%.*f",
+			   decimals > 5 ? decimals - 1 : CLAMP(decimals, 0, 4), value);
 	return out;
 }
 

@@ -30,5 +30,5 @@ int parse_time(const char *text, int64_t now_ns, int64_t *unix_ns, struct error 
 struct words format_duration(double ns);
 /* RFC 3339, in UTC. */
 struct words format_time(int64_t unix_ns);
-/* About three significant digits, without an exponent. */
+/* Two or three significant digits, with an exponent only at the extremes. */
 struct words format_number(double value);

@@ -26,6 +26,7 @@ struct batch *batch_new(void)
 	b->agent_version = b->engine = b->trigger = "";
 	b->groups = ARRAY_OF(struct batch_group);
 	b->missing = ARRAY_OF(struct batch_missing);
+	b->metrics = ARRAY_OF(struct batch_metric);
 	b->labels = ARRAY_OF(struct batch_label);
 	b->label_sets = g_ptr_array_new_with_free_func((GDestroyNotify)g_array_unref);
 	b->modules = ARRAY_OF(struct batch_module);
@@ -44,8 +45,9 @@ void batch_free(struct batch *b)
 	if (!b)
 		return;
 
-	GArray *arrays[] = { b->groups, b->missing, b->labels, b->modules,  b->functions,
-			     b->nodes,  b->samples, b->counts, b->overhead, b->losses };
+	GArray *arrays[] = { b->groups,  b->missing,   b->metrics, b->labels,
+			     b->modules, b->functions, b->nodes,   b->samples,
+			     b->counts,  b->overhead,  b->losses };
 
 	for (size_t i = 0; i < G_N_ELEMENTS(arrays); i++)
 		g_array_unref(arrays[i]);
@@ -87,6 +89,11 @@ void batch_add_loss(struct batch *b, const char *reason, uint64_t count, bool sa
 
 	struct batch_loss loss = { batch_text(b, reason), count, samples };
 	g_array_append_val(b->losses, loss);
+}
+
+struct batch_probe batch_time_probe(const struct batch *b, const struct batch_group *g)
+{
+	return g->probe_ns.mean > 0 ? g->probe_ns : b->probe_ns;
 }
 
 const char *batch_host(const struct batch *b)

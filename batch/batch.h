@@ -9,6 +9,8 @@
 #include "base/error.h"
 
 #define BATCH_MAX_COUNTERS 12
+#define BATCH_MAX_GROUPS 256
+#define BATCH_MAX_METRICS 512
 #define BATCH_MAX_DEPTH 1024
 #define BATCH_MAX_TEXT 4096
 #define BATCH_MAX_LABELS 64
@@ -47,6 +49,13 @@ struct batch_group {
 	const char *names[BATCH_MAX_COUNTERS];
 	struct batch_probe probes[BATCH_MAX_COUNTERS];
 	double share;
+	const char *core_type;
+	struct batch_probe probe_ns; /* see batch_time_probe() */
+	uint64_t window_cycles;
+};
+
+struct batch_metric {
+	const char *name, *formula, *unit, *reason, *core_type;
 };
 
 struct batch_missing {
@@ -107,6 +116,7 @@ typedef struct batch {
 	struct batch_probe probe_ns;
 	GArray *groups;  /* struct batch_group */
 	GArray *missing; /* struct batch_missing */
+	GArray *metrics; /* struct batch_metric */
 
 	GArray *labels;        /* struct batch_label */
 	GPtrArray *label_sets; /* each a GArray of struct batch_label */
@@ -134,6 +144,8 @@ GArray *batch_add_label_set(struct batch *b);
 /* Does nothing for a count of zero. */
 void batch_add_loss(struct batch *b, const char *reason, uint64_t count, bool samples);
 
+/* The probe effect in the lengths of a group's windows. */
+struct batch_probe batch_time_probe(const struct batch *b, const struct batch_group *g);
 const char *batch_host(const struct batch *b); /* NULL if it has none */
 /* The samples that dropping this batch would lose: its own, and those it reports as lost. */
 uint64_t batch_samples_at_stake(const struct batch *b);

@@ -54,8 +54,9 @@ static int check_shape(const Saccade__Batch *m, struct error *err)
 				 "oversized batch: the limit is %d samples, frames or functions",
 				 MAX_ROWS);
 
-	size_t entries[] = { m->n_label_sets, m->n_modules,          m->n_overhead,
-			     m->n_losses,     m->sampling->n_groups, m->sampling->n_missing };
+	size_t entries[] = { m->n_label_sets,       m->n_modules,          m->n_overhead,
+			     m->n_losses,           m->sampling->n_groups, m->sampling->n_missing,
+			     m->sampling->n_metrics };
 	for (size_t i = 0; i < G_N_ELEMENTS(entries); i++)
 		if (entries[i] > MAX_ENTRIES)
 			return error_set(err, -EMSGSIZE,
@@ -88,14 +89,27 @@ static void take_sampling(struct batch *b, const Saccade__Sampling *m)
 	b->probe_ns = take_probe(m->probe_ns);
 	for (size_t i = 0; i < m->n_groups; i++) {
 		const Saccade__Group *in = m->groups[i];
-		struct batch_group g = { .n_counters = (uint32_t)in->n_counters,
-					 .share = in->share };
+		struct batch_group g = {
+			.n_counters = (uint32_t)in->n_counters,
+			.share = in->share,
+			.core_type = batch_text(b, in->core_type),
+			.probe_ns = take_probe(in->probe_ns),
+			.window_cycles = in->window_cycles,
+		};
 
 		for (size_t c = 0; c < in->n_counters; c++) {
 			g.names[c] = batch_text(b, in->counters[c]->name);
 			g.probes[c] = take_probe(in->counters[c]->probe);
 		}
 		g_array_append_val(b->groups, g);
+	}
+	for (size_t i = 0; i < m->n_metrics; i++) {
+		const Saccade__Metric *in = m->metrics[i];
+		struct batch_metric metric = { batch_text(b, in->name), batch_text(b, in->formula),
+					       batch_text(b, in->unit), batch_text(b, in->reason),
+					       batch_text(b, in->core_type) };
+
+		g_array_append_val(b->metrics, metric);
 	}
 	for (size_t i = 0; i < m->n_missing; i++) {
 		struct batch_missing counter = { batch_text(b, m->missing[i]->name),

@@ -60,6 +60,9 @@ static Saccade__Group *group_message(GPtrArray *pool, const struct batch_group *
 	Saccade__Group *m = NEW(group);
 
 	m->share = g->share;
+	m->core_type = (char *)g->core_type;
+	m->probe_ns = probe_message(pool, g->probe_ns);
+	m->window_cycles = g->window_cycles;
 	SIZE(m, counters, g->n_counters);
 	for (uint32_t i = 0; i < g->n_counters; i++) {
 		m->counters[i] = NEW(counter);
@@ -69,11 +72,24 @@ static Saccade__Group *group_message(GPtrArray *pool, const struct batch_group *
 	return m;
 }
 
+static Saccade__Metric *metric_message(GPtrArray *pool, const struct batch_metric *metric)
+{
+	Saccade__Metric *m = NEW(metric);
+
+	m->name = (char *)metric->name;
+	m->formula = (char *)metric->formula;
+	m->unit = (char *)metric->unit;
+	m->reason = (char *)metric->reason;
+	m->core_type = (char *)metric->core_type;
+	return m;
+}
+
 static Saccade__Sampling *sampling_message(GPtrArray *pool, const struct batch *b)
 {
 	Saccade__Sampling *m = NEW(sampling);
 	Saccade__Group **group = SIZE(m, groups, b->groups->len);
 	Saccade__Missing **missing = SIZE(m, missing, b->missing->len);
+	Saccade__Metric **metrics = SIZE(m, metrics, b->metrics->len);
 
 	m->engine = (char *)b->engine;
 	m->trigger = (char *)b->trigger;
@@ -86,6 +102,8 @@ static Saccade__Sampling *sampling_message(GPtrArray *pool, const struct batch *
 	m->probe_ns = probe_message(pool, b->probe_ns);
 	ARRAY_EACH(const struct batch_group, g, b->groups)
 		*group++ = group_message(pool, g);
+	ARRAY_EACH(const struct batch_metric, metric, b->metrics)
+		*metrics++ = metric_message(pool, metric);
 	ARRAY_EACH(const struct batch_missing, counter, b->missing) {
 		Saccade__Missing *out = *missing++ = NEW(missing);
 

@@ -7,7 +7,6 @@
 #define MAX_DURATION_NS (365 * DAY)
 #define MAX_AMOUNT (UINT64_C(1) << 48)
 #define MAX_CPUS 65536
-#define MAX_GROUPS 256
 
 #define REQUIRE(condition, ...)                                                                    \
 	do {                                                                                       \
@@ -43,10 +42,18 @@ static int check_header(const struct batch *b, struct error *err)
 
 static int check_groups(const struct batch *b, struct error *err)
 {
-	REQUIRE(b->groups->len <= MAX_GROUPS && b->missing->len <= MAX_GROUPS,
-		"it has more than %d groups or missing counters", MAX_GROUPS);
+	REQUIRE(b->groups->len <= BATCH_MAX_GROUPS && b->missing->len <= BATCH_MAX_GROUPS,
+		"it has more than %d groups or missing counters", BATCH_MAX_GROUPS);
+	REQUIRE(b->metrics->len <= BATCH_MAX_METRICS, "it has more than %d metrics",
+		BATCH_MAX_METRICS);
+	/* Formulas are read at query time, so that one from a newer agent costs only its own
+	 * metric. */
+	ARRAY_EACH(const struct batch_metric, m, b->metrics)
+		REQUIRE(*m->name && (*m->formula || *m->reason),
+			"a metric has no name, or neither formula nor reason");
 	ARRAY_EACH(const struct batch_group, g, b->groups) {
-		REQUIRE(g->share >= 1e-6 && g->share <= 1, "a group's share is out of range");
+		REQUIRE(g->share >= 1e-6 && g->share <= 1 && is_probe(g->probe_ns),
+			"a group's share or probe effect is out of range");
 		for (uint32_t i = 0; i < g->n_counters; i++)
 			REQUIRE(*g->names[i] && is_probe(g->probes[i]),
 				"a counter has no name, or a probe effect out of range");
@@ -105,9 +112,11 @@ static int check_samples(const struct batch *b, struct error *err)
 			"a sample's time or period is out of range");
 		if (!verdict_is_valid(s->verdict))
 			continue;
-		REQUIRE(s->length_ns >= b->probe_ns.mean + 1,
+
+		const struct batch_group *g = ARRAY_AT(b->groups, struct batch_group, s->group);
+		REQUIRE(s->length_ns >= batch_time_probe(b, g).mean + 1,
 			"a valid window is no longer than the probe effect");
-		counts += ARRAY_AT(b->groups, struct batch_group, s->group)->n_counters;
+		counts += g->n_counters;
 	}
 	REQUIRE(counts == b->counts->len, "its counts do not match its windows");
 	return 0;

@@ -34,4 +34,17 @@ struct task_struct {
 	unsigned long nivcsw;
 };
 
+struct hw_perf_event {
+	unsigned long long interrupts; /* all ones while the event is throttled */
+};
+
+struct perf_event {
+	struct hw_perf_event hw;
+};
+
+/* What a perf_event program's context really points to. */
+struct bpf_perf_event_data_kern {
+	struct perf_event *event;
+};
+
 #pragma clang attribute pop

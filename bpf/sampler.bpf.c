@@ -1,22 +1,22 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 /*
- * Two events with one period, a window apart, run sample_open and sample_close on each CPU.
- * The programs return 0, so that the kernel writes no sample of its own.
+ * On each CPU, a trigger runs sample_open and sample_close in turn: two events with one period, a
+ * window apart, or one event that the module alternates. The programs return 0, so that the kernel
+ * writes no sample of its own.
+ *
+ * This is built twice, since only a kernel that has the module can load a call to it.
  */
 #include "bpf/follow.bpf.h"
-#include "bpf/window.bpf.h"
+#include "bpf/period.bpf.h"
 
 #define STACK_BYTES (SAMPLE_MAX_FRAMES * sizeof(__u64))
-#define REARM_SLACK_NS 1000000
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
 const volatile __u64 wakeup_bytes = 0;
+const volatile __u32 agent_pid = 0;
 
-/* The lengths between which a window is plausible. They move with the probe effect. */
-volatile __u64 min_length_ns, max_length_ns;
-
-/* Calibration runs a pair of its own, on one thread of the agent. */
+/* Calibration measures the windows of one thread of the agent. */
 struct window calibration_windows[CALIBRATION_MAX_WINDOWS];
 volatile __u32 calibration_count;
 
@@ -61,23 +61,6 @@ static __always_inline bool is_idle(void)
 	return bpf_get_current_pid_tgid() == 0;
 }
 
-/* The time that this close stands for. Re-arming cuts a period short; the next close takes that. */
-static __always_inline __u64 take_period(struct cpu_state *cpu, __u64 now_ns)
-{
-	__u64 period_ns = cpu->period_ns, arms = cpu->arms;
-	__u64 since_ns = now_ns - cpu->last_close_ns;
-	__u64 most_ns = cpu->seen_period_ns + 2 * period_ns + REARM_SLACK_NS;
-	bool rearmed = arms != cpu->seen_arms && cpu->last_close_ns;
-
-	cpu->seen_arms = arms;
-	cpu->seen_period_ns = period_ns;
-	cpu->last_close_ns = now_ns;
-	cpu->closes++;
-	if (!rearmed)
-		return period_ns;
-	return since_ns < most_ns ? since_ns : most_ns;
-}
-
 static __always_inline __u64 take_stack(void *ctx, void *frames, __u64 flags)
 {
 	__u64 bytes = bpf_get_stack(ctx, frames, STACK_BYTES, flags);
@@ -89,8 +72,7 @@ static __always_inline long emit(void *ctx, struct sample_record *s)
 {
 	__u64 kernel_bytes = take_stack(ctx, s->frames, 0);
 	__u64 user_bytes = take_stack(ctx, (char *)s->frames + kernel_bytes, BPF_F_USER_STACK);
-	/* The agent drains on a timer; waking it for each sample would cost more than the sample.
-	 */
+	/* The agent drains on a timer; waking it each time would cost more than the sample. */
 	bool filling = bpf_ringbuf_query(&samples, BPF_RB_AVAIL_DATA) > wakeup_bytes;
 
 	s->kernel_frames = kernel_bytes / sizeof(__u64);
@@ -102,17 +84,135 @@ static __always_inline long emit(void *ctx, struct sample_record *s)
 				  filling ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
 }
 
+static __always_inline struct cpu_state *this_cpu(void)
+{
+	return lookup(&cpu_states, bpf_get_smp_processor_id());
+}
+
+/* Once for each arming, with a record too short to be a sample. */
+static __always_inline void ask_for_repair(struct cpu_state *cpu)
+{
+	__u64 nothing = 0;
+
+	if (cpu->mode != MODE_SAMPLING || cpu->broken == cpu->arms)
+		return;
+	cpu->broken = cpu->arms;
+	bpf_ringbuf_output(&samples, &nothing, sizeof(nothing), BPF_RB_FORCE_WAKEUP);
+}
+
+static __always_inline bool note_throttle(void *ctx, struct cpu_state *cpu, bool is_pair)
+{
+	if (!is_throttled(ctx))
+		return false;
+	cpu->usage.throttles++;
+	cpu->stretch_task = 0;
+	if (is_pair)
+		ask_for_repair(cpu);
+	return true;
+}
+
+static __always_inline void on_open(void *ctx, struct cpu_state *cpu, bool is_pair)
+{
+	struct opening *o = lookup(&openings, OPENING_SAMPLE);
+	__u64 now_ns = by_cycles ? bpf_ktime_get_ns() : 0;
+
+	if (!o || cpu->mode < MODE_SAMPLING)
+		return;
+
+	bool throttled = note_throttle(ctx, cpu, is_pair);
+	if (!by_cycles && is_idle()) {
+		/* Whoever closes it has switched in. */
+		*o = (struct opening){ .time_ns = 1, .arms = cpu->arms };
+		return;
+	}
+	window_open(ctx, cpu, o);
+	if (!by_cycles)
+		return;
+	stretch_end(cpu, now_ns, o);
+	/* The trigger will stand still while the other counters run. */
+	o->reading.failed |= throttled;
+}
+
+static __always_inline void keep_for_calibration(const struct opening *o, const struct closing *c)
+{
+	__u32 i = calibration_count;
+
+	if (i >= CALIBRATION_MAX_WINDOWS)
+		return;
+	window_describe(o, c, judge(o, c, 0, (__u32)-1), &calibration_windows[i]);
+	calibration_count = i + 1;
+}
+
+/* Whatever else runs meanwhile, or ran since the last sample, goes into the next sample. */
+static __always_inline void close_borrowed(struct cpu_state *cpu, const struct opening *o,
+					   const struct closing *c)
+{
+	__u64 since = cycles_since_close(cpu, c), own = 0;
+
+	if (visible_pid((struct task_struct *)bpf_get_current_task()) == agent_pid) {
+		keep_for_calibration(o, c);
+		own = since < cpu->period ? since : cpu->period;
+	}
+	if (!is_idle())
+		cpu->owed += since - own;
+}
+
+static __always_inline void take_sample(void *ctx, struct cpu_state *cpu, const struct opening *o,
+					const struct closing *c)
+{
+	struct task_struct *task = (struct task_struct *)bpf_get_current_task();
+	__u64 period_ns = by_cycles ? take_cycles(cpu, c) : take_time(cpu, c->time_ns);
+	struct sample_record *s = lookup(&drafts, 0);
+
+	cpu->usage.closes++;
+	if (!s || !period_ns || is_idle())
+		return;
+	s->pid = visible_pid(task);
+	if (!is_followed(s->pid))
+		return;
+
+	__u64 start_ns = bpf_ktime_get_ns();
+	window_describe(o, c, judge(o, c, cpu->min_length, cpu->max_length), &s->window);
+	s->period_us = (period_ns + 500) / 1000;
+	s->group = cpu->group;
+	s->ps_per_cycle = cpu->ps_per_cycle;
+	s->is_kernel_thread = (BPF_CORE_READ(task, flags) & PF_KTHREAD) != 0;
+	if (emit(ctx, s) < 0)
+		cpu->usage.lost++;
+	cpu->usage.capture_ns += bpf_ktime_get_ns() - start_ns;
+}
+
+static __always_inline void on_close(void *ctx, struct cpu_state *cpu, __u64 now_ns, bool is_pair)
+{
+	struct opening *o = lookup(&openings, OPENING_SAMPLE);
+	struct closing c = { .time_ns = now_ns };
+
+	if (!o || cpu->mode < MODE_SAMPLING)
+		return;
+	if (by_cycles || !is_idle())
+		window_close(cpu, o, &c);
+	if (cpu->mode == MODE_CALIBRATING) {
+		close_borrowed(cpu, o, &c);
+	} else {
+		take_sample(ctx, cpu, o, &c);
+		if (by_cycles && is_pair && keeps_missing(cpu, &c))
+			ask_for_repair(cpu);
+	}
+	o->time_ns = 0;
+	if (by_cycles) {
+		cpu->seen_arms = cpu->arms;
+		stretch_start(cpu);
+	}
+	note_throttle(ctx, cpu, is_pair);
+}
+
 SEC("perf_event")
 int sample_open(void *ctx)
 {
-	struct opening *o = lookup(&openings, OPENING_SAMPLE);
+	struct cpu_state *cpu = this_cpu();
 
-	if (!o)
-		return 0;
-	if (is_idle())
-		*o = (struct opening){ .time_ns = 1 }; /* whoever closes it has switched in */
-	else
-		window_open(ctx, o);
+	if (cpu)
+		on_open(ctx, cpu, true);
 	return 0;
 }
 
@@ -120,53 +220,71 @@ SEC("perf_event")
 int sample_close(void *ctx)
 {
 	__u64 now_ns = bpf_ktime_get_ns();
-	struct opening *o = lookup(&openings, OPENING_SAMPLE);
-	struct sample_record *s = lookup(&drafts, 0);
-	struct cpu_state *cpu = lookup(&cpu_states, bpf_get_smp_processor_id());
-	struct task_struct *task = (struct task_struct *)bpf_get_current_task();
+	struct cpu_state *cpu = this_cpu();
 
-	/* Until the agent has set the pair apart, there is no period. */
-	if (!o || !s || !cpu || !cpu->period_ns)
+	if (!cpu)
 		return 0;
-	if (is_idle()) {
-		o->time_ns = 0;
-		take_period(cpu, now_ns);
-		return 0;
-	}
-	window_close(o, now_ns, min_length_ns, max_length_ns, &s->window);
-	s->period_us = (take_period(cpu, now_ns) + 500) / 1000;
-	s->pid = visible_pid(task);
-	if (!is_followed(s->pid))
+	on_close(ctx, cpu, now_ns, true);
+	/* Arming a pair stops it at an overflow, which Linux 6.10 and later do only after a 1. */
+	return by_cycles && cpu->mode == MODE_ARMING;
+}
+
+#ifdef WITH_MODULE
+/* libbpf matches this with the kernel's by its kind alone. */
+struct bpf_perf_event_data {
+	__u64 opaque;
+};
+
+extern int bpf_saccade_alternate(struct bpf_perf_event_data *ctx, __u64 window, __u64 rest) __ksym;
+#else
+#define bpf_saccade_alternate(ctx, window, rest) ((void)(rest), -1)
+#endif
+
+SEC("perf_event")
+int sample_alternate(void *ctx)
+{
+	__u64 now_ns = bpf_ktime_get_ns();
+	struct cpu_state *cpu = this_cpu();
+
+	if (!cpu)
 		return 0;
 
-	__u64 start_ns = bpf_ktime_get_ns();
-	s->is_kernel_thread = (BPF_CORE_READ(task, flags) & PF_KTHREAD) != 0;
-	if (emit(ctx, s) < 0)
-		cpu->lost++;
-	cpu->capture_ns += bpf_ktime_get_ns() - start_ns;
+	/* Each long period is drawn anew, up to a quarter either way. */
+	__u64 window = cpu->window, rest = cpu->period - window;
+	__u64 spread = rest / 4;
+	int opens = bpf_saccade_alternate(
+		ctx, window, rest - spread + (2 * spread * (bpf_get_prandom_u32() >> 16) >> 16));
+
+	if (opens == 1)
+		on_open(ctx, cpu, false);
+	else if (opens == 0)
+		on_close(ctx, cpu, now_ns, false);
 	return 0;
 }
 
+/* Timers cost no counter, so their calibration has a pair of its own, on the agent's thread. */
 SEC("perf_event")
 int calibration_open(void *ctx)
 {
 	struct opening *o = lookup(&openings, OPENING_CALIBRATION);
+	struct cpu_state *cpu = this_cpu();
 
-	if (o)
-		window_open(ctx, o);
+	if (o && cpu)
+		window_open(ctx, cpu, o);
 	return 0;
 }
 
 SEC("perf_event")
 int calibration_close(void *ctx)
 {
-	__u64 now_ns = bpf_ktime_get_ns();
+	struct closing c = { .time_ns = bpf_ktime_get_ns() };
 	struct opening *o = lookup(&openings, OPENING_CALIBRATION);
-	__u32 i = calibration_count;
+	struct cpu_state *cpu = this_cpu();
 
-	if (!o || i >= CALIBRATION_MAX_WINDOWS)
+	if (!o || !cpu)
 		return 0;
-	window_close(o, now_ns, 0, (__u32)-1, &calibration_windows[i]);
-	calibration_count = i + 1;
+	window_close(cpu, o, &c);
+	keep_for_calibration(o, &c);
+	o->time_ns = 0;
 	return 0;
 }

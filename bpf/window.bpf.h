@@ -13,11 +13,12 @@
 
 #define MAX_ERRNO 4095
 
-const volatile __u32 n_counters = 0;
+/* Cycles end the periods, not a timer. The trigger is then each CPU's first counter. */
+const volatile bool by_cycles = false;
 /* Some kernels refuse bpf_perf_event_read_value() here; the agent then pins the counters. */
 const volatile bool plain_reads = false;
 
-/* Counter i of a CPU is at cpu * n_counters + i. */
+/* Counter i of a CPU is at cpu * WINDOW_MAX_COUNTERS + i. */
 struct {
 	__uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
 	__uint(key_size, sizeof(__u32));
@@ -36,11 +37,12 @@ struct opening {
 	__u64 task;
 	__u64 switches;
 	__u64 address;
+	__u32 arms;
 };
 
-static __always_inline void read_counters(struct reading *r)
+static __always_inline void read_counters(struct reading *r, __u32 n_counters)
 {
-	__u64 first = (__u64)bpf_get_smp_processor_id() * n_counters;
+	__u64 first = (__u64)bpf_get_smp_processor_id() * WINDOW_MAX_COUNTERS;
 
 	r->stopped_ns = 0;
 	r->failed = false;
@@ -66,47 +68,60 @@ static __always_inline __u64 count_switches(void)
 	return BPF_CORE_READ(task, nvcsw) + BPF_CORE_READ(task, nivcsw);
 }
 
-static __always_inline void window_open(void *ctx, struct opening *o)
+static __always_inline void window_open(void *ctx, const struct cpu_state *cpu, struct opening *o)
 {
+	o->arms = cpu->arms;
 	o->task = bpf_get_current_pid_tgid();
 	o->switches = count_switches();
 	/* A stack one frame deep is the address alone: it touches no user memory. */
 	if (bpf_get_stack(ctx, &o->address, sizeof(o->address), BPF_F_USER_STACK) <= 0 ||
 	    !o->address)
 		bpf_get_stack(ctx, &o->address, sizeof(o->address), 0);
-	read_counters(&o->reading);
+	read_counters(&o->reading, cpu->n_counters);
 	o->time_ns = bpf_ktime_get_ns();
 }
 
-static __always_inline enum window_status judge(const struct opening *o, const struct reading *r,
-						__u64 length_ns, __u64 min_ns, __u64 max_ns)
+struct closing {
+	struct reading reading;
+	__u64 time_ns;
+	__u64 length; /* in the trigger's unit; 0 if it was never opened */
+};
+
+static __always_inline void window_close(const struct cpu_state *cpu, const struct opening *o,
+					 struct closing *c)
 {
-	if (!o->time_ns)
+	read_counters(&c->reading, cpu->n_counters);
+	if (o->time_ns && o->arms == cpu->arms)
+		c->length = by_cycles ? c->reading.values[0] - o->reading.values[0]
+				      : c->time_ns - o->time_ns;
+}
+
+static __always_inline enum window_status judge(const struct opening *o, const struct closing *c,
+						__u64 min_length, __u64 max_length)
+{
+	if (!c->length)
 		return WINDOW_UNOPENED;
 	if (o->task != bpf_get_current_pid_tgid() || o->switches != count_switches())
 		return WINDOW_SWITCHED;
-	if (length_ns < min_ns)
+	if (c->length < min_length)
 		return WINDOW_TOO_SHORT;
-	if (length_ns > max_ns)
+	if (c->length > max_length)
 		return WINDOW_TOO_LONG;
-	if (o->reading.failed || r->failed || o->reading.stopped_ns != r->stopped_ns)
+	if (o->reading.failed || c->reading.failed ||
+	    o->reading.stopped_ns != c->reading.stopped_ns)
 		return WINDOW_COUNTERS_STOPPED;
 	return WINDOW_VALID;
 }
 
-static __always_inline void window_close(struct opening *o, __u64 now_ns, __u64 min_ns,
-					 __u64 max_ns, struct window *w)
+static __always_inline void window_describe(const struct opening *o, const struct closing *c,
+					    enum window_status status, struct window *w)
 {
-	struct reading r = { 0 };
+	bool valid = status == WINDOW_VALID;
 
-	read_counters(&r);
-	w->closed_ns = now_ns;
+	w->closed_ns = c->time_ns;
 	w->opened_at = o->address;
-	w->status = judge(o, &r, now_ns - o->time_ns, min_ns, max_ns);
-
-	bool valid = w->status == WINDOW_VALID;
-	w->length_ns = valid ? now_ns - o->time_ns : 0;
-	for (__u32 i = 0; i < WINDOW_MAX_COUNTERS && i < n_counters; i++)
-		w->counts[i] = valid ? r.values[i] - o->reading.values[i] : 0;
-	o->time_ns = 0;
+	w->status = status;
+	w->length_ns = valid ? c->time_ns - o->time_ns : 0;
+	for (__u32 i = 0; i < WINDOW_MAX_COUNTERS; i++)
+		w->counts[i] = valid ? c->reading.values[i] - o->reading.values[i] : 0;
 }

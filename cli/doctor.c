@@ -2,32 +2,25 @@
 #include <string.h>
 
 #include "agent/host.h"
-#include "agent/pmu/perf.h"
 #include "agent/process/kernel.h"
 #include "agent/sampler/sampler.h"
-#include "base/array.h"
+#include "base/clock.h"
 #include "base/log.h"
-#include "base/units.h"
 #include "cli/commands.h"
 #include "cli/fields.h"
+#include "cli/host_command.h"
+#include "cli/metric_list.h"
 #include "cli/table.h"
-#include "cli/terminal.h"
-#include "collector/query/json.h"
+#include "cli/verify/verify.h"
 #include "collector/query/query.h"
 
 #define NO_SAMPLING "sampling does not work here"
+#define VERIFY_DURATION_NS (3 * SECOND)
 
 static const struct flag flags[] = {
-	{ "format", 0, "FORMAT", "table, json" },
+	{ "verify", 0, NULL, "check each engine and several windows against plain counting" },
+	{ "duration", 0, "TIME", "of each of those runs (3s)" },
 	{ 0 },
-};
-
-static const struct usage usage = {
-	"saccade doctor",
-	"[FLAGS]",
-	"Says what this host can measure, and how to get the rest. Fails if it cannot be profiled.",
-	{ flags },
-	false,
 };
 
 static bool add_check(json_t *report, const char *name, bool ok, const char *good, const char *bad)
@@ -42,9 +35,9 @@ static void ignore_sample(void *ctx, const struct sample_record *record, size_t 
 {
 }
 
-static void check_counters(json_t *report, const struct counters *counters)
+static void check_counters(json_t *report, const struct schedule *schedule)
 {
-	const char *reason = counters_why_not(counters, "cycles");
+	const char *reason = schedule_why_not(schedule, "cycles");
 	g_autofree char *remedy = g_strconcat(
 		reason ? reason : "",
 		"; use bare metal or an instance type with a PMU, or have the hypervisor pass it through "
@@ -54,32 +47,55 @@ static void check_counters(json_t *report, const struct counters *counters)
 	add_check(report, "counters", !reason, "hardware counters work", remedy);
 }
 
-static bool check_engine(json_t *report, const GArray *cpus)
+static char *describe_engine(const struct sampler_info *info)
 {
-	AUTO_SETTINGS struct settings settings = { 0 };
-	struct sampler_opts opts = { &settings, cpus, false, ignore_sample, NULL };
+	GString *detail = g_string_new(NULL);
+
+	g_string_printf(detail, "%s: periods alternate", engine_names[info->engine]);
+	for (guint i = 0; i < info->kinds->len; i++) {
+		const struct kind *k = info->kinds->pdata[i];
+
+		g_string_append_printf(
+			detail,
+			"; %s%swindows of %s, of which %s is the probe effect; each costs about %s",
+			k->type->hybrid ? k->type->pmu : "", k->type->hybrid ? " has " : "",
+			kind_length(k, (double)k->window).text,
+			kind_length(k, probe_length(kind_probe(k), k->by_cycles)).text,
+			format_duration(kind_probe(k)->pair_ns).text);
+	}
+	return g_string_free(detail, FALSE);
+}
+
+/* Gives ENGINE_AUTO if none works. */
+static enum engine check_engine(json_t *report, const struct catalog *catalog)
+{
+	struct sampler_opts opts = { catalog, false, ignore_sample, NULL };
 	g_autoptr(Sampler) sampler = NULL;
 	struct error err;
 
-	settings_init(&settings);
-	if (sampler_open(&opts, &sampler, &err) < 0)
-		return add_check(report, "engine", false, NULL, err.text);
+	if (sampler_open(&opts, &sampler, &err) < 0) {
+		add_check(report, "engine", false, NULL, err.text);
+		return ENGINE_AUTO;
+	}
 
 	const struct sampler_info *info = sampler_info(sampler);
-	g_autofree char *detail = g_strdup_printf(
-		SAMPLER_ENGINE
-		": periods alternate; windows of %s, of which %s is the probe effect; "
-		"each costs about %s",
-		format_duration((double)info->window_ns).text,
-		format_duration(info->probe.time_ns).text,
-		format_duration(info->probe.pair_ns).text);
+	const struct kind *k = info->kinds->pdata[0];
+	double probe_ns = probe_length(kind_probe(k), k->by_cycles) * kind_probe(k)->ns_per_unit;
+	g_autofree char *detail = describe_engine(info);
+	json_t *passed_over = json_object();
 
-	json_object_update_new(report, json_pack("{ss sI sf}", "engine", SAMPLER_ENGINE,
-						 "window_ns", (json_int_t)info->window_ns,
-						 "probe_ns", info->probe.time_ns));
+	for (enum engine e = 0; e < ENGINE_COUNT; e++)
+		if (info->passed_over[e])
+			json_object_set_new(passed_over, engine_names[e],
+					    json_string(info->passed_over[e]));
+	json_object_update_new(
+		report, json_pack("{ss sI so sf so}", "engine", engine_names[info->engine],
+				  "window_ns", (json_int_t)kind_window_ns(k), "window_cycles",
+				  k->by_cycles ? json_integer(k->window) : json_null(), "probe_ns",
+				  probe_ns, "passed_over", passed_over));
 	add_check(report, "engine", true, detail, NULL);
-	check_counters(report, info->counters);
-	return true;
+	check_counters(report, k->schedule);
+	return info->engine;
 }
 
 static void check_names(json_t *report)
@@ -94,95 +110,123 @@ static void check_names(json_t *report)
 	kernel_free(kernel);
 }
 
-/* Each by itself, since all of them together may need more counters than there are. */
-static json_t *check_metric(const struct metric *metric, const GArray *cpus)
+static void check_metrics(json_t *report, const struct catalog *c, enum engine engine)
 {
-	AUTO_SETTINGS struct settings settings = { 0 };
-	g_autoptr(Counters) counters = NULL;
-	const char *reason = NO_SAMPLING;
-	struct error err;
+	json_t *list = metric_list(c, library_names(c->library), engine), *m;
+	size_t i;
 
-	settings_init(&settings);
-	g_ptr_array_add(settings.metrics, (void *)metric);
-	if (cpus) {
-		g_autoptr(GPtrArray) events = settings_wanted_events(&settings);
-
-		reason = counters_open(events, cpus, false, &counters, &err) < 0
-				 ? err.text
-				 : counters_why_not_metric(counters, metric);
+	json_array_foreach(list, i, m) {
+		if (engine == ENGINE_AUTO)
+			json_object_update_new(m, json_pack("{ss ss}", "status", "unavailable",
+							    "reason", NO_SAMPLING));
 	}
-	return json_pack("{ss ss s[ss*] ss*}", "name", metric->name, "status",
-			 reason ? "unavailable" : "available", "events", metric->numerator,
-			 metric->denominator, "reason", reason);
+	json_object_set_new(report, "metrics", list);
 }
 
-static bool examine(json_t *report)
+static bool check_all(json_t *report, const struct catalog *c)
 {
-	g_autoptr(GArray) cpus = NULL;
 	struct error err;
 	bool ok = add_check(report, "privileges", host_check_privileges(&err) == 0,
 			    "may load BPF programs and open perf events", err.text);
 
 	ok &= add_check(report, "BTF", host_check_btf(&err) == 0, "the kernel describes its types",
 			err.text);
-	if (ok && cpus_online(&cpus, &err) < 0)
-		ok = add_check(report, "engine", false, NULL, err.text);
-	if (ok) {
-		host_allow_files(cpus->len);
-		ok = check_engine(report, cpus);
-	}
+
+	enum engine engine = ok ? check_engine(report, c) : ENGINE_AUTO;
 	check_names(report);
-	for (const struct metric *m = builtin_metrics; m->name; m++)
-		json_array_append_new(json_object_get(report, "metrics"),
-				      check_metric(m, ok ? cpus : NULL));
-	json_object_set_new(report, "ok", json_boolean(ok));
-	return ok;
+	check_metrics(report, c, engine);
+	return engine != ENGINE_AUTO;
+}
+
+static bool verify(json_t *report, const struct verify_opts *opts)
+{
+	json_t *result = NULL;
+	struct error err;
+
+	if (verify_run(opts, &result, &err) < 0)
+		return add_check(report, "verify", false, NULL, err.text);
+	json_object_set_new(report, "verify", result);
+	return add_check(report, "verify", json_is_object(json_object_get(result, "recommended")),
+			 "windows agree with plain counting",
+			 "no window agrees with plain counting");
+}
+
+static int read_duration(const GArray *given, int64_t *ns, struct error *err)
+{
+	const char *text = params_get(given, "duration");
+
+	if (text && !params_get(given, "verify"))
+		return error_set(err, -EINVAL, "--duration is for --verify; add that");
+	if (text && parse_duration(text, ns, err) < 0)
+		return error_wrap(err, -EINVAL, "duration");
+	if (*ns < 100 * MS || *ns > 10 * MINUTE)
+		return error_set(err, -EINVAL, "duration: %s is out of range; use 100ms to 10m",
+				 text);
+	return 0;
+}
+
+static int examine(const struct catalog *c, const GArray *given, json_t **answer)
+{
+	struct verify_opts opts = { c->settings, VERIFY_DURATION_NS };
+	struct error err;
+
+	if (read_duration(given, &opts.duration_ns, &err) < 0 || catalog_check(c, &err) < 0)
+		return log_fail(&err, STATUS_USAGE);
+	*answer = json_pack("{si sn s[]}", "schema", QUERY_SCHEMA, "engine", "checks");
+
+	bool ok = check_all(*answer, c) && (!params_get(given, "verify") || verify(*answer, &opts));
+	json_object_set_new(*answer, "ok", json_boolean(ok));
+	return ok ? STATUS_DONE : STATUS_FAILED;
+}
+
+static void render_line(bool ok, const char *name, const char *detail, size_t width, GString *out)
+{
+	wrap_text(out, width, 22, "%-3s  %-15s  %s", ok ? "ok" : "NO", name, detail);
 }
 
 static void render(const json_t *report, size_t width, GString *out)
 {
-	const json_t *item;
+	const char *engine, *last = "";
+	json_t *item;
 	size_t i;
 
 	json_array_foreach(json_object_get(report, "checks"), i, item)
-		wrap_text(out, width, 21, "%-3s  %-14s  %s",
-			  json_is_true(json_object_get(item, "ok")) ? "ok" : "NO",
-			  text_at(item, "name"), text_at(item, "detail"));
+		render_line(json_is_true(json_object_get(item, "ok")), text_at(item, "name"),
+			    text_at(item, "detail"), width, out);
+	json_object_foreach(json_object_get(report, "passed_over"), engine, item) {
+		g_autofree char *name = g_strconcat("engine ", engine, NULL);
+
+		render_line(false, name, text_of(item), width, out);
+	}
 	g_string_append_c(out, '\n');
 	json_array_foreach(json_object_get(report, "metrics"), i, item) {
 		const char *reason = text_at(item, "reason");
+		bool repeats = strlen(reason) > 50 && strcmp(reason, last) == 0;
 
-		wrap_text(out, width, 21, "%-3s  %-14s  %s", *reason ? "NO" : "ok",
-			  text_at(item, "name"), *reason ? reason : "available");
+		render_line(!*reason, text_at(item, "name"),
+			    repeats   ? "likewise"
+			    : *reason ? reason
+				      : "available",
+			    width, out);
+		last = reason;
+	}
+	if (json_object_get(report, "verify")) {
+		g_string_append_c(out, '\n');
+		verify_render(json_object_get(report, "verify"), width, out);
 	}
 }
 
 int doctor_main(int argc, char **argv)
 {
-	AUTO_ARGS struct args args = { 0 };
-	struct error err;
-	int status;
+	static const struct host_command command = {
+		"saccade doctor",
+		"Says what this host can measure, and how to get the rest. Fails if it cannot be profiled,\n"
+		"or if --verify finds no window that is right.",
+		flags,
+		FOR_DOCTOR,
+		examine,
+		render,
+	};
 
-	if (!args_parse(&usage, argc, argv, &args, &status))
-		return status;
-
-	const char *format = params_get(args.flags, "format");
-	bool as_json = g_strcmp0(format, "json") == 0;
-
-	if (*args.operands)
-		return usage_fail(&usage, "unexpected argument '%s'", *args.operands);
-	if (format && !as_json && strcmp(format, "table") != 0)
-		return usage_fail(&usage, "unknown format '%s'; choose from table, json", format);
-
-	json_auto_t *report =
-		json_pack("{si sn s[] s[]}", "schema", QUERY_SCHEMA, "engine", "checks", "metrics");
-	bool ok = examine(report);
-	g_autofree char *json = as_json ? json_text(report, JSON_INDENT(2)) : NULL;
-	g_autoptr(GString) out = g_string_new(json);
-
-	if (!as_json)
-		render(report, terminal_width(), out);
-	if (terminal_print(out, &err) < 0)
-		return log_fail(&err, STATUS_FAILED);
-	return ok ? STATUS_DONE : STATUS_FAILED;
+	return host_command_run(&command, argc, argv);
 }

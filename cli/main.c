@@ -15,6 +15,7 @@ static const struct command {
 	{ "overhead", "show what profiling cost", overhead_main },
 	{ "labels", "list the labels and their values", labels_main },
 	{ "fleet", "list the hosts that report to a collector", fleet_main },
+	{ "metrics", "list the metrics, and say which work on this host", metrics_main },
 	{ "doctor", "say what this host can measure, and how to get the rest", doctor_main },
 };
 

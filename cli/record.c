@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "agent/describe.h"
 #include "agent/signals.h"
 #include "base/clock.h"
 #include "base/log.h"
@@ -111,12 +112,13 @@ static void on_signal(void *ctx, int number, bool typed)
 		target_signal(&r->target, number);
 }
 
-static void run(struct recorder *r)
+static void run(struct recorder *r, const struct settings *settings)
 {
 	uv_loop_t *loop = uv_default_loop();
-	g_autofree char *how = agent_describe(r->agent);
+	g_autofree char *how = describe_in_a_line(agent_info(r->agent), settings->rate);
 	struct error err;
 
+	describe_shortfalls(agent_info(r->agent), settings);
 	r->signals = (struct stop_signals){ on_signal, r };
 	if (stop_signals_start(&r->signals, loop, &err) < 0) {
 		fail(r, &err);
@@ -188,7 +190,7 @@ static int read_flags(const struct args *args, struct recorder *r, struct error 
 
 int record_main(int argc, char **argv)
 {
-	g_autofree struct flag *setting_flags = settings_flags(false);
+	g_autofree struct flag *setting_flags = settings_flags(FOR_RECORD);
 	const struct usage usage = {
 		"saccade record",
 		"[FLAGS] (-a | -p PID | -- COMMAND)",
@@ -198,6 +200,7 @@ int record_main(int argc, char **argv)
 	};
 	AUTO_ARGS struct args args = { 0 };
 	AUTO_SETTINGS struct settings settings = { 0 };
+	g_autoptr(Catalog) catalog = NULL;
 	struct recorder r = { 0 };
 	struct error err;
 	int status;
@@ -208,17 +211,18 @@ int record_main(int argc, char **argv)
 	settings.rate = DEFAULT_RATE;
 	settings.interval_ns = DEFAULT_INTERVAL_NS;
 	if (settings_apply_flags(&settings, args.flags, &err) < 0 ||
-	    settings_check(&settings, &err) < 0 || read_flags(&args, &r, &err) < 0)
+	    settings_check(&settings, &err) < 0 || read_flags(&args, &r, &err) < 0 ||
+	    catalog_open(&settings, "", &catalog, &err) < 0 || catalog_check(catalog, &err) < 0)
 		return log_fail(&err, STATUS_USAGE);
 
-	struct agent_opts opts = { &settings, !r.target.all_cpus, on_batch, on_stopped, &r };
+	struct agent_opts opts = { catalog, !r.target.all_cpus, on_batch, on_stopped, &r };
 	/* Writes then fail with a reason. */
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);
 	if (agent_open(&opts, &r.agent, &err) < 0 || outfile_open(r.path, &r.file, &err) < 0) {
 		status = log_fail(&err, STATUS_FAILED);
 	} else {
-		run(&r);
+		run(&r, &settings);
 		status = conclude(&r);
 	}
 	outfile_free(r.file);

@@ -61,6 +61,11 @@ char *report_key_text(const json_t *value)
 	return g_string_free(stack, FALSE);
 }
 
+bool report_is_mixed(const json_t *figure)
+{
+	return json_object_get(figure, "core_types") || json_object_get(figure, "formulas");
+}
+
 bool report_is_empty(json_t *answer)
 {
 	if (json_array_size(json_object_get(answer, "rows")) > 0)
@@ -97,9 +102,12 @@ static void csv_header(GString *out, const GPtrArray *keys, const GPtrArray *met
 	csv_end_row(out);
 }
 
-static void csv_row(GString *out, const json_t *row, const GPtrArray *keys,
+/* Returns whether a figure is mixed, which has no column. */
+static bool csv_row(GString *out, const json_t *row, const GPtrArray *keys,
 		    const GPtrArray *metrics)
 {
+	bool mixed = false;
+
 	for (guint k = 0; k < keys->len; k++) {
 		g_autofree char *text = report_key_text(json_object_get(row, keys->pdata[k]));
 
@@ -113,8 +121,10 @@ static void csv_row(GString *out, const json_t *row, const GPtrArray *keys,
 
 		for (size_t f = 0; f < G_N_ELEMENTS(csv_figure); f++)
 			csv_value(out, json_object_get(figure, csv_figure[f]));
+		mixed |= report_is_mixed(figure);
 	}
 	csv_end_row(out);
+	return mixed;
 }
 
 static void render_csv(json_t *answer, const struct view *view)
@@ -123,11 +133,14 @@ static void render_csv(json_t *answer, const struct view *view)
 	g_autoptr(GPtrArray) metrics = report_metrics(answer);
 	const json_t *row;
 	size_t i;
+	bool mixed = false;
 
 	report_is_empty(answer);
 	csv_header(view->out, keys, metrics);
 	json_array_foreach(json_object_get(answer, "rows"), i, row)
-		csv_row(view->out, row, keys, metrics);
+		mixed |= csv_row(view->out, row, keys, metrics);
+	if (mixed)
+		log_info("some figures are " REPORT_MIXED);
 }
 
 /* Labels and times among the keys become the outermost frames. */

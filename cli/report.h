@@ -8,6 +8,10 @@ GPtrArray *report_keys(json_t *answer);
 GPtrArray *report_metrics(json_t *answer);
 /* A key's value as one string, with a stack's frames between semicolons. NULL for a null. */
 char *report_key_text(const json_t *value);
+/* Whether a figure is from unlike cores or formulas together, and what to say of that. */
+bool report_is_mixed(const json_t *figure);
+#define REPORT_MIXED                                                                               \
+	"from unlike cores or formulas together; add core_type, cpu_model or host to --by to see each"
 /* Says on standard error why there are no rows. Returns false if there are some. */
 bool report_is_empty(json_t *answer);
 

@@ -49,7 +49,8 @@ static bool any_row(const json_t *rows, const char *metric, bool (*test)(const j
 	return false;
 }
 
-static void add_columns(struct table *t, const GPtrArray *keys, const GPtrArray *metrics)
+static void add_columns(struct table *t, const json_t *answer, const GPtrArray *keys,
+			const GPtrArray *metrics)
 {
 	for (guint k = 0; k < keys->len; k++) {
 		bool is_aside = g_str_has_suffix(keys->pdata[k], "module") && keys->len > 1;
@@ -60,16 +61,21 @@ static void add_columns(struct table *t, const GPtrArray *keys, const GPtrArray 
 	table_column(t, "seconds", COLUMN_NUMBER, NEED_SECONDS);
 	table_column(t, "kernel", COLUMN_NUMBER, NEED_KERNEL);
 	table_column(t, "windows", COLUMN_NUMBER, NEED_WINDOWS);
-	for (guint m = 0; m < metrics->len; m++)
-		table_column(t, metrics->pdata[m], COLUMN_NUMBER,
-			     m ? NEED_LATER_METRIC : NEED_FIRST_METRIC);
+	for (guint m = 0; m < metrics->len; m++) {
+		const char *name = metrics->pdata[m];
+		const char *unit = text_at(
+			json_object_get(json_object_get(answer, "definitions"), name), "unit");
+		g_autofree char *title = g_strconcat(name, *unit ? ", " : "", unit, NULL);
+
+		table_column(t, title, COLUMN_NUMBER, m ? NEED_LATER_METRIC : NEED_FIRST_METRIC);
+	}
 }
 
 static void add_figure(struct table *t, const json_t *figure)
 {
 	if (has_value(figure))
-		table_cell(t, "%s%s%s [%s, %s]", is_partial(figure) ? "*" : "",
-			   is_blurred(figure) ? "~" : "",
+		table_cell(t, "%s%s%s%s [%s, %s]", report_is_mixed(figure) ? "^" : "",
+			   is_partial(figure) ? "*" : "", is_blurred(figure) ? "~" : "",
 			   format_number(number_at(figure, "value")).text,
 			   format_number(number_at(figure, "low")).text,
 			   format_number(number_at(figure, "high")).text);
@@ -132,17 +138,20 @@ static void explain_totals(json_t *answer, const struct view *view)
 
 static void explain_marks(const json_t *rows, const GPtrArray *metrics, const struct view *view)
 {
-	bool blurred = false, partial = false;
+	bool blurred = false, partial = false, mixed = false;
 
 	for (guint m = 0; m < metrics->len; m++) {
 		blurred |= any_row(rows, metrics->pdata[m], is_blurred);
 		partial |= any_row(rows, metrics->pdata[m], is_partial);
+		mixed |= any_row(rows, metrics->pdata[m], report_is_mixed);
 	}
 	if (metrics->len)
 		wrap_text(view->out, view->width, 2, "[ ] 95%% interval.");
 	if (blurred)
 		wrap_text(view->out, view->width, 2,
 			  "~ blurred: windows do not isolate it, so the figure is only a hint.");
+	if (mixed)
+		wrap_text(view->out, view->width, 2, "^ " REPORT_MIXED ".");
 	if (partial)
 		wrap_text(
 			view->out, view->width, 2,
@@ -173,7 +182,8 @@ static void explain_nulls(const json_t *rows, const GPtrArray *metrics, const st
 		}
 	}
 	json_object_foreach(by_reason, reason, item)
-		wrap_text(view->out, view->width, 2, "- no %s: %s.", text_of(item), reason);
+		wrap_text(view->out, view->width, 2, "- no %s: %s%s", text_of(item), reason,
+			  g_str_has_suffix(reason, "?") ? "" : ".");
 }
 
 void report_render_table(json_t *answer, const struct view *view)
@@ -194,7 +204,7 @@ void report_render_table(json_t *answer, const struct view *view)
 		if (any_row(rows, all->pdata[m], has_value))
 			g_ptr_array_insert(metrics, sorts ? 0 : -1, all->pdata[m]);
 	}
-	add_columns(t, keys, metrics);
+	add_columns(t, answer, keys, metrics);
 	json_array_foreach(rows, i, row)
 		add_row(t, row, keys, metrics);
 	table_render(t, view->width, view->out);

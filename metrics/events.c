@@ -1,56 +1,117 @@
 #include "metrics/events.h"
 
+#include <glib.h>
 #include <linux/perf_event.h>
-
-#include "base/text.h"
+#include <string.h>
 
 #define HARDWARE(name) PERF_TYPE_HARDWARE, PERF_COUNT_HW_##name
 #define SOFTWARE(name) PERF_TYPE_SOFTWARE, PERF_COUNT_SW_##name
-#define LOAD_MISSES(cache)                                                                         \
-	PERF_TYPE_HW_CACHE, PERF_COUNT_HW_CACHE_##cache | PERF_COUNT_HW_CACHE_OP_READ << 8 |       \
-				    PERF_COUNT_HW_CACHE_RESULT_MISS << 16
+#define CACHE_EVENT(name, cache, op, result)                                                       \
+	{                                                                                          \
+		name, NULL, PERF_TYPE_HW_CACHE,                                                    \
+			PERF_COUNT_HW_CACHE_##cache | PERF_COUNT_HW_CACHE_OP_##op << 8 |           \
+				PERF_COUNT_HW_CACHE_RESULT_##result << 16                          \
+	}
+#define CACHE(name, cache)                                                                         \
+	CACHE_EVENT(name "-loads", cache, READ, ACCESS),                                           \
+		CACHE_EVENT(name "-load-misses", cache, READ, MISS),                               \
+		CACHE_EVENT(name "-stores", cache, WRITE, ACCESS),                                 \
+		CACHE_EVENT(name "-store-misses", cache, WRITE, MISS),                             \
+		CACHE_EVENT(name "-prefetches", cache, PREFETCH, ACCESS),                          \
+		CACHE_EVENT(name "-prefetch-misses", cache, PREFETCH, MISS)
 
-static const struct event events[] = {
+const struct generic_event generic_events[] = {
 	{ "cycles", "cpu-cycles", HARDWARE(CPU_CYCLES) },
 	{ "instructions", NULL, HARDWARE(INSTRUCTIONS) },
 	{ "cache-references", NULL, HARDWARE(CACHE_REFERENCES) },
 	{ "cache-misses", NULL, HARDWARE(CACHE_MISSES) },
 	{ "branches", "branch-instructions", HARDWARE(BRANCH_INSTRUCTIONS) },
 	{ "branch-misses", NULL, HARDWARE(BRANCH_MISSES) },
-	{ "stalled-cycles-frontend", NULL, HARDWARE(STALLED_CYCLES_FRONTEND) },
-	{ "stalled-cycles-backend", NULL, HARDWARE(STALLED_CYCLES_BACKEND) },
-	{ "L1-dcache-load-misses", NULL, LOAD_MISSES(L1D) },
-	{ "dTLB-load-misses", NULL, LOAD_MISSES(DTLB) },
+	{ "bus-cycles", NULL, HARDWARE(BUS_CYCLES) },
+	{ "ref-cycles", NULL, HARDWARE(REF_CPU_CYCLES) },
+	{ "stalled-cycles-frontend", "idle-cycles-frontend", HARDWARE(STALLED_CYCLES_FRONTEND) },
+	{ "stalled-cycles-backend", "idle-cycles-backend", HARDWARE(STALLED_CYCLES_BACKEND) },
+	CACHE("L1-dcache", L1D),
+	CACHE("L1-icache", L1I),
+	CACHE("LLC", LL),
+	CACHE("dTLB", DTLB),
+	CACHE("iTLB", ITLB),
+	CACHE("branch", BPU),
+	CACHE("node", NODE),
 	{ "page-faults", "faults", SOFTWARE(PAGE_FAULTS) },
 	{ "minor-faults", NULL, SOFTWARE(PAGE_FAULTS_MIN) },
-	{ "cpu-clock", NULL, SOFTWARE(CPU_CLOCK) },
+	{ "alignment-faults", NULL, SOFTWARE(ALIGNMENT_FAULTS) },
+	{ "emulation-faults", NULL, SOFTWARE(EMULATION_FAULTS) },
+	/* One task has a whole window, so its clock is the CPU's. */
+	{ "cpu-clock", "task-clock", SOFTWARE(CPU_CLOCK) },
+	{ "context-switches", "cs", SOFTWARE(CONTEXT_SWITCHES), true },
+	{ "cpu-migrations", "migrations", SOFTWARE(CPU_MIGRATIONS), true },
+	{ "major-faults", NULL, SOFTWARE(PAGE_FAULTS_MAJ), true },
+	{ 0 },
 };
 
-/* These go with a change of thread, which rejects the window: they would always read zero. */
-static const char *const never_in_a_window[] = {
-	"context-switches", "cs", "cpu-migrations", "migrations", "major-faults", NULL,
-};
-
-int event_find(const char *name, const struct event **out, struct error *err)
+static size_t match(const char *text, const char *name)
 {
-	const char *names[G_N_ELEMENTS(events) + 1] = { 0 };
+	size_t len = name ? strlen(name) : 0;
 
-	for (size_t i = 0; i < G_N_ELEMENTS(events); i++) {
-		const struct event *e = &events[i];
+	return name && g_ascii_strncasecmp(text, name, len) == 0 && !g_ascii_isalnum(text[len]) &&
+			       text[len] != '_' && text[len] != '.'
+		       ? len
+		       : 0;
+}
 
-		if (g_ascii_strcasecmp(name, e->name) == 0 ||
-		    (e->alias && g_ascii_strcasecmp(name, e->alias) == 0)) {
-			*out = e;
-			return 0;
+static const struct generic_event *find_prefix(const char *text, size_t *len)
+{
+	const struct generic_event *found = NULL;
+
+	*len = 0;
+	for (const struct generic_event *e = generic_events; e->name; e++) {
+		size_t matched = MAX(match(text, e->name), match(text, e->alias));
+
+		if (matched > *len) {
+			*len = matched;
+			found = e;
 		}
-		names[i] = e->name;
 	}
-	if (g_strv_contains(never_in_a_window, name))
-		return error_set(
-			err, -EINVAL,
-			"%s happens as a thread leaves its CPU, so no window can count it; "
-			"use perf stat",
-			name);
-	g_autofree char *hint = text_suggest(name, names);
-	return error_set(err, -EINVAL, "unknown event '%s'; %s", name, hint);
+	return found;
+}
+
+const struct generic_event *generic_event_find(const char *name)
+{
+	size_t len;
+	const struct generic_event *e = find_prefix(name, &len);
+
+	return name[len] ? NULL : e;
+}
+
+size_t generic_event_prefix(const char *text)
+{
+	size_t len;
+
+	find_prefix(text, &len);
+	return len;
+}
+
+bool event_is_software(const char *name)
+{
+	size_t len;
+	const struct generic_event *e = find_prefix(name, &len);
+
+	return e && e->type == PERF_TYPE_SOFTWARE && strchr(":", name[len]);
+}
+
+struct listed_event *listed_event_new(const char *name, const char *pmu, const char *terms)
+{
+	struct listed_event *e = g_new(struct listed_event, 1);
+
+	*e = (struct listed_event){ g_strdup(name), g_strdup(pmu), g_strdup(terms) };
+	return e;
+}
+
+void listed_event_free(struct listed_event *e)
+{
+	g_free(e->name);
+	g_free(e->pmu);
+	g_free(e->terms);
+	g_free(e);
 }

@@ -1,21 +1,47 @@
-/* The metrics that reports show. */
+/* Definitions of metrics: the built-in ones and users' own. */
 #pragma once
 
-#include <stdbool.h>
+#include "metrics/formula.h"
 
-/* scale * numerator / denominator, over totals from the same windows. */
-struct metric {
-	const char *name;
-	const char *numerator;
-	const char *denominator; /* NULL: time, in nanoseconds */
-	double scale;
+#define METRIC_MAX_NAME 128
+
+struct builtin_metric {
+	const char *name, *formula, *about;
 	bool standard; /* counted by default, and in every report */
 };
 
-extern const struct metric builtin_metrics[]; /* ends with a NULL name */
+/* Those that are the same on every CPU. Ends with a NULL name. */
+extern const struct builtin_metric builtin_metrics[];
 
-const struct metric *metric_find(const char *name);
-/* A new NULL-terminated array of the built-in names, which it borrows. */
-const char **metric_names(void);
-/* The rate of an event that no built-in metric shows. The caller frees the name. */
-struct metric metric_rate_of(const char *event);
+/* As perf's JSON has it. All but the name and the formula may be NULL. */
+struct metric_source {
+	const char *name, *formula, *about;
+	const char *groups;     /* separated by semicolons */
+	const char *pmu;        /* the only one that it is for */
+	const char *scale_unit; /* such as 100% or 1MB/s */
+	const char *origin;     /* the file that it is from, for messages */
+};
+
+typedef struct metric {
+	char *name, *text, *about, *pmu, *unit, *origin;
+	char **groups;
+	double scale;
+	struct formula *formula; /* NULL with a mistake or a lack */
+	char *mistake;           /* with its origin, name and column */
+	char *lack;              /* why a built-in one has no formula for this CPU */
+	bool builtin;
+} Metric;
+
+/* Never fails: a bad definition is kept with its mistake, so that it can be listed. */
+struct metric *metric_new(const struct metric_source *source);
+/* A new message: the metric's origin and name, and then text. */
+char *metric_blame(const struct metric *m, const char *text);
+/* Gives it a mistake in place of its formula. */
+void metric_spoil(struct metric *m, const char *text);
+void metric_free(struct metric *m);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Metric, metric_free)
+
+int metric_check_name(const char *name, struct error *err);
+/* "cache_misses_per_ms": the metric that shows an event which no other uses. */
+char *metric_rate_name(const char *event);
+struct formula *metric_rate_formula(const char *event);

@@ -49,18 +49,19 @@ void moments_add(struct moments *m, const struct window_context *context, double
 	m->time_pow4 += pow(weight * net_ns, 4);
 }
 
-void moments_merge(struct moments *into, const struct moments *from, const size_t *pick)
+void moments_merge(struct moments *into, const struct moments *from, const size_t *pick,
+		   double scale)
 {
 	for (size_t a = 0; a < into->quantities; a++) {
 		for (size_t row = 0; row < PRODUCTS; row++)
-			into->data[at(into, row, a)] += from->data[at(from, row, pick[a])];
+			into->data[at(into, row, a)] += scale * from->data[at(from, row, pick[a])];
 		for (size_t b = 0; b < into->quantities; b++)
 			into->data[at(into, PRODUCTS + a, b)] +=
-				moments_product(from, pick[a], pick[b]);
+				scale * scale * moments_product(from, pick[a], pick[b]);
 	}
 	into->windows += from->windows;
-	into->max_weight = MAX(into->max_weight, from->max_weight);
-	into->time_pow4 += from->time_pow4;
+	into->max_weight = MAX(into->max_weight, scale * from->max_weight);
+	into->time_pow4 += pow(scale, 4) * from->time_pow4;
 }
 
 double moments_sum(const struct moments *m, size_t q)

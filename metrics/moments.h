@@ -31,8 +31,9 @@ struct moments *moments_new(size_t quantities); /* release with g_free() */
 /* raw holds each quantity as read, with the probe effect; raw[0] must exceed that. */
 void moments_add(struct moments *m, const struct window_context *context, double period_ns,
 		 const double *raw);
-/* Adds from's quantity pick[i] to into's quantity i. */
-void moments_merge(struct moments *into, const struct moments *from, const size_t *pick);
+/* Adds from's quantity pick[i] to into's quantity i, as if each weight were times scale. */
+void moments_merge(struct moments *into, const struct moments *from, const size_t *pick,
+		   double scale);
 
 /* The estimated total of a quantity: the sum of w x. */
 double moments_sum(const struct moments *m, size_t q);

@@ -1,8 +1,8 @@
-/* Settings from YAML: one mapping, whose values are scalars, lists, or a mapping of labels. */
-#include <stdio.h>
+/* Settings from YAML: one mapping, whose values are scalars, lists, or mappings of names. */
 #include <string.h>
 #include <yaml.h>
 
+#include "base/infile.h"
 #include "settings/settings.h"
 
 #define MAX_FILE_BYTES 65536
@@ -11,14 +11,14 @@
 struct reader {
 	struct settings *settings;
 	yaml_document_t *doc;
-	size_t line; /* of the node that is being read */
+	const char *setting; /* whose mapping is being read */
 };
 
 static yaml_node_t *visit(struct reader *r, int index)
 {
 	yaml_node_t *node = yaml_document_get_node(r->doc, index);
 
-	r->line = node->start_mark.line + 1;
+	r->settings->line = node->start_mark.line + 1;
 	return node;
 }
 
@@ -42,15 +42,15 @@ static int read_value(struct reader *r, const char *name, int index, struct erro
 	return rc < 0 ? rc : settings_set(r->settings, name, value, err);
 }
 
-static int read_label(struct reader *r, const char *name, int index, struct error *err)
+static int read_pair(struct reader *r, const char *name, int index, struct error *err)
 {
 	const char *value;
 	int rc = scalar_at(r, index, &value, err);
 
 	if (rc < 0)
 		return rc;
-	g_autofree char *label = g_strconcat(name, "=", value, NULL);
-	return settings_set(r->settings, "label", label, err);
+	g_autofree char *pair = g_strconcat(name, "=", value, NULL);
+	return settings_set(r->settings, r->setting, pair, err);
 }
 
 static char *dashed(const char *key)
@@ -82,14 +82,20 @@ static int read_mapping(struct reader *r, const yaml_node_t *node, entry_fn *fn,
 
 static int read_setting(struct reader *r, const char *key, int index, struct error *err)
 {
-	static const char *const lists[] = { "events", "metrics", "label", NULL };
-	g_autofree char *spelled = dashed(key);
-	const char *name = strcmp(spelled, "labels") == 0 ? "label" : spelled;
+	static const char *const lists[] = { "events",       "metrics",     "label", "formula",
+					     "metrics-file", "events-file", NULL };
+	static const char *const plurals[] = { "labels", "formulas", "metrics-files",
+					       "events-files", NULL };
+	g_autofree char *name = dashed(key);
 	const yaml_node_t *node = visit(r, index);
 	int rc = 0;
 
-	if (node->type == YAML_MAPPING_NODE && strcmp(name, "label") == 0)
-		return read_mapping(r, node, read_label, err);
+	if (g_strv_contains(plurals, name))
+		name[strlen(name) - 1] = 0;
+	r->setting = name;
+	if (node->type == YAML_MAPPING_NODE &&
+	    (strcmp(name, "label") == 0 || strcmp(name, "formula") == 0))
+		return read_mapping(r, node, read_pair, err);
 	if (node->type != YAML_SEQUENCE_NODE || !g_strv_contains(lists, name))
 		return read_value(r, name, index, err);
 	for (const yaml_node_item_t *item = node->data.sequence.items.start;
@@ -124,7 +130,7 @@ static int parse(struct reader *r, yaml_parser_t *parser, struct error *err)
 		if (!yaml_parser_load(parser, r->doc)) {
 			bool encoding = parser->error == YAML_READER_ERROR;
 
-			r->line = encoding ? 0 : parser->problem_mark.line + 1;
+			r->settings->line = encoding ? 0 : parser->problem_mark.line + 1;
 			return error_set(err, -EINVAL, "%s; %s", parser->problem,
 					 encoding ? "save the file as UTF-8 text"
 						  : "check the YAML there, and indent with spaces");
@@ -141,43 +147,29 @@ static int parse(struct reader *r, yaml_parser_t *parser, struct error *err)
 	return 0;
 }
 
-static int read_file(const char *path, unsigned char *text, size_t *len, struct error *err)
-{
-	FILE *file = fopen(path, "re");
-
-	if (!file)
-		return error_sys(err, "cannot read %s", path);
-	*len = fread(text, 1, MAX_FILE_BYTES + 1, file);
-
-	int rc = ferror(file) ? error_sys(err, "cannot read %s", path) : 0;
-	fclose(file);
-	if (*len > MAX_FILE_BYTES)
-		return error_set(err, -EINVAL,
-				 "%s is larger than a settings file's limit of %d KiB", path,
-				 MAX_FILE_BYTES >> 10);
-	return rc;
-}
-
 int settings_load(struct settings *s, const char *path, struct error *err)
 {
-	g_autofree unsigned char *text = g_malloc(MAX_FILE_BYTES + 1);
+	g_autofree char *text = NULL;
 	yaml_document_t doc;
-	struct reader r = { s, &doc, 0 };
+	struct reader r = { s, &doc };
 	yaml_parser_t parser;
 	size_t len = 0;
-	int rc = read_file(path, text, &len, err);
+	int rc = infile_read(path, MAX_FILE_BYTES, &text, &len, err);
 
 	if (rc < 0)
 		return rc;
 	if (!yaml_parser_initialize(&parser))
 		return error_set(err, -ENOMEM, "cannot read %s: out of memory", path);
-	yaml_parser_set_input_string(&parser, text, len);
+	yaml_parser_set_input_string(&parser, (unsigned char *)text, len);
+	s->file = path;
+	s->line = 0;
 	rc = parse(&r, &parser, err);
+	s->file = NULL;
 	yaml_parser_delete(&parser);
 	/* They come with text pasted from a web page, and nobody can see them. */
 	if (rc < 0 && memmem(text, len, NO_BREAK_SPACE, strlen(NO_BREAK_SPACE)))
 		g_strlcat(err->text, "; note that the file has no-break spaces", sizeof(err->text));
-	if (rc < 0 && r.line)
-		return error_wrap(err, rc, "%s, line %zu", path, r.line);
+	if (rc < 0 && s->line)
+		return error_wrap(err, rc, "%s, line %zu", path, s->line);
 	return rc < 0 ? error_wrap(err, rc, "%s", path) : 0;
 }

@@ -9,8 +9,14 @@
 #include "base/units.h"
 #include "metrics/events.h"
 #include "metrics/metric.h"
+#include "settings/perf_json.h"
 
 #define MAX_USER_LABELS 32
+#define MAX_MENTIONS 256
+#define MAX_NAME_BYTES 256
+#define MAX_WINDOW_CYCLES 50000000
+
+const char *const engine_names[] = { "auto", "module", "pair", "timer", NULL };
 
 static int replace(char **field, const char *value, struct error *err)
 {
@@ -55,11 +61,19 @@ static int set_rate(struct settings *s, const char *value, struct error *err)
 
 static int set_window(struct settings *s, const char *value, struct error *err)
 {
-	if (g_str_has_suffix(value, "cycles"))
-		return error_set(err, -EINVAL,
-				 "the timer engine cannot end a window after a number of cycles; "
-				 "give a time, like 100us");
-	return duration_within(value, 10 * US, 10 * MS, &s->window_ns, err);
+	static const struct unit units[] = { { "cycles", 1 }, { "kcycles", 1000 }, { 0 } };
+	double cycles;
+
+	s->window_ns = s->window_cycles = 0;
+	if (!strstr(value, "cycle"))
+		return duration_within(value, 10 * US, 10 * MS, &s->window_ns, err);
+	if (parse_quantity(value, units, "20000cycles", &cycles, NULL, err) < 0)
+		return -EINVAL;
+	if (cycles < SETTINGS_MIN_WINDOW_CYCLES || cycles > MAX_WINDOW_CYCLES)
+		return error_set(err, -EINVAL, "%s is out of range; use %d to %d cycles", value,
+				 SETTINGS_MIN_WINDOW_CYCLES, MAX_WINDOW_CYCLES);
+	s->window_cycles = (int64_t)cycles;
+	return 0;
 }
 
 static int set_interval(struct settings *s, const char *value, struct error *err)
@@ -67,53 +81,104 @@ static int set_interval(struct settings *s, const char *value, struct error *err
 	return duration_within(value, 100 * MS, 10 * MINUTE, &s->interval_ns, err);
 }
 
-static int check_engine(struct settings *s, const char *value, struct error *err)
+static int set_engine(struct settings *s, const char *value, struct error *err)
 {
-	static const char *const engines[] = { "auto", "timer", NULL };
+	for (enum engine engine = 0; engine < ENGINE_COUNT; engine++) {
+		if (strcmp(engine_names[engine], value) == 0) {
+			s->engine = engine;
+			return 0;
+		}
+	}
 
-	if (!g_strv_contains(engines, value)) {
-		g_autofree char *hint = text_suggest(value, engines);
+	g_autofree char *hint = text_suggest(value, engine_names);
+	return error_set(err, -EINVAL, "there is no engine '%s'; %s", value, hint);
+}
 
-		return error_set(err, -EINVAL, "there is no engine '%s'; %s", value, hint);
+static char *place_of(const struct settings *s, const char *setting)
+{
+	return s->file ? g_strdup_printf("%s, line %zu: %s", s->file, s->line, setting)
+		       : g_strdup(setting);
+}
+
+/* A comma between the slashes of pmu/event=1,umask=2/ separates nothing. */
+static int add_mentions(struct settings *s, GArray *list, const char *setting, const char *value,
+			struct error *err)
+{
+	g_auto(GStrv) parts = text_list(value);
+
+	if (!*parts)
+		return error_set(err, -EINVAL, "it is empty; name one or leave it out");
+	for (char **part = parts; *part; part++) {
+		GString *name = g_string_new(*part);
+
+		while (part[1] && strchr(name->str, '/') &&
+		       strchr(name->str, '/') == strrchr(name->str, '/'))
+			g_string_append_printf(name, ",%s", *++part);
+
+		struct mention mention = { g_string_free(name, FALSE), place_of(s, setting) };
+		g_array_append_val(list, mention);
+		if (list->len > MAX_MENTIONS || strlen(mention.name) > MAX_NAME_BYTES)
+			return error_set(err, -EINVAL, "the limit is %d names, of %d bytes each",
+					 MAX_MENTIONS, MAX_NAME_BYTES);
 	}
 	return 0;
 }
 
-static void add_once(GPtrArray *set, const void *item)
-{
-	if (!g_ptr_array_find(set, item, NULL))
-		g_ptr_array_add(set, (void *)item);
-}
-
 static int add_events(struct settings *s, const char *value, struct error *err)
 {
-	g_auto(GStrv) names = text_list(value);
-
-	for (char **name = names; *name; name++) {
-		const struct event *event;
-		int rc = event_find(*name, &event, err);
-
-		if (rc < 0)
-			return rc;
-		add_once(s->events, event);
-	}
-	return *names ? 0 : error_set(err, -EINVAL, "it names no event; try page-faults");
+	if (strpbrk(value, "{}"))
+		return error_set(
+			err, -EINVAL,
+			"leave out the braces; events are grouped by the metrics that use them");
+	return add_mentions(s, s->events, "events", value, err);
 }
 
 static int add_metrics(struct settings *s, const char *value, struct error *err)
 {
-	g_auto(GStrv) names = text_list(value);
+	if (strpbrk(value, "=/"))
+		return error_set(err, -EINVAL,
+				 "it takes names; define a metric with --formula NAME=TEXT");
+	return add_mentions(s, s->metrics, "metrics", value, err);
+}
 
-	for (char **name = names; *name; name++) {
-		if (!metric_find(*name)) {
-			g_autofree const char **known = metric_names();
-			g_autofree char *hint = text_suggest(*name, known);
+static int add_formula(struct settings *s, const char *value, struct error *err)
+{
+	g_auto(GStrv) pair = g_strsplit(value, "=", 2);
 
-			return error_set(err, -EINVAL, "unknown metric '%s'; %s", *name, hint);
-		}
-		add_once(s->metrics, metric_find(*name));
-	}
-	return *names ? 0 : error_set(err, -EINVAL, "it names no metric; try ipc");
+	if (g_strv_length(pair) != 2)
+		return error_set(err, -EINVAL,
+				 "it has no name; write it like cpi=cycles/instructions");
+
+	g_autoptr(Metric) m =
+		metric_new(&(struct metric_source){ g_strstrip(pair[0]), g_strstrip(pair[1]) });
+	if (m->mistake)
+		return error_set(err, -EINVAL, "%s", m->mistake);
+	m->origin = place_of(s, "formula");
+	g_ptr_array_add(s->definitions, g_steal_pointer(&m));
+	return 0;
+}
+
+/* A settings file names other files from its own folder. */
+static char *path_of(const struct settings *s, const char *value)
+{
+	g_autofree char *folder = s->file ? g_path_get_dirname(s->file) : NULL;
+
+	return folder && !g_path_is_absolute(value) ? g_build_filename(folder, value, NULL)
+						    : g_strdup(value);
+}
+
+static int add_metrics_file(struct settings *s, const char *value, struct error *err)
+{
+	g_autofree char *path = path_of(s, value);
+
+	return perf_json_metrics(path, s->definitions, err);
+}
+
+static int add_events_file(struct settings *s, const char *value, struct error *err)
+{
+	g_autofree char *path = path_of(s, value);
+
+	return perf_json_events(path, s->listed_events, err);
 }
 
 static int check_label_value(const char *value, struct error *err)
@@ -185,37 +250,62 @@ static int set_budget(struct settings *s, const char *value, struct error *err)
 	return 0;
 }
 
+#define FOR_SAMPLING (FOR_AGENT | FOR_RECORD)
+#define FOR_COUNTING (FOR_SAMPLING | FOR_METRICS)
+
 static const struct setting {
 	struct flag flag;
 	int (*set)(struct settings *s, const char *value, struct error *err);
-	bool agent_only;
+	unsigned int audience;
 } table[] = {
-	{ { "collector", 0, "URL", "where to send batches" }, set_collector, true },
+	{ { "collector", 0, "URL", "where to send batches" }, set_collector, FOR_AGENT },
 	{ { "state-dir", 0, "DIR", "keep batches here that are unsent at exit" },
 	  set_state_dir,
-	  true },
+	  FOR_AGENT },
 	{ { "budget", 0, "COST", "lower the rate to stay under 0.5% or 0.2cores" },
 	  set_budget,
-	  true },
-	{ { "rate", 0, "HZ", "windows a second on each busy CPU" }, set_rate },
-	{ { "window", 0, "TIME", "a window's length (from the measured probe effect)" },
-	  set_window },
-	{ { "events", 'e', "EVENT,..", "also count these events" }, add_events },
-	{ { "metrics", 'M', "METRIC,..", "count for these, not the usual three" }, add_metrics },
-	{ { "engine", 0, "NAME", "how to alternate periods: timer or auto" }, check_engine },
-	{ { "interval", 0, "TIME", "the time that one batch covers" }, set_interval },
-	{ { "host", 0, "NAME", "the host label (this host's name)" }, set_host },
-	{ { "label", 0, "K=V", "add a label to all samples; may be repeated" }, add_label },
+	  FOR_AGENT },
+	{ { "rate", 0, "HZ", "windows a second on each busy CPU" }, set_rate, FOR_SAMPLING },
+	{ { "window", 0, "LENGTH", "100us or 20000cycles (as measured on this host)" },
+	  set_window,
+	  FOR_SAMPLING | FOR_DOCTOR },
+	{ { "events", 'e', "EVENT,..", "also count these events" }, add_events, FOR_SAMPLING },
+	{ { "metrics", 'M', "METRIC,..", "only these metrics, or groups such as topdown" },
+	  add_metrics,
+	  FOR_COUNTING },
+	{ { "formula", 0, "NAME=TEXT", "define a metric in perf's syntax; may be repeated" },
+	  add_formula,
+	  FOR_COUNTING },
+	{ { "metrics-file", 0, "FILE", "define the metrics of perf's JSON file or folder" },
+	  add_metrics_file,
+	  FOR_COUNTING },
+	{ { "events-file", 0, "FILE", "know the events of perf's JSON file or folder" },
+	  add_events_file,
+	  FOR_COUNTING },
+	{ { "engine", 0, "NAME", "module, pair, timer, or auto: the first that works" },
+	  set_engine,
+	  FOR_COUNTING | FOR_DOCTOR },
+	{ { "interval", 0, "TIME", "the time that one batch covers" }, set_interval, FOR_SAMPLING },
+	{ { "host", 0, "NAME", "the host label (this host's name)" }, set_host, FOR_SAMPLING },
+	{ { "label", 0, "K=V", "add a label to all samples; may be repeated" },
+	  add_label,
+	  FOR_SAMPLING },
 };
 
-struct flag *settings_flags(bool for_agent)
+struct flag *settings_flags(enum audience audience)
 {
 	struct flag *flags = g_new0(struct flag, G_N_ELEMENTS(table) + 1), *next = flags;
 
 	for (size_t i = 0; i < G_N_ELEMENTS(table); i++)
-		if (for_agent || !table[i].agent_only)
+		if (table[i].audience & audience)
 			*next++ = table[i].flag;
 	return flags;
+}
+
+static void clear_mention(void *mention)
+{
+	g_free(((struct mention *)mention)->name);
+	g_free(((struct mention *)mention)->place);
 }
 
 void settings_init(struct settings *s)
@@ -223,18 +313,24 @@ void settings_init(struct settings *s)
 	*s = (struct settings){
 		.rate = 19,
 		.interval_ns = 10 * SECOND,
-		.events = g_ptr_array_new(),
-		.metrics = g_ptr_array_new(),
+		.events = ARRAY_OF(struct mention),
+		.metrics = ARRAY_OF(struct mention),
+		.definitions = g_ptr_array_new_with_free_func((GDestroyNotify)metric_free),
+		.listed_events = g_ptr_array_new_with_free_func((GDestroyNotify)listed_event_free),
 		.labels = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
 	};
+	g_array_set_clear_func(s->events, clear_mention);
+	g_array_set_clear_func(s->metrics, clear_mention);
 }
 
 void settings_clear(struct settings *s)
 {
 	if (!s->events)
 		return;
-	g_ptr_array_unref(s->events);
-	g_ptr_array_unref(s->metrics);
+	g_array_unref(s->events);
+	g_array_unref(s->metrics);
+	g_ptr_array_unref(s->definitions);
+	g_ptr_array_unref(s->listed_events);
 	g_hash_table_unref(s->labels);
 	g_free(s->host);
 	g_free(s->collector);
@@ -260,12 +356,12 @@ int settings_set(struct settings *s, const char *name, const char *value, struct
 
 int settings_apply_flags(struct settings *s, const GArray *flags, struct error *err)
 {
-	g_autofree struct flag *known = settings_flags(true);
+	g_autofree struct flag *known = settings_flags(FOR_AGENT);
 
 	if (params_get(flags, "events"))
-		g_ptr_array_set_size(s->events, 0);
+		g_array_set_size(s->events, 0);
 	if (params_get(flags, "metrics"))
-		g_ptr_array_set_size(s->metrics, 0);
+		g_array_set_size(s->metrics, 0);
 	ARRAY_EACH(const struct param, p, flags) {
 		if (flags_include(known, p->name) && settings_set(s, p->name, p->value, err) < 0)
 			return -EINVAL;
@@ -273,32 +369,8 @@ int settings_apply_flags(struct settings *s, const GArray *flags, struct error *
 	return 0;
 }
 
-static void want(GPtrArray *events, const char *name)
-{
-	const struct event *event;
-	struct error err;
-
-	if (name && event_find(name, &event, &err) == 0)
-		add_once(events, event);
-}
-
-GPtrArray *settings_wanted_events(const struct settings *s)
-{
-	GPtrArray *events = g_ptr_array_copy(s->events, NULL, NULL);
-
-	for (const struct metric *m = builtin_metrics; m->name; m++) {
-		if (s->metrics->len ? g_ptr_array_find(s->metrics, m, NULL) : m->standard) {
-			want(events, m->denominator);
-			want(events, m->numerator);
-		}
-	}
-	want(events, "page-faults");
-	return events;
-}
-
 int settings_check(const struct settings *s, struct error *err)
 {
-	g_autoptr(GPtrArray) events = settings_wanted_events(s);
 	double longest_ns = SETTINGS_MAX_DUTY * SECOND / s->rate;
 
 	if ((double)s->window_ns > longest_ns)
@@ -308,10 +380,9 @@ int settings_check(const struct settings *s, struct error *err)
 			"use a window of at most %s",
 			format_duration((double)s->window_ns).text, s->rate,
 			format_duration(longest_ns).text);
-	if (events->len > SETTINGS_MAX_EVENTS)
+	if (s->window_cycles && s->engine == ENGINE_TIMER)
 		return error_set(err, -EINVAL,
-				 "these events and metrics need %u counters, and the limit is %d; "
-				 "name fewer",
-				 events->len, SETTINGS_MAX_EVENTS);
+				 "the timer engine cannot end a window after a number of cycles; "
+				 "give a time, like 100us");
 	return 0;
 }

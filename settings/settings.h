@@ -8,30 +8,61 @@
 
 #define SETTINGS_MIN_RATE 0.1
 #define SETTINGS_MAX_RATE 10000
-#define SETTINGS_MAX_EVENTS 12
+#define SETTINGS_MIN_WINDOW_CYCLES 200
 /* The longest window, as a share of the mean period. */
 #define SETTINGS_MAX_DUTY 0.7
+
+/* In the order in which ENGINE_AUTO tries them. */
+enum engine {
+	ENGINE_AUTO,
+	ENGINE_MODULE,
+	ENGINE_PAIR,
+	ENGINE_TIMER,
+	ENGINE_COUNT,
+};
+extern const char *const engine_names[ENGINE_COUNT + 1];
 
 struct budget {
 	double amount; /* 0: no limit */
 	bool in_cores; /* or else a share of the host's capacity */
 };
 
+/* An event or a metric as the user wrote it. Only the host can tell what it means. */
+struct mention {
+	char *name;
+	char *place; /* for messages: the setting, after its file and line if it has them */
+};
+
 struct settings {
 	double rate;
-	int64_t window_ns; /* 0: from the measured probe effect */
+	int64_t window_ns, window_cycles; /* at most one; neither: as measured on the host */
 	int64_t interval_ns;
-	GPtrArray *events;  /* const struct event: named by the user, so they must work */
-	GPtrArray *metrics; /* const struct metric; empty: the standard ones */
-	char *host;         /* NULL: the host's name */
-	GHashTable *labels; /* name to value */
+	enum engine engine;
+	GArray *events;           /* struct mention; these must work */
+	GArray *metrics;          /* struct mention; empty: the standard ones and the user's own */
+	GPtrArray *definitions;   /* struct metric: the user's own, the later hiding the earlier */
+	GPtrArray *listed_events; /* struct listed_event */
+	char *host;               /* NULL: the host's name */
+	GHashTable *labels;       /* name to value */
 	char *collector;
 	char *state_dir;
 	struct budget budget;
+
+	/* Where the settings that are being applied come from; NULL for flags. */
+	const char *file;
+	size_t line;
 };
 
-/* A new table of the settings as flags: all of them, or those that `saccade record` takes. */
-struct flag *settings_flags(bool for_agent);
+/* The programs and commands that take a setting. */
+enum audience {
+	FOR_AGENT = 1,
+	FOR_RECORD = 2,
+	FOR_METRICS = 4,
+	FOR_DOCTOR = 8,
+};
+
+/* A new table of their settings, as flags. */
+struct flag *settings_flags(enum audience audience);
 
 void settings_init(struct settings *s);
 void settings_clear(struct settings *s);
@@ -39,14 +70,11 @@ void settings_clear(struct settings *s);
 
 /* The functions below fail with -EINVAL for a mistake of the user's. */
 
-/* Lists and labels grow with each call; other settings are replaced. */
+/* Lists, labels, formulas and files add up with each call; other settings are replaced. */
 int settings_set(struct settings *s, const char *name, const char *value, struct error *err);
-/* Applies those of the flags that are settings. A list given here replaces an earlier one. */
+/* Applies those of the flags that are settings. Events or metrics replace earlier ones. */
 int settings_apply_flags(struct settings *s, const GArray *flags, struct error *err);
 /* Applies a YAML file. */
 int settings_load(struct settings *s, const char *path, struct error *err);
 /* Checks the settings against each other. */
 int settings_check(const struct settings *s, struct error *err);
-
-/* The events to count, each once and the named ones first: a new array of const struct event. */
-GPtrArray *settings_wanted_events(const struct settings *s);

@@ -1,44 +1,55 @@
 #include "agent/overhead/meter.h"
 
+#include "agent/pmu/cpus.h"
 #include "base/clock.h"
 
 struct meter {
 	const struct sampler *sampler;
-	const GArray *cpus;
-	struct cpu_usage *charged; /* by index in cpus */
+	struct cpu_usage *charged; /* by CPU */
+	uint64_t charged_unsampled;
 	int64_t charged_agent_ns;
 	int64_t startup_ns;
 };
 
-struct meter *meter_new(const struct sampler *sampler, const GArray *cpus)
+struct meter *meter_new(const struct sampler *sampler)
 {
 	struct meter *m = g_new(struct meter, 1);
+	size_t n = sampler_info(sampler)->cpu_limit;
+	double unused;
 
-	*m = (struct meter){ sampler, cpus, g_new0(struct cpu_usage, cpus->len), 0,
-			     clock_ns(CLOCK_PROCESS_CPUTIME_ID) };
+	*m = (struct meter){ sampler, g_new(struct cpu_usage, n),
+			     .startup_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID) };
+	for (size_t cpu = 0; cpu < n; cpu++)
+		m->charged[cpu] = sampler_usage(sampler, (int)cpu, &unused);
 	return m;
 }
 
 /* The kernel books interrupts to whoever they hit, so their time comes from calibration. */
 static int64_t charge_sampling(struct meter *m, struct batch *b)
 {
-	double pair_ns = sampler_info(m->sampler)->probe.pair_ns;
-	uint64_t total_ns = 0, lost = 0;
+	const struct sampler_info *info = sampler_info(m->sampler);
+	uint64_t total_ns = 0, lost = 0, throttles = 0;
 
-	for (guint i = 0; i < m->cpus->len; i++) {
-		int cpu = g_array_index(m->cpus, int, i);
-		struct cpu_usage now = sampler_usage(m->sampler, cpu), *before = &m->charged[i];
-		uint64_t pairs = now.pairs - before->pairs;
+	for (int cpu = 0; (size_t)cpu < info->cpu_limit; cpu++) {
+		double pair_ns;
+		struct cpu_usage now = sampler_usage(m->sampler, cpu, &pair_ns),
+				 *before = &m->charged[cpu];
+		uint64_t pairs = now.closes - before->closes;
 		uint64_t time_ns =
 			(uint64_t)((double)pairs * pair_ns) + now.capture_ns - before->capture_ns;
 		struct batch_overhead record = { "sampling", cpu, 2 * pairs, time_ns, false };
 
-		g_array_append_val(b->overhead, record);
+		if (pairs || cpus_include(info->cpus, cpu))
+			g_array_append_val(b->overhead, record);
 		total_ns += time_ns;
 		lost += now.lost - before->lost;
+		throttles += now.throttles - before->throttles;
 		*before = now;
 	}
 	batch_add_loss(b, "ring_full", lost, true);
+	batch_add_loss(b, "throttled", throttles, false);
+	batch_add_loss(b, "cpu_unsampled", info->unsampled - m->charged_unsampled, false);
+	m->charged_unsampled = info->unsampled;
 	return (int64_t)total_ns;
 }
 

@@ -6,10 +6,10 @@
 
 struct meter;
 
-/* Borrows both. */
-struct meter *meter_new(const struct sampler *sampler, const GArray *cpus);
+/* Borrows the sampler. */
+struct meter *meter_new(const struct sampler *sampler);
 /*
- * Adds the overhead records and the ring buffer's losses to b. Returns their time, without the
+ * Adds the overhead records and the sampler's losses to b. Returns their time, without the
  * agent's start-up, which the first batch reports but which no lower rate would save.
  */
 int64_t meter_charge(struct meter *m, struct batch *b);

@@ -1,160 +1,199 @@
 #include "agent/pmu/counters.h"
 
-#include <stdint.h>
-#include <string.h>
+#include <sys/ioctl.h>
 
 #include "agent/pmu/perf.h"
 #include "base/array.h"
 #include "base/fd.h"
 
-/* Longer than the kernel takes to give each of a few competing groups a turn. */
-#define TURN_WAIT_US 1000
-#define TURN_TRIES 100
+#define INTEL_SLOTS 0x400
 
-static bool is_hardware(const struct event *event)
-{
-	return event->type != PERF_TYPE_SOFTWARE;
-}
+struct group {
+	int leader; /* of its hardware events, or -1 */
+	int fds[GROUP_MAX_EVENTS];
+};
 
-static GArray *new_fds(void)
-{
-	GArray *fds = ARRAY_OF(int);
+struct counters {
+	struct counters_opts opts;
+	GArray *groups;
+	GArray *owned; /* every descriptor */
+	GHashTable
+		*software; /* an event to its descriptor: these cost no counter, and never stop */
+	int running;       /* a leader, or -1 */
+};
 
-	g_array_set_clear_func(fds, (GDestroyNotify)close_fd);
-	return fds;
-}
-
-static int open_on_cpu(const GPtrArray *events, int cpu, bool pinned, GArray *fds,
-		       struct error *err)
-{
-	int leader = -1;
-
-	for (guint i = 0; i < events->len; i++) {
-		const struct event *event = events->pdata[i];
-		struct perf_event_attr attr = {
-			.type = event->type,
-			.config = event->config,
-			.pinned = pinned && is_hardware(event) && leader < 0,
-			.read_format = PERF_FORMAT_TOTAL_TIME_RUNNING,
-		};
-		int fd = perf_open(attr, -1, cpu, is_hardware(event) ? leader : -1);
-
-		if (fd < 0)
-			return perf_error(err, event->name, cpu);
-		if (is_hardware(event) && leader < 0)
-			leader = fd;
-		g_array_append_val(fds, fd);
-	}
-	return 0;
-}
-
-/* A group can open and yet never run, when the NMI watchdog or another tool holds a counter. */
-static bool gets_a_turn(int fd)
-{
-	for (int i = 0; i < TURN_TRIES; i++) {
-		uint64_t value_and_time[2];
-
-		if (read(fd, value_and_time, sizeof(value_and_time)) <= 0)
-			return false;
-		if (value_and_time[1] > 0)
-			return true;
-		g_usleep(TURN_WAIT_US);
-	}
-	return false;
-}
-
-static bool can_open(uint32_t type, uint64_t config, int cpu)
-{
-	AUTO_CLOSE int fd =
-		perf_open((struct perf_event_attr){ .type = type, .config = config }, -1, cpu, -1);
-
-	return fd >= 0;
-}
-
-/* Tries the events together. Sets *reason if the last of them is one too many. */
-static int try_events(const GPtrArray *events, int cpu, bool pinned, const char **reason,
+static int open_event(struct counters *c, const struct event *e, int leader, int *out,
 		      struct error *err)
 {
-	const struct event *last = events->pdata[events->len - 1];
-	g_autoptr(GArray) fds = new_fds();
-	int rc = open_on_cpu(events, cpu, pinned, fds, err);
+	bool leads = e->type != PERF_TYPE_SOFTWARE && leader < 0;
+	struct perf_event_attr attr = {
+		.type = e->type,
+		.config = e->config[0],
+		.config1 = e->config[1],
+		.config2 = e->config[2],
+		.exclude_user = e->exclude_user,
+		.exclude_kernel = e->exclude_kernel,
+		.exclude_hv = e->exclude_user || e->exclude_kernel,
+		.disabled = leads,
+		.pinned = leads && c->opts.pinned,
+	};
 
-	*reason = NULL;
-	if (rc == 0 && (!is_hardware(last) || gets_a_turn(g_array_index(fds, int, fds->len - 1))))
-		return 0;
-	if (rc == -EACCES || rc == -EPERM || rc == -EMFILE || (rc < 0 && !is_hardware(last)))
-		return rc;
-	if (can_open(last->type, last->config, cpu))
-		*reason = "too few free hardware counters on this host";
-	else if (can_open(PERF_TYPE_HARDWARE, PERF_COUNT_HW_CPU_CYCLES, cpu))
-		*reason = "this CPU does not count it";
-	else
-		*reason = "no hardware counters on this host";
+	*out = perf_open(attr, -1, c->opts.cpu, leader);
+	if (*out < 0)
+		return perf_error(err, e->name, c->opts.cpu);
+	g_array_append_val(c->owned, *out);
 	return 0;
 }
 
-static void clear_missing(void *missing)
+static int open_software(struct counters *c, const struct event *e, int *out, struct error *err)
 {
-	g_free(((struct missing_counter *)missing)->reason);
+	void *known;
+
+	if (g_hash_table_lookup_extended(c->software, e, NULL, &known)) {
+		*out = GPOINTER_TO_INT(known);
+		return 0;
+	}
+
+	int rc = open_event(c, e, -1, out, err);
+	g_hash_table_insert(c->software, (void *)e, GINT_TO_POINTER(*out));
+	return rc;
 }
 
-static void leave_out_last(struct counters *c, const char *reason)
+static int open_slots(struct counters *c, const GPtrArray *events, struct group *g,
+		      struct error *err)
 {
-	const struct event *event = g_ptr_array_remove_index(c->events, c->events->len - 1);
-	struct missing_counter missing = { event, g_strdup(reason) };
+	for (guint i = 0; i < events->len; i++) {
+		const struct event *e = events->pdata[i];
+		struct event slots = {
+			"slots", e->type, { INTEL_SLOTS }, e->exclude_user, e->exclude_kernel
+		};
 
-	g_array_append_val(c->missing, missing);
+		if (e->needs_slots)
+			return open_event(c, &slots, -1, &g->leader, err);
+	}
+	return 0;
 }
 
-int counters_open(const GPtrArray *wanted, const GArray *cpus, bool pinned, struct counters **out,
-		  struct error *err)
+static int open_group(struct counters *c, const GPtrArray *events, struct error *err)
+{
+	struct group g = { -1, { -1 } };
+	int rc = open_slots(c, events, &g, err);
+	bool led_by_slots = g.leader >= 0;
+
+	for (guint i = c->opts.has_trigger; rc == 0 && i < events->len; i++) {
+		const struct event *e = events->pdata[i];
+
+		if (e->type == PERF_TYPE_SOFTWARE) {
+			rc = open_software(c, e, &g.fds[i], err);
+		} else if (led_by_slots && e->config[0] == INTEL_SLOTS) {
+			g.fds[i] = g.leader;
+		} else {
+			rc = open_event(c, e, g.leader, &g.fds[i], err);
+			g.leader = g.leader < 0 ? g.fds[i] : g.leader;
+		}
+	}
+	g_array_append_val(c->groups, g);
+	return rc;
+}
+
+int counters_open(const struct counters_opts *opts, struct counters **out, struct error *err)
 {
 	g_autoptr(Counters) c = g_new(struct counters, 1);
+	int rc = 0;
 
-	*c = (struct counters){ g_ptr_array_new(), ARRAY_OF(struct missing_counter), new_fds() };
-	g_array_set_clear_func(c->missing, clear_missing);
-	for (guint i = 0; i < wanted->len; i++) {
-		const char *reason;
-
-		g_ptr_array_add(c->events, wanted->pdata[i]);
-		int rc = try_events(c->events, g_array_index(cpus, int, 0), pinned, &reason, err);
-		if (rc < 0)
-			return rc;
-		if (reason)
-			leave_out_last(c, reason);
-	}
-	ARRAY_EACH(const int, cpu, cpus) {
-		int rc = open_on_cpu(c->events, *cpu, pinned, c->fds, err);
-
-		if (rc < 0)
-			return rc;
-	}
-	*out = g_steal_pointer(&c);
-	return 0;
+	*c = (struct counters){ *opts, ARRAY_OF(struct group), ARRAY_OF(int),
+				g_hash_table_new(NULL, NULL), -1 };
+	g_array_set_clear_func(c->owned, (GDestroyNotify)close_fd);
+	for (guint g = 0; rc == 0 && g < opts->groups->len; g++)
+		rc = open_group(c, opts->groups->pdata[g], err);
+	if (rc == 0)
+		*out = g_steal_pointer(&c);
+	return rc;
 }
 
-const char *counters_why_not(const struct counters *c, const char *event)
+void counters_start(struct counters *c, guint group)
 {
-	ARRAY_EACH(const struct missing_counter, m, c->missing) {
-		if (strcmp(m->event->name, event) == 0)
-			return m->reason;
-	}
-	return NULL;
+	int leader = ARRAY_AT(c->groups, struct group, group)->leader;
+
+	if (c->running >= 0 && c->running != leader)
+		ioctl(c->running, PERF_EVENT_IOC_DISABLE, 0);
+	if (leader >= 0)
+		ioctl(leader, PERF_EVENT_IOC_ENABLE, 0);
+	c->running = leader;
 }
 
-const char *counters_why_not_metric(const struct counters *c, const struct metric *metric)
+int counters_fd(const struct counters *c, guint group, guint event)
 {
-	const char *reason = counters_why_not(c, metric->numerator);
-
-	return reason || !metric->denominator ? reason : counters_why_not(c, metric->denominator);
+	return ARRAY_AT(c->groups, struct group, group)->fds[event];
 }
 
 void counters_free(struct counters *c)
 {
 	if (!c)
 		return;
-	g_ptr_array_unref(c->events);
-	g_array_unref(c->missing);
-	g_array_unref(c->fds);
+	/* A BPF map can keep the events alive for a while after they are closed. */
+	if (c->running >= 0)
+		ioctl(c->running, PERF_EVENT_IOC_DISABLE, 0);
+	g_array_unref(c->owned);
+	g_array_unref(c->groups);
+	g_hash_table_unref(c->software);
 	g_free(c);
+}
+
+static const struct event cycles = { "cycles", PERF_TYPE_HARDWARE, { PERF_COUNT_HW_CPU_CYCLES } };
+
+/* Pinned, a group either runs at once or never will. Each stays open in *out, holding its place. */
+static int hold(int cpu, GPtrArray *events, struct counters **out, struct error *err)
+{
+	g_autoptr(GPtrArray) groups = g_ptr_array_new();
+	struct perf_reading unused;
+
+	g_ptr_array_add(groups, events);
+
+	int rc = counters_open(&(struct counters_opts){ groups, cpu, false, true }, out, err);
+	if (rc < 0)
+		return rc;
+	counters_start(*out, 0);
+	return (*out)->running < 0 || perf_read((*out)->running, &unused) ? 0 : -ENOSPC;
+}
+
+static bool opens_alone(int cpu, const struct event *event)
+{
+	g_autoptr(GPtrArray) alone = g_ptr_array_new();
+	g_autoptr(Counters) held = NULL;
+	struct error unused;
+
+	g_ptr_array_add(alone, (void *)event);
+	hold(cpu, alone, &held, &unused);
+	return held != NULL;
+}
+
+static int test_fit(const struct fit *fit, const GPtrArray *events, struct error *err)
+{
+	g_autoptr(GPtrArray) triggers = g_ptr_array_new();
+	g_autoptr(GPtrArray) rest = g_ptr_array_new();
+	g_autoptr(Counters) held_triggers = NULL;
+	g_autoptr(Counters) held = NULL;
+
+	while (triggers->len < fit->triggers)
+		g_ptr_array_add(triggers, (void *)&cycles);
+	for (guint i = fit->triggers > 0; i < events->len; i++)
+		g_ptr_array_add(rest, events->pdata[i]);
+
+	int rc = hold(fit->cpu, triggers, &held_triggers, err);
+	if (rc == 0)
+		rc = hold(fit->cpu, rest, &held, err);
+	if (rc == 0 || rc == -EACCES || rc == -EPERM || rc == -EMFILE || rc == -ENOSYS)
+		return rc;
+	if (!opens_alone(fit->cpu, &cycles))
+		return error_set(err, -ENODEV, NO_PMU);
+	if (!opens_alone(fit->cpu, events->pdata[events->len - 1]))
+		return error_set(err, -ENOTSUP, NOT_COUNTED);
+	return error_set(err, -ENOSPC, "too few free hardware counters on this host%s",
+			 fit->triggers > 1 ? "; the engines module and timer leave one more" : "");
+}
+
+struct fit counters_fit(int cpu, unsigned int triggers)
+{
+	return (struct fit){ test_fit, cpu, triggers };
 }

@@ -1,31 +1,25 @@
-/* The counters that windows read: the same ones on every CPU, the hardware ones as one group. */
+/* One CPU's counters: every group of its schedule, of which one counts at a time. */
 #pragma once
 
-#include <stdbool.h>
+#include "agent/pmu/schedule.h"
 
-#include "base/error.h"
-#include "metrics/events.h"
-#include "metrics/metric.h"
+typedef struct counters Counters;
 
-struct missing_counter {
-	const struct event *event;
-	char *reason;
+struct counters_opts {
+	const GPtrArray *groups; /* as in a schedule */
+	int cpu;
+	bool has_trigger; /* the first event of each group is the engine's to open */
+	bool pinned;      /* never give way to other users of the PMU */
 };
 
-typedef struct counters {
-	GPtrArray *events; /* const struct event, in the order of a window's counts */
-	GArray *missing;   /* struct missing_counter */
-	GArray *fds;       /* for each CPU in turn, one for each event */
-} Counters;
-
-/*
- * Opens as many of wanted as this host can count together, favouring the first.
- * Pinned counters never give way to other users of the PMU.
- */
-int counters_open(const GPtrArray *wanted, const GArray *cpus, bool pinned, struct counters **out,
-		  struct error *err);
-/* Why event is not counted, or NULL if it is. */
-const char *counters_why_not(const struct counters *c, const char *event);
-const char *counters_why_not_metric(const struct counters *c, const struct metric *metric);
+/* No group counts yet. */
+int counters_open(const struct counters_opts *opts, struct counters **out, struct error *err);
+/* Stops the group that was counting. Starting one again revives it, if it was pushed out. */
+void counters_start(struct counters *c, guint group);
+/* The descriptor of a group's event; -1 for the trigger. */
+int counters_fd(const struct counters *c, guint group, guint event);
 void counters_free(struct counters *c); /* accepts NULL */
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Counters, counters_free)
+
+/* Asks the kernel, by running the events on cpu beside whatever else holds counters there. */
+struct fit counters_fit(int cpu, unsigned int triggers);

@@ -1,17 +1,15 @@
 #include "agent/pmu/perf.h"
 
-#include <stdlib.h>
+#include <math.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "base/array.h"
-#include "base/text.h"
-
-#define MAX_CPU 65535
+#include "base/infile.h"
 
 int perf_open(struct perf_event_attr attr, int pid, int cpu, int group_fd)
 {
 	attr.size = sizeof(attr);
+	attr.read_format |= PERF_FORMAT_TOTAL_TIME_RUNNING;
 	return (int)syscall(SYS_perf_event_open, &attr, pid, cpu, group_fd, PERF_FLAG_FD_CLOEXEC);
 }
 
@@ -32,32 +30,22 @@ int perf_error(struct error *err, const char *event, int cpu)
 			 g_strerror(errnum), remedy);
 }
 
-int cpus_parse(const char *list, GArray **out, struct error *err)
+bool perf_read(int fd, struct perf_reading *out)
 {
-	g_auto(GStrv) ranges = text_list(list);
-	g_autoptr(GArray) cpus = ARRAY_OF(int);
-
-	for (char **range = ranges; *range; range++) {
-		char *end;
-		long first = strtol(*range, &end, 10);
-		long last = *end == '-' ? strtol(end + 1, &end, 10) : first;
-
-		if (*end || first < 0 || last < first || last > MAX_CPU)
-			return error_set(err, -EINVAL, "cannot read the list of CPUs '%s'", list);
-		for (int cpu = (int)first; cpu <= last; cpu++)
-			g_array_append_val(cpus, cpu);
-	}
-	if (cpus->len == 0)
-		return error_set(err, -EINVAL, "the list of CPUs is empty");
-	*out = g_steal_pointer(&cpus);
-	return 0;
+	return read(fd, out, sizeof(*out)) == sizeof(*out);
 }
 
-int cpus_online(GArray **out, struct error *err)
+bool perf_is_running(int fd)
 {
-	g_autofree char *list = NULL;
+	struct perf_reading first, second;
 
-	if (!g_file_get_contents("/sys/devices/system/cpu/online", &list, NULL, NULL))
-		return error_set(err, -ENOENT, "cannot list the CPUs; mount sysfs at /sys");
-	return cpus_parse(list, out, err);
+	return perf_read(fd, &first) && perf_read(fd, &second) &&
+	       second.running_ns > first.running_ns;
+}
+
+double perf_max_sample_rate(void)
+{
+	g_autofree char *text = infile_value("/proc/sys/kernel/perf_event_max_sample_rate");
+
+	return text ? MAX(g_ascii_strtod(text, NULL), 1) : INFINITY;
 }

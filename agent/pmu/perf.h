@@ -2,6 +2,8 @@
 #pragma once
 
 #include <linux/perf_event.h>
+#include <stdbool.h>
+#include <stdint.h>
 
 #include "base/error.h"
 
@@ -10,6 +12,13 @@ int perf_open(struct perf_event_attr attr, int pid, int cpu, int group_fd);
 /* Describes errno after a failed perf_open(), with the remedy, and returns -errno. */
 int perf_error(struct error *err, const char *event, int cpu);
 
-/* Parses the kernel's "0-3,8" into a new array of int. */
-int cpus_parse(const char *list, GArray **out, struct error *err);
-int cpus_online(GArray **out, struct error *err);
+struct perf_reading {
+	uint64_t value, running_ns;
+};
+
+/* False for a pinned event that found no free counter. */
+bool perf_read(int fd, struct perf_reading *out);
+/* Whether it counts right now. An event never does again once its CPU has been offline. */
+bool perf_is_running(int fd);
+/* The interrupts a second beyond which the kernel throttles an event. It lowers this by itself. */
+double perf_max_sample_rate(void);

@@ -2,9 +2,11 @@
 
 #include <stdbool.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/mman.h>
 #include <time.h>
 
+#include "agent/pmu/cpus.h"
 #include "agent/pmu/perf.h"
 #include "base/array.h"
 #include "base/fd.h"
@@ -12,7 +14,7 @@
 #define BUFFER_BYTES (256 << 10)
 
 struct buffer {
-	int fd;
+	int cpu, fd;
 	struct perf_event_mmap_page *page; /* the records follow it */
 };
 
@@ -45,6 +47,7 @@ union record {
 };
 
 struct sideband {
+	int poll_fd;
 	GArray *buffers;
 	union record record;
 };
@@ -82,7 +85,36 @@ static int open_buffer(int cpu, struct buffer *out, struct error *err)
 				 "map the feed of process events: %s; raise the limit on locked "
 				 "memory, or grant CAP_IPC_LOCK",
 				 g_strerror(errno));
-	*out = (struct buffer){ take_fd(&fd), page };
+	*out = (struct buffer){ cpu, take_fd(&fd), page };
+	return 0;
+}
+
+static void close_buffer(void *buffer)
+{
+	struct buffer *b = buffer;
+
+	munmap(b->page, mapped_bytes());
+	close_fd(&b->fd);
+}
+
+int sideband_add(struct sideband *s, const GArray *cpus, struct error *err)
+{
+	for (guint i = s->buffers->len; i-- > 0;)
+		if (cpus_include(cpus, ARRAY_AT(s->buffers, struct buffer, i)->cpu))
+			g_array_remove_index_fast(s->buffers, i);
+	ARRAY_EACH(const int, cpu, cpus) {
+		struct buffer buffer;
+		int rc = open_buffer(*cpu, &buffer, err);
+
+		if (rc == -ENODEV) /* it has gone offline */
+			continue;
+		if (rc < 0)
+			return rc;
+		g_array_append_val(s->buffers, buffer);
+		if (epoll_ctl(s->poll_fd, EPOLL_CTL_ADD, buffer.fd,
+			      &(struct epoll_event){ EPOLLIN }) < 0)
+			return error_sys(err, "watch the feed of process events");
+	}
 	return 0;
 }
 
@@ -91,21 +123,19 @@ int sideband_open(const GArray *cpus, struct sideband **out, struct error *err)
 	g_autoptr(Sideband) s = g_new0(struct sideband, 1);
 
 	s->buffers = ARRAY_OF(struct buffer);
-	ARRAY_EACH(const int, cpu, cpus) {
-		struct buffer buffer;
-		int rc = open_buffer(*cpu, &buffer, err);
+	g_array_set_clear_func(s->buffers, close_buffer);
+	s->poll_fd = epoll_create1(EPOLL_CLOEXEC);
 
-		if (rc < 0)
-			return rc;
-		g_array_append_val(s->buffers, buffer);
-	}
-	*out = g_steal_pointer(&s);
-	return 0;
+	int rc = s->poll_fd < 0 ? error_sys(err, "watch the feed of process events")
+				: sideband_add(s, cpus, err);
+	if (rc == 0)
+		*out = g_steal_pointer(&s);
+	return rc;
 }
 
-int sideband_fd(const struct sideband *s, size_t i)
+int sideband_fd(const struct sideband *s)
 {
-	return ARRAY_AT(s->buffers, struct buffer, i)->fd;
+	return s->poll_fd;
 }
 
 /* Returns false for a record that changes nothing about a process as a whole. */
@@ -175,10 +205,7 @@ void sideband_free(struct sideband *s)
 {
 	if (!s)
 		return;
-	ARRAY_EACH(struct buffer, b, s->buffers) {
-		munmap(b->page, mapped_bytes());
-		close_fd(&b->fd);
-	}
+	close_fd(&s->poll_fd);
 	g_array_unref(s->buffers);
 	g_free(s);
 }

@@ -9,8 +9,9 @@
 typedef struct sideband Sideband;
 
 int sideband_open(const GArray *cpus, struct sideband **out, struct error *err);
-/* One for each of the CPUs, readable when its buffer is filling. */
-int sideband_fd(const struct sideband *s, size_t i);
+/* Listens on these CPUs too. What they had is replaced, so drain that first. */
+int sideband_add(struct sideband *s, const GArray *cpus, struct error *err);
+int sideband_fd(const struct sideband *s); /* readable when a buffer is filling */
 /* Changes come in order for each CPU, but not across them. Returns how many the kernel lost. */
 uint64_t sideband_drain(struct sideband *s, change_fn *fn, void *ctx);
 void sideband_free(struct sideband *s); /* accepts NULL */

@@ -1,74 +1,220 @@
 #include "agent/sampler/calibrate.h"
 
-#include <string.h>
+#include <math.h>
+#include <sched.h>
 
-#include "agent/sampler/pair.h"
+#include "agent/pmu/perf.h"
+#include "agent/sampler/spin.h"
 #include "base/clock.h"
 #include "base/units.h"
-#include "bpf/sampler.skel.h"
 
-#define WINDOWS_PER_SPIN 10
-#define PERIOD_OVER_WINDOW 3
-#define STEP_READS 64
+#define START_CALIBRATIONS 4
+#define START_FAILURES 15
+#define FAILURES_BEFORE_LONGER 3
+/* Long enough to tell its two interrupts apart before anything is known of them. */
+#define FIRST_CYCLES 100000
+#define LEAST_CALIBRATION_CYCLES 20000
+#define REFERENCE_OVER_WINDOW 4
+#define MOST_DOUBLINGS 6
 
-/* How long one turn of the spin takes, undisturbed. */
-static int64_t clock_step_ns(void)
+static int explain_failure(const struct calibration *c, uint64_t throttles, struct error *err)
 {
-	int64_t least = INT64_MAX;
+	const struct kind *k = c->kind;
+	const char *cause = k->by_cycles ? "the PMU's interrupts come late or not at all"
+					 : "the kernel needs high-resolution timers, and the agent "
+					   "the host's own clock";
 
-	for (int round = 0; round < 4; round++) {
-		int64_t start = monotonic_ns(), end = start;
-
-		for (int i = 0; i < STEP_READS; i++)
-			end = monotonic_ns();
-		least = MIN(least, (end - start) / STEP_READS);
-	}
-	return least;
+	if (c->used->state->usage.throttles > throttles)
+		cause = "the kernel throttles them; raise kernel.perf_event_max_sample_rate";
+	return error_set(err, -EAGAIN, "the periods do not alternate with windows of %s; %s",
+			 kind_length(k, (double)k->calibration_window).text, cause);
 }
 
-static void spin(struct sampler_bpf *bpf, const struct pair *pair, int64_t window_ns,
-		 struct spin *out)
+/* Fails with -EAGAIN if the windows did not come as asked, which a busy moment can cause. */
+static int measure(const struct calibration *c, guint group, struct error *err)
 {
-	int64_t period_ns = PERIOD_OVER_WINDOW * window_ns, step_ns = clock_step_ns();
-	int64_t least_gap_ns = 3 * step_ns + 200;
-	/* Counts only the time that this thread ran, as the pair does. */
-	int64_t left_ns = period_ns * 2 * WINDOWS_PER_SPIN;
+	struct kind *k = c->kind;
+	struct group_probe *g = &k->probes[group];
+	uint64_t throttles = c->used->state->usage.throttles;
+	struct spin shorter, longer;
+	struct probe probe;
+	int rc = spin_under_windows(c->used, group, k->calibration_window / 2, &shorter, err);
 
-	out->asked_ns = window_ns;
-	if (!pair_arm(pair, period_ns, window_ns))
-		return;
-	bpf->bss->calibration_count = 0;
-	for (int64_t last_ns = monotonic_ns(), now_ns; left_ns > 0; last_ns = now_ns) {
-		/* Read before the clock, so that the last window's gap is seen. */
-		bool done = bpf->bss->calibration_count >= WINDOWS_PER_SPIN;
-
-		now_ns = monotonic_ns();
-		left_ns -= MIN(now_ns - last_ns, period_ns);
-		if (now_ns - last_ns > least_gap_ns && out->n_gaps < SPIN_MAX_GAPS)
-			out->gaps[out->n_gaps++] =
-				(struct gap){ last_ns + step_ns / 2, now_ns - step_ns / 2 };
-		if (done)
-			break;
-	}
-	out->n_windows = bpf->bss->calibration_count;
-	memcpy(out->windows, bpf->bss->calibration_windows, sizeof(out->windows));
-}
-
-int calibrate(struct sampler_bpf *bpf, int64_t window_ns, struct probe *out, struct error *err)
-{
-	struct spin shorter = { 0 }, longer = { 0 };
-	AUTO_PAIR struct pair pair = PAIR_CLOSED;
-	int rc = pair_open(&pair, PAIR_THIS_THREAD, bpf_program__fd(bpf->progs.calibration_open),
-			   bpf_program__fd(bpf->progs.calibration_close), err);
-
+	if (rc == 0)
+		rc = spin_under_windows(c->used, group, k->calibration_window, &longer, err);
 	if (rc < 0)
 		return rc;
-	spin(bpf, &pair, window_ns / 2, &shorter);
-	spin(bpf, &pair, window_ns, &longer);
-	if (!probe_measure(&shorter, &longer, bpf->rodata->n_counters, out))
-		return error_set(err, -EAGAIN,
-				 "the timers do not keep windows of %s; the kernel needs "
-				 "high-resolution timers, and the agent the host's own clock",
-				 format_duration((double)window_ns).text);
+	if (!probe_measure(&shorter, &longer, kind_group(k, group)->len, &probe))
+		return explain_failure(c, throttles, err);
+	probe_remember(&g->history, &probe);
+	probe_estimate(&g->history, &g->mean, &g->error);
 	return 0;
+}
+
+static double largest_probe(const struct kind *k)
+{
+	double most = 0;
+
+	for (guint g = 0; g < k->schedule->groups->len; g++)
+		most = fmax(most, probe_length(&k->probes[g].mean, k->by_cycles));
+	return most;
+}
+
+static int measure_group(const struct calibration *c, guint group, struct error *err)
+{
+	struct kind *k = c->kind;
+
+	for (int failures = 0; k->probes[group].history.total < START_CALIBRATIONS;) {
+		int rc = measure(c, group, err);
+
+		if (rc == 0)
+			k->calibration_window =
+				MAX(probe_default_window(largest_probe(k), k->by_cycles),
+				    LEAST_CALIBRATION_CYCLES);
+		else if (rc != -EAGAIN || ++failures == START_FAILURES)
+			return error_wrap(err, rc, "measure the probe effect");
+		else if (failures % FAILURES_BEFORE_LONGER == 0)
+			k->calibration_window *= 2; /* slow interrupts run into each other */
+	}
+	return 0;
+}
+
+static int find_faithful(const struct calibration *c, int64_t *window, struct error *err)
+{
+	double probe = probe_length(kind_probe(c->kind), true);
+	struct spin spin, reference;
+
+	for (int i = 0; i <= MOST_DOUBLINGS; i++) {
+		int64_t tried = *window << i;
+
+		spin_under_windows(c->used, 0, tried, &spin, err);
+		spin_under_windows(c->used, 0, REFERENCE_OVER_WINDOW * tried, &reference, err);
+		if (probe_is_faithful(&spin, &reference, probe)) {
+			*window = tried;
+			return 0;
+		}
+	}
+	return error_set(err, -ERANGE, "no window up to %s measures a steady loop within 5%%",
+			 kind_length(c->kind, (double)(*window << MOST_DOUBLINGS)).text);
+}
+
+static int choose_window(const struct calibration *c, struct error *err)
+{
+	const struct settings *s = c->settings;
+	struct kind *k = c->kind;
+	double probe = largest_probe(k), unit_ns = kind_probe(k)->ns_per_unit;
+	double duty =
+		c->used->trigger.engine == ENGINE_MODULE ? MODULE_MAX_DUTY : SETTINGS_MAX_DUTY;
+	int64_t longest = (int64_t)(duty * SECOND / s->rate / unit_ns);
+	int64_t asked =
+		s->window_cycles ? s->window_cycles : llround((double)s->window_ns / unit_ns);
+	int64_t window = asked ? asked : probe_default_window(probe, k->by_cycles);
+
+	if (!asked && k->by_cycles && find_faithful(c, &window, err) < 0)
+		return -ERANGE;
+	if (asked > longest + 1)
+		return error_set(
+			err, -ERANGE,
+			"a window of %s does not fit %g times a second; lower the rate, or "
+			"use a window of at most %s",
+			kind_length(k, (double)asked).text, s->rate,
+			kind_length(k, (double)longest).text);
+	window = MIN(window, longest + 1);
+	if (window <= window_min_length(window, probe))
+		return error_set(err, -ERANGE,
+				 "this host's interrupts take %s of each window, which leaves too "
+				 "little of %s; %s",
+				 kind_length(k, probe).text, kind_length(k, (double)window).text,
+				 asked ? "use a longer --window" : "use a lower --rate");
+	k->window = window;
+	return 0;
+}
+
+static int first(struct calibration *c, struct error *err)
+{
+	struct kind *k = c->kind;
+	int rc = 0;
+
+	k->calibration_window = k->by_cycles ? FIRST_CYCLES : probe_default_window(0, false);
+	for (guint g = 0; rc == 0 && g < k->schedule->groups->len; g++)
+		rc = measure_group(c, g, err);
+	return rc < 0 ? rc : choose_window(c, err);
+}
+
+static int again(struct calibration *c, struct error *err)
+{
+	struct kind *k = c->kind;
+
+	k->last_calibrated = (k->last_calibrated + 1) % k->schedule->groups->len;
+	return measure(c, k->last_calibrated, err);
+}
+
+static struct station *station_at(const struct calibration *c, int cpu)
+{
+	struct station *s =
+		cpu >= 0 && (guint)cpu < c->stations->len ? c->stations->pdata[cpu] : NULL;
+
+	return s && s->kind == c->kind ? s : NULL;
+}
+
+/* To this station's CPU or, given NULL, to whichever of the kind the scheduler likes. */
+static bool move_to(const struct calibration *c, const struct station *only)
+{
+	size_t bytes = CPU_ALLOC_SIZE(c->stations->len);
+	g_autofree cpu_set_t *set = g_malloc0(bytes);
+
+	for (guint cpu = 0; cpu < c->stations->len; cpu++)
+		if (only ? only->cpu == (int)cpu : station_at(c, (int)cpu) != NULL)
+			CPU_SET_S(cpu, bytes, set);
+	return sched_setaffinity(0, bytes, set) == 0;
+}
+
+struct visit {
+	struct calibration *c;
+	int (*work)(struct calibration *c, struct error *err);
+	struct error *err;
+	int rc;
+};
+
+/* It stays where it is if it can: a real-time task on another CPU might never let it run. */
+static void *run_visit(void *data)
+{
+	struct visit *v = data;
+	struct station *here = station_at(v->c, sched_getcpu());
+
+	if (!here && move_to(v->c, NULL))
+		here = station_at(v->c, sched_getcpu());
+	if (!here || !move_to(v->c, here)) {
+		v->rc = error_set(v->err, -EXDEV,
+				  "the agent's cpuset has no core of the kind %s to calibrate on",
+				  v->c->kind->type->pmu);
+		return NULL;
+	}
+	v->c->used = here;
+	v->rc = v->work(v->c, v->err);
+	return NULL;
+}
+
+/* On a thread of its own, since an affinity cannot be unset, and a command would inherit it. */
+static int visit(struct visit v)
+{
+	g_autoptr(GError) why = NULL;
+	GThread *thread = g_thread_try_new("calibration", run_visit, &v, &why);
+
+	if (!thread)
+		return error_set(v.err, -EAGAIN, "calibrate: %s", why->message);
+	g_thread_join(thread);
+	return v.rc;
+}
+
+int calibrate_first(struct calibration *c, struct error *err)
+{
+	return visit((struct visit){ c, first, err });
+}
+
+void calibrate_again(struct calibration *c)
+{
+	struct error unused;
+
+	visit((struct visit){ c, again, &unused });
 }

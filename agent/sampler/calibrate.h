@@ -1,13 +1,16 @@
-/* Measuring the probe effect on the calling thread, without disturbing the CPUs' own pairs. */
+/* Proving that a kind of core's periods alternate, and measuring its probe effects and window. */
 #pragma once
 
-#include "agent/sampler/probe.h"
-#include "base/error.h"
+#include "agent/sampler/station.h"
 
-struct sampler_bpf;
+struct calibration {
+	struct kind *kind;
+	const GPtrArray *stations; /* by CPU, with NULLs */
+	const struct settings *settings;
+	struct station *used; /* the result: it must be told to resume or to rest */
+};
 
-/*
- * Spins for about 50 windows. Fails with -EAGAIN if the windows did not come as asked, which a
- * busy moment can cause.
- */
-int calibrate(struct sampler_bpf *bpf, int64_t window_ns, struct probe *out, struct error *err);
+/* Every group's probe effect, and then the window. Fails with -EXDEV if no such core is allowed. */
+int calibrate_first(struct calibration *c, struct error *err);
+/* The group that has waited longest, once more. A failure leaves the earlier figures in force. */
+void calibrate_again(struct calibration *c);

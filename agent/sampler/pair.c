@@ -1,73 +1,70 @@
-#include "agent/sampler/pair.h"
-
+/*
+ * The pair engine: two counters of cycles in one group, with one period, a window apart.
+ *
+ * Setting a period restarts its count, so no call can shift one counter against the other. Instead
+ * the closing one runs for a window and stops the group. Restarted with the full period, it is
+ * then behind the opening one by what that has counted.
+ */
 #include <stdlib.h>
 #include <sys/ioctl.h>
 
 #include "agent/pmu/perf.h"
+#include "agent/sampler/trigger.h"
 #include "base/clock.h"
-#include "base/fd.h"
 
 #define ARM_TRIES 4
-/* Each window is measured, so the distance only has to stay well inside the plausible lengths. */
-#define ARM_TOLERANCE 0.2
-#define MIN_TOLERANCE_NS (5 * US)
+#define EXACT 0.02
+#define USABLE 0.2
+/* An idle CPU counts only while it answers our reads, which is a small part of the time. */
+#define IDLE_SLOWDOWN 50
+#define LEAST_PATIENCE_NS (20 * MS)
 
-static int open_timer(int cpu, int program_fd, int *out, struct error *err)
+static bool wait_until_stopped(int fd, int64_t window_ns)
 {
-	struct perf_event_attr attr = {
-		.type = PERF_TYPE_SOFTWARE,
-		.config = PERF_COUNT_SW_CPU_CLOCK,
-		.sample_period = DAY,
-	};
-	AUTO_CLOSE int fd = perf_open(attr, cpu == PAIR_THIS_THREAD ? 0 : -1, cpu, -1);
+	int64_t start_ns = monotonic_ns();
 
-	if (fd < 0)
-		return perf_error(err, "cpu-clock", cpu);
-	if (ioctl(fd, PERF_EVENT_IOC_SET_BPF, program_fd) < 0)
-		return error_sys(err, "attach a BPF program to cpu-clock");
-	*out = take_fd(&fd);
-	return 0;
-}
-
-int pair_open(struct pair *p, int cpu, int open_program_fd, int close_program_fd, struct error *err)
-{
-	int rc = open_timer(cpu, open_program_fd, &p->open_fd, err);
-
-	return rc < 0 ? rc : open_timer(cpu, close_program_fd, &p->close_fd, err);
-}
-
-/* Setting the period restarts the timer, just before the call returns. */
-static int64_t restart(int fd, int64_t period_ns)
-{
-	return ioctl(fd, PERF_EVENT_IOC_PERIOD, &period_ns) < 0 ? 0 : monotonic_ns();
-}
-
-/*
- * This works from any CPU, through the kernel's cross-CPU calls. Moving there first would be more
- * exact, but a cpuset may forbid it, and a real-time task there would never let us run.
- */
-bool pair_arm(const struct pair *p, int64_t period_ns, int64_t window_ns)
-{
-	double tolerance_ns = MAX(ARM_TOLERANCE * (double)window_ns, MIN_TOLERANCE_NS);
-
-	for (int try = 0; try < ARM_TRIES; try++) {
-		/* The first call wakes the CPU and warms the path, so the next two take equally
-		 * long. */
-		int64_t warm_ns = restart(p->close_fd, period_ns);
-		int64_t opened_ns = restart(p->open_fd, period_ns);
-
-		while (monotonic_ns() < warm_ns + window_ns)
-			;
-
-		int64_t closed_ns = restart(p->close_fd, period_ns);
-		if ((double)llabs(closed_ns - opened_ns - window_ns) <= tolerance_ns)
-			return true;
+	/* A read would hold the overflow back, so leave a busy CPU alone for long enough. */
+	while (monotonic_ns() < start_ns + window_ns * 3 / 2)
+		;
+	for (bool late = false; perf_is_running(fd);) {
+		if (late)
+			return false;
+		late = monotonic_ns() > start_ns + IDLE_SLOWDOWN * window_ns + LEAST_PATIENCE_NS;
 	}
-	return false;
+	return true;
 }
 
-void pair_close(struct pair *p)
+/* Leaves the group stopped, and gives the distance in cycles; 0 if that failed. */
+static int64_t set_apart(const struct trigger *t, struct cadence c, int64_t lead)
 {
-	close_fd(&p->open_fd);
-	close_fd(&p->close_fd);
+	struct perf_reading before, after;
+
+	if (ioctl(t->close_fd, PERF_EVENT_IOC_DISABLE, 0) < 0 ||
+	    ioctl(t->open_fd, PERF_EVENT_IOC_PERIOD, &c.period) < 0 ||
+	    ioctl(t->close_fd, PERF_EVENT_IOC_PERIOD, &lead) < 0 ||
+	    !perf_read(t->open_fd, &before) || ioctl(t->close_fd, PERF_EVENT_IOC_REFRESH, 1) < 0 ||
+	    !wait_until_stopped(t->close_fd, (int64_t)((double)c.window * c.ns_per_unit)) ||
+	    !perf_read(t->open_fd, &after))
+		return 0;
+	return (int64_t)(after.value - before.value);
+}
+
+enum arming pair_arm(struct trigger *t, struct cadence c)
+{
+	double miss = 1;
+
+	for (int try = 0; try < ARM_TRIES && miss > EXACT; try++) {
+		/* The group stops a little after the overflow, by about as much as last time. */
+		int64_t lead = MAX(c.window - t->skid, SETTINGS_MIN_WINDOW_CYCLES);
+		int64_t distance = set_apart(t, c, lead);
+
+		if (distance < lead)
+			return ARMING_FAILED;
+		t->skid = distance - lead;
+		miss = (double)llabs(distance - c.window) / (double)c.window;
+	}
+	if (ioctl(t->close_fd, PERF_EVENT_IOC_PERIOD, &c.period) < 0 ||
+	    ioctl(t->close_fd, PERF_EVENT_IOC_ENABLE, 0) < 0)
+		return ARMING_FAILED;
+	return miss <= USABLE ? ARMED : ARMED_ROUGHLY;
 }

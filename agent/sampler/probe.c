@@ -9,6 +9,11 @@
 #define MIN_WINDOWS 4
 #define MIN_DEFAULT_WINDOW_NS (100 * US)
 #define WINDOW_OVER_PROBE 5
+/* Cycles land exactly and their interrupts are short, so they can afford a smaller share. */
+#define CYCLES_OVER_PROBE 10
+#define CYCLES_STEP 1000
+#define MIN_DEFAULT_CYCLES 2000
+#define FAITHFUL 0.05
 /* Calibration runs with warm caches. At low rates, real interrupts take up to half as long again.
  */
 #define UNSEEN_ERROR 0.25
@@ -20,7 +25,7 @@ struct series {
 };
 
 struct summary {
-	struct series inside_ns, pair_ns, net_ns, counts[WINDOW_MAX_COUNTERS];
+	struct series length, inside_ns, pair_ns, net_ns, counts[WINDOW_MAX_COUNTERS];
 };
 
 static void push(struct series *s, double value)
@@ -61,11 +66,14 @@ static bool summarise(const struct spin *spin, size_t n_counters, struct summary
 		const struct gap *first = gap_at(spin, opened_ns),
 				 *second = gap_at(spin, closed_ns);
 
+		int64_t length = spin->by_cycles ? (int64_t)w->counts[0] : w->length_ns;
+
 		if (w->status != WINDOW_VALID || !first || !second || first == second ||
-		    w->length_ns < spin->asked_ns / 2 || w->length_ns > spin->asked_ns * 3 / 2)
+		    length < spin->asked / 2 || length > spin->asked * 3 / 2)
 			continue;
 
 		int64_t net_ns = second->from_ns - first->to_ns;
+		push(&s->length, (double)length);
 		push(&s->net_ns, (double)net_ns);
 		push(&s->inside_ns, (double)(w->length_ns - net_ns));
 		push(&s->pair_ns, (double)(second->to_ns - first->from_ns - net_ns));
@@ -96,7 +104,23 @@ bool probe_measure(const struct spin *shorter, const struct spin *longer, size_t
 
 		out->counts[c] = fmax(0, count_a - net_a * (count_b - count_a) / (net_b - net_a));
 	}
-	return true;
+	/* From the longer spin alone: a slope between the two would magnify their noise. */
+	out->ns_per_unit = longer->by_cycles ? net_b / (typical(&b.length) - out->counts[0]) : 1;
+	return out->ns_per_unit > 0 && isfinite(out->ns_per_unit);
+}
+
+bool probe_is_faithful(const struct spin *spin, const struct spin *longer, double probe_cycles)
+{
+	struct summary a = { 0 }, b = { 0 };
+
+	if (!summarise(spin, 0, &a) || !summarise(longer, 0, &b))
+		return false;
+
+	double speed = (typical(&a.length) - probe_cycles) / typical(&a.net_ns);
+	double true_speed = (typical(&b.length) - probe_cycles) / typical(&b.net_ns);
+
+	return fabs(typical(&a.length) / (double)spin->asked - 1) <= FAITHFUL &&
+	       fabs(speed / true_speed - 1) <= FAITHFUL;
 }
 
 void probe_remember(struct probe_history *h, const struct probe *measured)
@@ -131,21 +155,27 @@ void probe_estimate(const struct probe_history *h, struct probe *mean, struct pr
 		estimate_field(h, offset, mean, error);
 }
 
-int64_t probe_default_window(double probe_ns)
+double probe_length(const struct probe *p, bool by_cycles)
 {
-	int64_t steps = (int64_t)ceil(WINDOW_OVER_PROBE * probe_ns / (10 * US));
-
-	return MAX(MIN_DEFAULT_WINDOW_NS, steps * 10 * US);
+	return by_cycles ? p->counts[0] : p->time_ns;
 }
 
-int64_t window_min_length(int64_t window_ns, double probe_ns)
+int64_t probe_default_window(double probe, bool by_cycles)
 {
-	/* A window's weight is one over its net length, which must therefore stay well above zero.
-	 */
-	return (int64_t)ceil(probe_ns + fmax((double)window_ns - probe_ns, probe_ns + 2) / 2);
+	int64_t step = by_cycles ? CYCLES_STEP : 10 * US;
+	double least = (by_cycles ? CYCLES_OVER_PROBE : WINDOW_OVER_PROBE) * probe;
+
+	return MAX(by_cycles ? MIN_DEFAULT_CYCLES : MIN_DEFAULT_WINDOW_NS,
+		   (int64_t)ceil(least / (double)step) * step);
 }
 
-int64_t window_max_length(int64_t window_ns, double probe_ns)
+int64_t window_min_length(int64_t window, double probe)
 {
-	return (int64_t)(1.5 * (double)window_ns + probe_ns);
+	/* A window's weight is one over its net length, which must therefore stay well above 0. */
+	return (int64_t)ceil(probe + fmax((double)window - probe, probe + 2) / 2);
+}
+
+int64_t window_max_length(int64_t window, double probe)
+{
+	return (int64_t)(1.5 * (double)window + probe);
 }

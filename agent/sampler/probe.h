@@ -12,7 +12,8 @@
 
 /* A thread spun on the clock while a pair fired on it. A gap is time that it lost. */
 struct spin {
-	int64_t asked_ns; /* the window */
+	int64_t asked;  /* the window */
+	bool by_cycles; /* is its unit, and each window's first counter; or else nanoseconds */
 	size_t n_gaps, n_windows;
 	struct gap {
 		int64_t from_ns, to_ns;
@@ -24,11 +25,18 @@ struct probe {
 	double time_ns;                     /* of a window, inside the two interrupts */
 	double counts[WINDOW_MAX_COUNTERS]; /* likewise */
 	double pair_ns;                     /* both interrupts, whole */
+	double ns_per_unit;                 /* of the trigger, while the thread ran */
 };
 
 /* Returns false unless both spins, with unlike windows, prove that the periods alternate. */
 bool probe_measure(const struct spin *shorter, const struct spin *longer, size_t n_counters,
 		   struct probe *out);
+
+/*
+ * Whether windows of cycles come as asked and, less the probe effect, show the spin running at the
+ * speed that much longer ones show.
+ */
+bool probe_is_faithful(const struct spin *spin, const struct spin *longer, double probe_cycles);
 
 struct probe_history {
 	size_t total;
@@ -39,8 +47,10 @@ void probe_remember(struct probe_history *h, const struct probe *measured);
 /* The recent mean, and one standard deviation of how far real windows may be from it. */
 void probe_estimate(const struct probe_history *h, struct probe *mean, struct probe *error);
 
+/* The probe effect in the trigger's unit, which the functions below take and give. */
+double probe_length(const struct probe *p, bool by_cycles);
 /* The shortest window of which the probe effect is a small part. */
-int64_t probe_default_window(double probe_ns);
+int64_t probe_default_window(double probe, bool by_cycles);
 /* The lengths outside which a window is rejected. */
-int64_t window_min_length(int64_t window_ns, double probe_ns);
-int64_t window_max_length(int64_t window_ns, double probe_ns);
+int64_t window_min_length(int64_t window, double probe);
+int64_t window_max_length(int64_t window, double probe);

@@ -4,8 +4,10 @@
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "bpf/sampler.skel.h"
+#include "bpf/with_module.skel.h"
 
 #define HOST_PID_NAMESPACE 0xEFFFFFFCU
 
@@ -25,12 +27,25 @@ static int find_pid_namespace(uint32_t *inode, struct error *err)
 	return 0;
 }
 
-static int load_error(struct error *err, int rc)
+static int load_error(const struct programs *p, struct error *err, int rc)
 {
-	return error_set(
-		err, rc, "load the BPF programs: %s; %s", g_strerror(-rc),
-		rc == -EPERM ? "run as root, and check that no sandbox or lockdown forbids BPF"
-			     : "Linux 5.10 or later is needed, and SACCADE_BPF_LOG=1 shows more");
+	const char *remedy = "Linux 5.10 or later is needed, and SACCADE_BPF_LOG=1 shows more";
+
+	if (rc == -EPERM)
+		remedy = "run as root, and check that no sandbox or lockdown forbids BPF";
+	if (p->engine == ENGINE_MODULE)
+		remedy = "finding the module's function takes CAP_SYS_ADMIN, and SACCADE_BPF_LOG=1 "
+			 "shows more";
+	return error_set(err, rc, "load the BPF programs: %s; %s", g_strerror(-rc), remedy);
+}
+
+/* Both objects come from one source, so the one skeleton describes either. */
+static struct sampler_bpf *open_object(enum engine engine)
+{
+	if (engine != ENGINE_MODULE)
+		return sampler_bpf__open();
+	_Static_assert(sizeof(struct sampler_bpf) == sizeof(struct with_module_bpf), "one layout");
+	return (struct sampler_bpf *)with_module_bpf__open();
 }
 
 static int load(struct programs *p, const struct programs_opts *opts, struct error *err)
@@ -38,43 +53,41 @@ static int load(struct programs *p, const struct programs_opts *opts, struct err
 	uint32_t pid_namespace;
 	int rc = find_pid_namespace(&pid_namespace, err);
 
-	if (rc == 0)
-		rc = counters_open(opts->events, opts->cpus, p->plain_reads, &p->counters, err);
 	if (rc < 0)
 		return rc;
 
-	struct sampler_bpf *bpf = p->bpf = sampler_bpf__open();
-	uint32_t n_counters = p->counters->events->len;
+	struct sampler_bpf *bpf = p->bpf = open_object(p->engine);
+	bool is_module = p->engine == ENGINE_MODULE, is_timer = p->engine == ENGINE_TIMER;
 
 	if (!bpf)
-		return load_error(err, error_code(errno));
-	bpf->rodata->n_counters = n_counters;
+		return load_error(p, err, error_code(errno));
+	bpf->rodata->by_cycles = !is_timer;
 	bpf->rodata->plain_reads = p->plain_reads;
 	bpf->rodata->follow_some = opts->follow_some;
 	bpf->rodata->pid_namespace = pid_namespace;
+	bpf->rodata->agent_pid = (uint32_t)getpid();
 	bpf->rodata->wakeup_bytes = opts->ring_bytes / 4;
 	bpf_map__set_max_entries(bpf->maps.samples, opts->ring_bytes);
 	bpf_map__set_max_entries(bpf->maps.cpu_states, (uint32_t)p->n_cpus);
-	bpf_map__set_max_entries(bpf->maps.counters, (uint32_t)p->n_cpus * n_counters);
-	if (!opts->follow_some) {
+	bpf_map__set_max_entries(bpf->maps.counters, (uint32_t)p->n_cpus * WINDOW_MAX_COUNTERS);
+	if (!opts->follow_some)
 		bpf_map__set_max_entries(bpf->maps.followed, 1);
-		bpf_program__set_autoload(bpf->progs.follow_fork, false);
-	}
-	return sampler_bpf__load(bpf) < 0 ? load_error(err, error_code(errno)) : 0;
+	bpf_program__set_autoload(bpf->progs.follow_fork, opts->follow_some);
+	bpf_program__set_autoload(bpf->progs.sample_alternate, is_module);
+	bpf_program__set_autoload(bpf->progs.sample_open, !is_module);
+	bpf_program__set_autoload(bpf->progs.sample_close, !is_module);
+	bpf_program__set_autoload(bpf->progs.calibration_open, is_timer);
+	bpf_program__set_autoload(bpf->progs.calibration_close, is_timer);
+	return sampler_bpf__load(bpf) < 0 ? load_error(p, err, error_code(errno)) : 0;
 }
 
-static int connect_counters(const struct programs *p, const GArray *cpus, struct error *err)
+int programs_connect(const struct programs *p, int cpu, uint32_t i, int fd)
 {
-	uint32_t n = p->counters->events->len;
+	uint32_t key = (uint32_t)cpu * WINDOW_MAX_COUNTERS + i;
+	int map = bpf_map__fd(p->bpf->maps.counters);
 
-	for (uint32_t i = 0; i < p->counters->fds->len; i++) {
-		uint32_t key = (uint32_t)g_array_index(cpus, int, i / n) * n + i % n;
-
-		if (bpf_map_update_elem(bpf_map__fd(p->bpf->maps.counters), &key,
-					&g_array_index(p->counters->fds, int, i), BPF_ANY) < 0)
-			return error_sys(err, "hand a counter to the BPF programs");
-	}
-	return 0;
+	return fd < 0 ? bpf_map_delete_elem(map, &key)
+		      : bpf_map_update_elem(map, &key, &fd, BPF_ANY);
 }
 
 static void *map_array(const struct bpf_map *map, size_t bytes)
@@ -94,24 +107,23 @@ static int start_following(struct programs *p, struct error *err)
 
 int programs_load(struct programs *p, const struct programs_opts *opts, struct error *err)
 {
-	size_t n_cpus = (size_t)g_array_index(opts->cpus, int, opts->cpus->len - 1) + 1;
+	struct programs fresh = { .engine = opts->engine, .n_cpus = opts->n_cpus };
 
 	libbpf_set_strict_mode(LIBBPF_STRICT_ALL);
 	libbpf_set_print(print_if_asked);
-	*p = (struct programs){ .n_cpus = n_cpus };
+	*p = fresh;
 
 	int rc = load(p, opts, err);
 	if (rc == -EINVAL && p->bpf) {
 		/* That is how the verifier refuses a helper. */
 		programs_unload(p);
-		*p = (struct programs){ .n_cpus = n_cpus, .plain_reads = true };
+		*p = fresh;
+		p->plain_reads = true;
 		rc = load(p, opts, err);
 	}
-	if (rc == 0)
-		rc = connect_counters(p, opts->cpus, err);
 	if (rc < 0)
 		return rc;
-	p->cpus = map_array(p->bpf->maps.cpu_states, n_cpus * sizeof(struct cpu_state));
+	p->cpus = map_array(p->bpf->maps.cpu_states, p->n_cpus * sizeof(struct cpu_state));
 	if (!p->cpus)
 		return error_sys(err, "map the CPUs' state");
 	return opts->follow_some ? start_following(p, err) : 0;
@@ -124,6 +136,5 @@ void programs_unload(struct programs *p)
 	if (p->followed)
 		munmap((void *)p->followed, FOLLOW_PIDS);
 	sampler_bpf__destroy(p->bpf);
-	counters_free(p->counters);
 	*p = (struct programs){ 0 };
 }

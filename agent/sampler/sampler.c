@@ -2,46 +2,33 @@
 
 #include <math.h>
 
+#include "agent/pmu/cpus.h"
+#include "agent/pmu/perf.h"
 #include "agent/sampler/calibrate.h"
-#include "agent/sampler/jitter.h"
-#include "agent/sampler/pair.h"
-#include "agent/sampler/programs.h"
+#include "agent/sampler/roster.h"
 #include "base/array.h"
 #include "base/clock.h"
-#include "base/units.h"
+#include "base/log.h"
 #include "bpf/sampler.skel.h"
 
-/* Re-arming restarts the period, so at low rates it must wait, or nothing would ever fire. */
-#define PERIODS_BETWEEN_ARMS 8
 /* Calibration then costs a fixed, small part of what sampling does, at any rate. */
 #define PERIODS_BETWEEN_CALIBRATIONS 400
-#define START_CALIBRATIONS 4
-#define START_FAILURES 15
-#define FAILURES_BEFORE_LONGER 3
+/* The kernel's limit holds for each tick, in which a window's two interrupts come together. */
+#define RATE_UNDER_LIMIT 4
+#define RETRY_NS (30 * SECOND)
 
 #define RING_SECONDS 4
 #define TYPICAL_RECORD_BYTES 400
 #define MIN_RING_BYTES (256 << 10)
 #define MAX_RING_BYTES (32 << 20)
 
-_Static_assert(SETTINGS_MAX_EVENTS <= WINDOW_MAX_COUNTERS, "a window holds every event");
-
-struct cpu_timers {
-	int cpu;
-	struct pair pair;
-	int64_t next_arm_ns;
-	struct jitter jitter;
-};
-
 struct sampler {
 	struct sampler_opts opts;
 	struct sampler_info info;
 	struct programs programs;
+	struct roster roster;
 	struct ring_buffer *ring;
-	GArray *timers; /* struct cpu_timers */
-	struct probe_history history;
-	int64_t calibration_window_ns;
-	int64_t next_calibration_ns;
+	int64_t next_calibration_ns, next_retry_ns;
 };
 
 static int on_record(void *ctx, void *data, size_t len)
@@ -55,118 +42,88 @@ static int on_record(void *ctx, void *data, size_t len)
 	return 0;
 }
 
-static uint32_t ring_bytes(const struct sampler_opts *opts)
+static uint32_t ring_bytes(const struct sampler *s)
 {
-	double needed =
-		opts->settings->rate * opts->cpus->len * RING_SECONDS * TYPICAL_RECORD_BYTES;
+	double needed = s->opts.catalog->settings->rate * s->info.cpus->len * RING_SECONDS *
+			TYPICAL_RECORD_BYTES;
 
 	return (uint32_t)CLAMP(exp2(ceil(log2(needed))), MIN_RING_BYTES, MAX_RING_BYTES);
 }
 
-static int check_named_events(const struct sampler *s, struct error *err)
+static void unload(struct sampler *s)
 {
-	const GPtrArray *named = s->opts.settings->events;
+	roster_clear(&s->roster);
+	ring_buffer__free(g_steal_pointer(&s->ring));
+	programs_unload(&s->programs);
+}
 
-	for (guint i = 0; i < named->len; i++) {
-		const char *name = ((const struct event *)named->pdata[i])->name;
-		const char *reason = counters_why_not(s->programs.counters, name);
+static int try_engine(struct sampler *s, enum engine engine, struct error *err)
+{
+	struct programs_opts load = { engine, s->info.cpu_limit, s->opts.follow_some,
+				      ring_bytes(s) };
+	int rc = engine_check(engine, g_array_index(s->info.cpus, int, 0), err);
 
-		if (reason)
-			return error_set(err, -ENOTSUP,
-					 "cannot count %s: %s; leave it out, or see saccade doctor",
-					 name, reason);
+	if (rc == 0)
+		rc = programs_load(&s->programs, &load, err);
+	if (rc < 0)
+		return rc;
+	roster_init(&s->roster, s->opts.catalog, &s->programs);
+	rc = roster_open(&s->roster, s->info.cpus, NULL, err);
+	if (rc == 0)
+		rc = roster_check_events(&s->roster, err);
+	if (rc == 0)
+		rc = roster_calibrate(&s->roster, err);
+	/* No engine could do better, and the other kinds of core are worth having. */
+	if (rc == -EXDEV && s->roster.ready->len > 0) {
+		log_warn("some CPUs will not be sampled: %s", err->text);
+		rc = 0;
 	}
-	return 0;
-}
-
-static void publish_probe(struct sampler *s)
-{
-	probe_estimate(&s->history, &s->info.probe, &s->info.probe_error);
-	s->programs.bpf->bss->min_length_ns =
-		(uint64_t)window_min_length(s->info.window_ns, s->info.probe.time_ns);
-	s->programs.bpf->bss->max_length_ns =
-		(uint64_t)window_max_length(s->info.window_ns, s->info.probe.time_ns);
-}
-
-static int first_calibration(struct sampler *s, struct error *err)
-{
-	s->calibration_window_ns = probe_default_window(0);
-	for (int failures = 0; s->history.total < START_CALIBRATIONS;) {
-		struct probe probe;
-		int rc = calibrate(s->programs.bpf, s->calibration_window_ns, &probe, err);
-
-		if (rc == 0) {
-			probe_remember(&s->history, &probe);
-			s->calibration_window_ns = probe_default_window(probe.time_ns);
-		} else if (rc != -EAGAIN || ++failures == START_FAILURES) {
-			return error_wrap(err, rc, "measure the probe effect");
-		} else if (failures % FAILURES_BEFORE_LONGER == 0) {
-			/* Where interrupts are slow, the two run into each other. */
-			s->calibration_window_ns *= 2;
-		}
-	}
-	probe_estimate(&s->history, &s->info.probe, &s->info.probe_error);
-	return 0;
-}
-
-static int choose_window(struct sampler *s, struct error *err)
-{
-	const struct settings *settings = s->opts.settings;
-	double probe_ns = s->info.probe.time_ns;
-	int64_t longest_ns = (int64_t)(SETTINGS_MAX_DUTY * SECOND / settings->rate);
-
-	s->info.window_ns = settings->window_ns ? settings->window_ns
-						: MIN(probe_default_window(probe_ns), longest_ns);
-	if (s->info.window_ns <= window_min_length(s->info.window_ns, probe_ns))
-		return error_set(err, -ERANGE,
-				 "this host's interrupts take %s of each window, which leaves too "
-				 "little of %s; %s",
-				 format_duration(probe_ns).text,
-				 format_duration((double)s->info.window_ns).text,
-				 settings->window_ns ? "use a longer --window"
-						     : "use a lower --rate");
-	publish_probe(s);
-	return 0;
-}
-
-static int open_timers(struct sampler *s, struct error *err)
-{
-	const struct sampler_bpf *bpf = s->programs.bpf;
-
-	ARRAY_EACH(const int, cpu, s->opts.cpus) {
-		struct cpu_timers t = { *cpu, PAIR_CLOSED, 0 };
-		int rc = pair_open(&t.pair, *cpu, bpf_program__fd(bpf->progs.sample_open),
-				   bpf_program__fd(bpf->progs.sample_close), err);
-
-		g_array_append_val(s->timers, t);
-		if (rc < 0)
-			return rc;
-	}
-	s->ring = ring_buffer__new(bpf_map__fd(bpf->maps.samples), on_record, s, NULL);
+	if (rc < 0)
+		return rc;
+	s->ring = ring_buffer__new(sampler_fd(s), on_record, s, NULL);
 	return s->ring ? 0 : error_sys(err, "map the buffer of samples");
+}
+
+static int take_engine(struct sampler *s, struct error *err)
+{
+	const struct settings *settings = s->opts.catalog->settings;
+	enum engine last = settings->window_cycles ? ENGINE_PAIR : ENGINE_TIMER;
+	int rc;
+
+	if (settings->engine != ENGINE_AUTO) {
+		rc = try_engine(s, s->info.engine = settings->engine, err);
+		return rc < 0 ? error_wrap(err, rc, "engine %s", engine_names[settings->engine])
+			      : 0;
+	}
+	for (s->info.engine = ENGINE_MODULE; (rc = try_engine(s, s->info.engine, err)) < 0;
+	     s->info.engine++) {
+		if (s->info.engine == last)
+			break;
+		s->info.passed_over[s->info.engine] = g_strdup(err->text);
+		unload(s);
+	}
+	if (rc < 0 && settings->window_cycles)
+		return error_wrap(err, rc,
+				  "cannot end windows by cycles (give a time, like 100us)");
+	return rc;
 }
 
 int sampler_open(const struct sampler_opts *opts, struct sampler **out, struct error *err)
 {
 	g_autoptr(Sampler) s = g_new0(struct sampler, 1);
-	g_autoptr(GPtrArray) events = settings_wanted_events(opts->settings);
-	struct programs_opts load = { events, opts->cpus, opts->follow_some, ring_bytes(opts) };
+	g_autoptr(GArray) possible = NULL;
+	int rc = cpus_read("", "possible", &possible, err);
 
 	s->opts = *opts;
-	s->timers = ARRAY_OF(struct cpu_timers);
-
-	int rc = programs_load(&s->programs, &load, err);
 	if (rc == 0)
-		rc = check_named_events(s, err);
-	if (rc == 0)
-		rc = first_calibration(s, err);
-	if (rc == 0)
-		rc = choose_window(s, err);
-	if (rc == 0)
-		rc = open_timers(s, err);
+		rc = cpus_read("", "online", &s->info.cpus, err);
 	if (rc < 0)
 		return rc;
-	s->info.counters = s->programs.counters;
+	s->info.cpu_limit = (size_t)g_array_index(possible, int, possible->len - 1) + 1;
+	rc = take_engine(s, err);
+	if (rc < 0)
+		return rc;
+	s->info.kinds = s->roster.ready;
 	s->info.plain_reads = s->programs.plain_reads;
 	*out = g_steal_pointer(&s);
 	return 0;
@@ -183,56 +140,74 @@ void sampler_follow(struct sampler *s, uint32_t pid, enum follow how)
 		s->programs.followed[pid] = how;
 }
 
-static int64_t periods_from_now(const struct sampler *s, double periods)
+static double allowed_rate(double rate)
 {
-	return monotonic_ns() + (int64_t)(periods * SECOND / s->info.rate);
+	return fmin(rate, ceil(perf_max_sample_rate() / RATE_UNDER_LIMIT));
 }
 
-static void arm(struct sampler *s, struct cpu_timers *t)
+static void schedule_calibration(struct sampler *s)
 {
-	volatile struct cpu_state *state = &s->programs.cpus[t->cpu];
-	int64_t period_ns = jitter_next_period(&t->jitter, s->info.rate, g_random_double());
-	bool exact = pair_arm(&t->pair, period_ns, s->info.window_ns);
-
-	state->period_ns = (uint64_t)period_ns;
-	state->arms++;
-	/* After a miss, samples still count, and their windows are judged by length as always. */
-	t->next_arm_ns = periods_from_now(s, exact ? PERIODS_BETWEEN_ARMS : 2);
+	s->next_calibration_ns = monotonic_ns() + (int64_t)(PERIODS_BETWEEN_CALIBRATIONS * SECOND /
+							    s->info.effective_rate);
 }
 
 void sampler_set_rate(struct sampler *s, double rate)
 {
 	s->info.rate = rate;
-	s->next_calibration_ns = periods_from_now(s, PERIODS_BETWEEN_CALIBRATIONS);
-	ARRAY_EACH(struct cpu_timers, t, s->timers)
-		arm(s, t);
+	s->info.effective_rate = allowed_rate(rate);
+	if (s->info.effective_rate < rate)
+		log_warn("taking %g windows a second, since the kernel would throttle %g; raise "
+			 "kernel.perf_event_max_sample_rate",
+			 s->info.effective_rate, rate);
+	schedule_calibration(s);
+	roster_each(&s->roster, station_arm, s->info.effective_rate);
 }
 
-void sampler_maintain(struct sampler *s)
+static void follow_cpus(struct sampler *s, GArray *returned)
 {
-	int64_t now_ns = monotonic_ns();
-	struct probe probe;
+	GArray *online = NULL;
 	struct error err;
 
-	ARRAY_EACH(struct cpu_timers, t, s->timers) {
-		if (now_ns >= t->next_arm_ns)
-			arm(s, t);
-	}
-	if (now_ns < s->next_calibration_ns)
+	if (cpus_read("", "online", &online, &err) < 0)
 		return;
-	s->next_calibration_ns = periods_from_now(s, PERIODS_BETWEEN_CALIBRATIONS);
-	/* A failed attempt leaves the earlier measurements in force. */
-	if (calibrate(s->programs.bpf, s->calibration_window_ns, &probe, &err) == 0) {
-		probe_remember(&s->history, &probe);
-		publish_probe(s);
+	if (online->len != s->info.cpus->len)
+		s->next_retry_ns = 0;
+	g_array_unref(s->info.cpus);
+	s->info.cpus = online;
+
+	guint lacking = roster_lacking(&s->roster, online);
+	s->info.unsampled += lacking;
+	if (!lacking || monotonic_ns() < s->next_retry_ns)
+		return;
+
+	int opened = roster_open(&s->roster, online, returned, &err);
+	if (roster_calibrate(&s->roster, &err) < 0 || opened < 0) {
+		log_warn("some CPUs are not sampled: %s", err.text);
+		s->next_retry_ns = monotonic_ns() + RETRY_NS;
 	}
+	roster_each(&s->roster, station_start, s->info.effective_rate);
+}
+
+void sampler_maintain(struct sampler *s, GArray *returned)
+{
+	if (allowed_rate(s->info.rate) != s->info.effective_rate)
+		sampler_set_rate(s, s->info.rate);
+	roster_each(&s->roster, station_maintain, s->info.effective_rate);
+	follow_cpus(s, returned);
+	if (monotonic_ns() < s->next_calibration_ns)
+		return;
+	schedule_calibration(s);
+	roster_recalibrate(&s->roster, s->info.effective_rate);
+}
+
+void sampler_repair(struct sampler *s)
+{
+	roster_each(&s->roster, station_repair, s->info.effective_rate);
 }
 
 void sampler_stop(struct sampler *s)
 {
-	ARRAY_EACH(struct cpu_timers, t, s->timers)
-		pair_close(&t->pair);
-	g_array_set_size(s->timers, 0);
+	roster_close(&s->roster);
 }
 
 int sampler_fd(const struct sampler *s)
@@ -245,20 +220,22 @@ void sampler_drain(struct sampler *s)
 	ring_buffer__consume(s->ring);
 }
 
-struct cpu_usage sampler_usage(const struct sampler *s, int cpu)
+struct cpu_usage sampler_usage(const struct sampler *s, int cpu, double *pair_ns)
 {
-	const volatile struct cpu_state *state = &s->programs.cpus[cpu];
+	const struct kind *kind = s->roster.kind_of[cpu];
 
-	return (struct cpu_usage){ state->closes, state->capture_ns, state->lost };
+	*pair_ns = kind ? kind_probe(kind)->pair_ns : 0;
+	return s->programs.cpus[cpu].usage;
 }
 
 void sampler_free(struct sampler *s)
 {
 	if (!s)
 		return;
-	sampler_stop(s);
-	g_array_unref(s->timers);
-	ring_buffer__free(s->ring);
-	programs_unload(&s->programs);
+	unload(s);
+	for (enum engine engine = 0; engine < ENGINE_COUNT; engine++)
+		g_free(s->info.passed_over[engine]);
+	if (s->info.cpus)
+		g_array_unref(s->info.cpus);
 	g_free(s);
 }

@@ -1,15 +1,10 @@
 /*
- * The timer engine. One thread at a time may use a sampler, except that sampler_drain() and
- * sampler_follow() may run beside the rest.
+ * Windows on every CPU, by the best engine that works. One thread at a time may use a sampler,
+ * except that sampler_drain() and sampler_follow() may run beside the rest.
  */
 #pragma once
 
-#include "agent/pmu/counters.h"
-#include "agent/sampler/probe.h"
-#include "settings/settings.h"
-
-#define SAMPLER_ENGINE "timer"
-#define SAMPLER_TRIGGER "cpu-clock"
+#include "agent/sampler/kind.h"
 
 typedef struct sampler Sampler;
 
@@ -17,41 +12,44 @@ typedef struct sampler Sampler;
 typedef void sample_fn(void *ctx, const struct sample_record *record, size_t len);
 
 struct sampler_opts {
-	const struct settings *settings;
-	const GArray *cpus; /* int; must outlive the sampler */
-	bool follow_some;   /* sample only what sampler_follow() names */
+	const struct catalog *catalog; /* with the settings; must outlive the sampler */
+	bool follow_some;              /* sample only what sampler_follow() names */
 	sample_fn *on_sample;
 	void *ctx;
 };
 
 struct sampler_info {
-	const struct counters *counters;
+	enum engine engine;
+	char *passed_over[ENGINE_COUNT]; /* why not, for each engine that was tried before it */
 	bool plain_reads;
-	double rate;
-	int64_t window_ns;
-	struct probe probe, probe_error;
+	double rate;           /* as last set */
+	double effective_rate; /* less, if the kernel would throttle that */
+	GPtrArray *kinds;      /* struct kind: those that are calibrated, in their groups' order */
+	GArray *cpus;          /* int: online when last seen */
+	size_t cpu_limit;      /* above every CPU's number */
+	uint64_t unsampled;    /* how often, in all, a check has found an online CPU unsampled */
 };
 
-/* Since the sampler started. */
-struct cpu_usage {
-	uint64_t pairs, capture_ns, lost;
-};
-
-/* Loads the programs, proves that periods alternate, and measures the probe effect. */
+/* Takes an engine, proves that its periods alternate, and measures the probe effect. */
 int sampler_open(const struct sampler_opts *opts, struct sampler **out, struct error *err);
 const struct sampler_info *sampler_info(const struct sampler *s);
 void sampler_follow(struct sampler *s, uint32_t pid, enum follow how);
 
 /* Starts sampling, or goes on at another rate. */
 void sampler_set_rate(struct sampler *s, double rate);
-/* Call as jitter_wait_ns() says: draws new periods, and measures the probe effect when that is due.
+/*
+ * Call as jitter_wait_ns() says: draws new periods, rotates the groups, and measures the probe
+ * effect when that is due. Adds to `returned` each CPU, as an int, that had to be opened afresh.
  */
-void sampler_maintain(struct sampler *s);
+void sampler_maintain(struct sampler *s, GArray *returned);
+/* Call whenever sampler_fd() was readable: mends what throttling has broken. */
+void sampler_repair(struct sampler *s);
 void sampler_stop(struct sampler *s);
 
 int sampler_fd(const struct sampler *s); /* readable when the buffer is filling */
 void sampler_drain(struct sampler *s);
-struct cpu_usage sampler_usage(const struct sampler *s, int cpu);
+/* Since the sampler started. *pair_ns is what each close has cost, with its opening. */
+struct cpu_usage sampler_usage(const struct sampler *s, int cpu, double *pair_ns);
 
 void sampler_free(struct sampler *s); /* accepts NULL */
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Sampler, sampler_free)

@@ -4,37 +4,31 @@
 #include <string.h>
 
 #include "base/array.h"
+#include "collector/query/answers.h"
 #include "metrics/blur.h"
-
-enum {
-	TIME,
-	NUMERATOR,
-	DENOMINATOR,
-	QUANTITIES
-};
+#include "metrics/estimate.h"
 
 struct part {
-	json_t *counters;
+	guint set;
 	struct moments *moments;
-	double cpu_ns;
+	struct population of;
 };
 
-static struct part *find_part(struct row_sums *sums, const struct cell *cell)
+static struct part *find_part(struct row_sums *sums, const struct cell *cell, guint set)
 {
 	if (!sums->parts)
 		sums->parts = ARRAY_OF(struct part);
 	ARRAY_EACH(struct part, part, sums->parts) {
-		if (json_equal(part->counters, cell->counters))
+		if (part->set == set)
 			return part;
 	}
 
-	struct part part = { json_incref(cell->counters), moments_new(cell->moments->quantities),
-			     0 };
+	struct part part = { set, moments_new(cell->moments->quantities) };
 	g_array_append_val(sums->parts, part);
 	return ARRAY_AT(sums->parts, struct part, sums->parts->len - 1);
 }
 
-void row_sums_add(struct row_sums *sums, const struct cell *cell)
+void row_sums_add(struct row_sums *sums, const struct cell *cell, guint set)
 {
 	size_t same[MOMENTS_MAX_QUANTITIES];
 
@@ -42,100 +36,26 @@ void row_sums_add(struct row_sums *sums, const struct cell *cell)
 	if (!cell->moments)
 		return;
 
-	struct part *part = find_part(sums, cell);
+	struct part *part = find_part(sums, cell, set);
 	for (size_t q = 0; q < G_N_ELEMENTS(same); q++)
 		same[q] = q;
-	moments_merge(part->moments, cell->moments, same);
-	part->cpu_ns += cell->tally.cpu_ns;
+	moments_merge(part->moments, cell->moments, same, 1);
+	part->of.cpu_ns += cell->tally.cpu_ns;
+	part->of.samples += (double)cell->tally.samples;
 }
 
 void row_sums_clear(struct row_sums *sums)
 {
 	if (!sums->parts)
 		return;
-	ARRAY_EACH(struct part, part, sums->parts) {
-		json_decref(part->counters);
+	ARRAY_EACH(struct part, part, sums->parts)
 		g_free(part->moments);
-	}
 	g_array_unref(g_steal_pointer(&sums->parts));
 }
 
-/* Finds an event's quantity in a set's moments. NULL stands for time. */
-static bool find_quantity(const json_t *set, const char *event, size_t *quantity)
+static const struct serving *serving_of(const struct column *metric, const struct part *part)
 {
-	const json_t *name;
-	size_t i;
-
-	*quantity = MOMENTS_TIME;
-	json_array_foreach(json_object_get(set, "counters"), i, name) {
-		if (g_strcmp0(json_string_value(name), event) == 0)
-			*quantity = i + 1;
-	}
-	return !event || *quantity != MOMENTS_TIME;
-}
-
-static const char *why_missing(const json_t *set, const char *event)
-{
-	return event ? json_string_value(json_object_get(json_object_get(set, "missing"), event))
-		     : NULL;
-}
-
-static bool was_wanted(const json_t *set, const char *event)
-{
-	size_t quantity;
-
-	return find_quantity(set, event, &quantity) || why_missing(set, event);
-}
-
-static bool is_wanted_by_any(const GPtrArray *sets, const struct metric *m)
-{
-	for (guint i = 0; i < sets->len; i++)
-		if (was_wanted(sets->pdata[i], m->numerator) &&
-		    was_wanted(sets->pdata[i], m->denominator))
-			return true;
-	return false;
-}
-
-static bool is_shown(const GArray *metrics, const GPtrArray *sets, const char *event)
-{
-	ARRAY_EACH(const struct metric, m, metrics) {
-		if ((strcmp(m->numerator, event) == 0 || g_strcmp0(m->denominator, event) == 0) &&
-		    is_wanted_by_any(sets, m))
-			return true;
-	}
-	return false;
-}
-
-static void clear_metric(void *metric)
-{
-	g_free((char *)((struct metric *)metric)->name);
-}
-
-GArray *metrics_to_show(const GPtrArray *sets)
-{
-	GArray *metrics = ARRAY_OF(struct metric);
-	const json_t *event;
-	size_t c;
-
-	g_array_set_clear_func(metrics, clear_metric);
-	for (const struct metric *m = builtin_metrics; m->name; m++) {
-		if (m->standard || is_wanted_by_any(sets, m)) {
-			struct metric copy = *m;
-
-			copy.name = g_strdup(m->name);
-			g_array_append_val(metrics, copy);
-		}
-	}
-	for (guint i = 0; i < sets->len; i++) {
-		json_array_foreach(json_object_get(sets->pdata[i], "counters"), c, event) {
-			if (!is_shown(metrics, sets, json_string_value(event))) {
-				struct metric rate = metric_rate_of(json_string_value(event));
-
-				g_array_append_val(metrics, rate);
-			}
-		}
-	}
-	return metrics;
+	return ARRAY_AT(metric->servings, struct serving, part->set);
 }
 
 static double switched_share(const struct tally *t)
@@ -144,65 +64,146 @@ static double switched_share(const struct tally *t)
 }
 
 struct figure {
-	bool known;
 	struct estimate estimate;
-	double counted_ns; /* the CPU time during which both counters were read */
+	const struct formula
+		*formula;      /* one that is behind it; NULL if no host counts the metric */
+	unsigned int formulas; /* that gave a value */
+	double counted_ns;     /* the CPU time of the hosts that have those */
 };
 
-static struct figure work_out(const struct row_sums *sums, const struct metric *metric)
+static struct estimate estimate_one(const struct row_sums *sums, const struct column *metric,
+				    const struct formula *formula, struct population of,
+				    double *cpu_ns)
 {
-	g_autofree struct moments *m = moments_new(QUANTITIES);
-	struct figure f = { 0 };
+	g_autofree struct moments *m = moments_new(formula->names->len + 1);
+
+	*cpu_ns = 0;
+	ARRAY_EACH(const struct part, part, sums->parts) {
+		const struct serving *s = serving_of(metric, part);
+
+		if (s->formula != formula)
+			continue;
+		*cpu_ns += part->of.cpu_ns;
+		if (s->weight > 0)
+			moments_merge(m, part->moments, s->pick, s->weight);
+	}
+	return estimate_formula(m, formula, of);
+}
+
+/*
+ * Counts add up only under one formula. Where CPUs differ in it, as they do for top-down, the
+ * figure is the mean of theirs, by CPU time.
+ */
+static struct figure work_out(const struct row_sums *sums, const struct column *metric)
+{
+	g_autoptr(GPtrArray) formulas = g_ptr_array_new();
+	struct figure f = { .estimate.status = ESTIMATE_TOO_FEW_WINDOWS };
+	struct estimate sum = { 0 };
+	struct population of = { 0 };
 
 	ARRAY_EACH(const struct part, part, sums->parts) {
-		size_t pick[QUANTITIES] = { MOMENTS_TIME };
-
-		if (find_quantity(part->counters, metric->numerator, &pick[NUMERATOR]) &&
-		    find_quantity(part->counters, metric->denominator, &pick[DENOMINATOR])) {
-			moments_merge(m, part->moments, pick);
-			f.counted_ns += part->cpu_ns;
-		}
+		if (!serving_of(metric, part)->formula)
+			continue;
+		array_add_once(formulas, serving_of(metric, part)->formula);
+		of = (struct population){ of.cpu_ns + part->of.cpu_ns,
+					  of.samples + part->of.samples };
 	}
-	f.estimate = estimate_ratio(m, NUMERATOR, DENOMINATOR);
-	f.known =
-		f.estimate.status == ESTIMATE_OK && switched_share(&sums->tally) <= SWITCHED_VOIDS;
+	for (guint i = 0; i < formulas->len; i++) {
+		double ns;
+
+		f.formula = formulas->pdata[i];
+		f.estimate = estimate_one(sums, metric, f.formula, of, &ns);
+		if (f.estimate.status != ESTIMATE_OK)
+			continue;
+		sum.value += ns * f.estimate.value;
+		sum.low += ns * f.estimate.low;
+		sum.high += ns * f.estimate.high;
+		f.counted_ns += ns;
+		f.formulas++;
+	}
+	if (f.formulas && formulas->len > 1)
+		f.estimate = (struct estimate){ ESTIMATE_OK, sum.value / f.counted_ns,
+						sum.low / f.counted_ns, sum.high / f.counted_ns };
 	return f;
 }
 
-double figure_value(const struct row_sums *sums, const struct metric *metric)
+static bool is_known(const struct row_sums *sums, const struct figure *f)
+{
+	return f->formulas && isfinite(f->estimate.high - f->estimate.low) &&
+	       switched_share(&sums->tally) <= SWITCHED_VOIDS;
+}
+
+double figure_value(const struct row_sums *sums, const struct column *metric)
 {
 	struct figure f = work_out(sums, metric);
 
-	return f.known ? f.estimate.value * metric->scale : NAN;
+	return is_known(sums, &f) ? f.estimate.value : NAN;
 }
 
-static char *why_not_counted(const struct row_sums *sums, const struct metric *metric)
+/* A host that tried has more to say than one that was never asked. */
+static char *why_not_counted(const struct row_sums *sums, const struct column *metric)
 {
-	ARRAY_EACH(const struct part, part, sums->parts) {
-		const char *reason = why_missing(part->counters, metric->numerator);
+	const char *reason = MENU_NOT_ASKED;
 
-		if (!reason)
-			reason = why_missing(part->counters, metric->denominator);
-		if (reason)
-			return g_strdup(reason);
+	ARRAY_EACH(const struct part, part, sums->parts) {
+		if (strcmp(reason, MENU_NOT_ASKED) == 0 && serving_of(metric, part)->reason)
+			reason = serving_of(metric, part)->reason;
 	}
-	return g_strdup("its counters were not asked for; see --metrics and --events");
+	return g_strdup(reason);
 }
 
-static char *why_null(const struct row_sums *sums, const struct metric *metric, enum grain grain,
+static char *why_no_denominator(const struct formula *f)
+{
+	struct ratio ratio;
+
+	return g_strdup_printf("division by zero: %s did not count beyond the probe effect",
+			       formula_as_ratio(f, &ratio)
+				       ? (char *)f->names->pdata[ratio.denominator]
+				       : "a divisor");
+}
+
+static char *why_null(const struct row_sums *sums, const struct column *metric, enum grain grain,
 		      const struct figure *f)
 {
-	if (f->counted_ns == 0)
+	const struct tally *t = &sums->tally;
+
+	if (!f->formula)
 		return why_not_counted(sums, metric);
-	if (sums->tally.samples >= ESTIMATE_MIN_WINDOWS &&
-	    switched_share(&sums->tally) > SWITCHED_VOIDS)
+	if (t->samples >= ESTIMATE_MIN_WINDOWS && switched_share(t) > SWITCHED_VOIDS)
 		return g_strdup("its threads seldom run for as long as a window");
 	if (f->estimate.status == ESTIMATE_NO_DENOMINATOR)
-		return g_strdup_printf("%s did not count beyond the probe effect",
-				       metric->denominator);
+		return why_no_denominator(f->formula);
+	if (f->estimate.status != ESTIMATE_TOO_FEW_WINDOWS)
+		return g_strdup("its formula gives no finite number");
+	if (t->verdicts[VERDICT_COUNTERS_STOPPED] >= ESTIMATE_MIN_WINDOWS)
+		return g_strdup(
+			"its counters seldom or never ran: another tool held the PMU, or the "
+			"kernel throttled sampling");
 	return g_strdup_printf("fewer than %d %s", ESTIMATE_MIN_WINDOWS,
 			       grain <= GRAIN_LEAF ? "windows stayed inside the function"
 						   : "valid windows");
+}
+
+/* NULL unless there are several. */
+static json_t *mixed_core_types(const struct row_sums *sums, const struct column *metric)
+{
+	json_auto_t *seen = json_object();
+
+	ARRAY_EACH(const struct part, part, sums->parts) {
+		const struct serving *s = serving_of(metric, part);
+
+		if (s->core_type && s->weight > 0 && part->moments->windows)
+			json_object_set_new(seen, s->core_type, json_true());
+	}
+	if (json_object_size(seen) < 2)
+		return NULL;
+
+	g_autofree const char **names = sorted_keys(seen);
+	json_t *list = json_array();
+
+	for (const char **name = names; *name; name++)
+		json_array_append_new(list, json_string(*name));
+	return list;
 }
 
 static bool is_blurred(const struct tally *t, enum grain grain)
@@ -220,23 +221,26 @@ static bool is_blurred(const struct tally *t, enum grain grain)
 	       function_is_blurred(t->verdicts[VERDICT_KEPT], tally_valid(t), share);
 }
 
-json_t *figure_json(const struct row_sums *sums, const struct metric *metric, enum grain grain)
+json_t *figure_json(const struct row_sums *sums, const struct column *metric, enum grain grain)
 {
 	struct figure f = work_out(sums, metric);
 
-	if (!f.known) {
+	if (!is_known(sums, &f)) {
 		g_autofree char *reason = why_null(sums, metric, grain, &f);
 
 		return json_pack("{sn ss}", "value", "reason", reason);
 	}
 
-	json_t *json =
-		json_pack("{sf sf sf ss sb}", "value", f.estimate.value * metric->scale, "low",
-			  f.estimate.low * metric->scale, "high", f.estimate.high * metric->scale,
-			  "estimator", "windows", "blurred", is_blurred(&sums->tally, grain));
+	json_t *json = json_pack("{sf sf sf ss sb}", "value", f.estimate.value, "low",
+				 f.estimate.low, "high", f.estimate.high, "estimator", "windows",
+				 "blurred", is_blurred(&sums->tally, grain));
 	double counted = f.counted_ns / sums->tally.cpu_ns, switched = switched_share(&sums->tally);
 
 	if (counted < 0.999 || switched > SWITCHED_NOTED)
 		json_object_set_new(json, "coverage", json_real(counted * (1 - switched)));
+	if (f.formulas > 1)
+		json_object_set_new(json, "formulas", json_integer(f.formulas));
+	json_object_update_new(json,
+			       json_pack("{so*}", "core_types", mixed_core_types(sums, metric)));
 	return json;
 }

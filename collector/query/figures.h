@@ -1,9 +1,8 @@
 /* From the sums of a report's row to its metrics. */
 #pragma once
 
+#include "collector/query/menu.h"
 #include "collector/store/store.h"
-#include "metrics/estimate.h"
-#include "metrics/metric.h"
 
 /* What a row stands for, which decides its windows and when it is blurred. */
 enum grain {
@@ -19,14 +18,10 @@ struct row_sums {
 	GArray *parts;
 };
 
-void row_sums_add(struct row_sums *sums, const struct cell *cell);
+/* set is the menu's number for the cell's counters. */
+void row_sums_add(struct row_sums *sums, const struct cell *cell, guint set);
 void row_sums_clear(struct row_sums *sums);
 
-/*
- * A new array of struct metric: the standard ones, the others that were asked for, and a rate for
- * each remaining counter. sets holds cell.counters, and must outlive the array.
- */
-GArray *metrics_to_show(const GPtrArray *sets);
 /* NAN where the figure is null. */
-double figure_value(const struct row_sums *sums, const struct metric *metric);
-json_t *figure_json(const struct row_sums *sums, const struct metric *metric, enum grain grain);
+double figure_value(const struct row_sums *sums, const struct column *metric);
+json_t *figure_json(const struct row_sums *sums, const struct column *metric, enum grain grain);

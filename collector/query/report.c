@@ -9,6 +9,7 @@
 
 /* Each takes a few kilobytes as JSON in memory. */
 #define MAX_ROWS_WITH_METRICS 100000
+#define MAX_FIGURES 2000000
 
 static const char *const number_columns[] = {
 	"samples", "share", "cpu_seconds", "kernel_share", "windows", "valid_windows",
@@ -27,7 +28,7 @@ struct report {
 	const struct plan *plan;
 	GHashTable *by_identity;
 	GPtrArray *rows;
-	GPtrArray *counter_sets;
+	struct menu *menu;
 	struct tally total;
 	double lowest_rate, highest_rate;
 };
@@ -111,20 +112,14 @@ static struct row *find_row(struct report *r, const struct cell *cell)
 	return row;
 }
 
-static gboolean same_json(const void *a, const void *b)
-{
-	return json_equal(a, b);
-}
-
 static void add_cell(void *ctx, const struct cell *cell)
 {
 	struct report *r = ctx;
+	guint set = menu_add_set(r->menu, cell->counters);
 
 	tally_merge(&r->total, &cell->tally);
-	if (!g_ptr_array_find_with_equal_func(r->counter_sets, cell->counters, same_json, NULL))
-		g_ptr_array_add(r->counter_sets, json_incref(cell->counters));
 	if (!r->plan->function || is_called(cell->function, r->plan->function))
-		row_sums_add(&find_row(r, cell)->sums, cell);
+		row_sums_add(&find_row(r, cell)->sums, cell, set);
 }
 
 static void add_rates(void *ctx, const struct run *run)
@@ -170,7 +165,7 @@ static int by_rank(const void *pa, const void *pb)
 	return strcmp(a->identity, b->identity);
 }
 
-static int find_sort(const struct plan *plan, const GArray *metrics, const struct metric **metric,
+static int find_sort(const struct plan *plan, const GArray *metrics, const struct column **metric,
 		     struct error *err)
 {
 	g_autoptr(GPtrArray) columns = g_ptr_array_new();
@@ -182,7 +177,7 @@ static int find_sort(const struct plan *plan, const GArray *metrics, const struc
 		g_ptr_array_add(columns, "module");
 	if (plan->grouping.step_ns)
 		g_ptr_array_add(columns, "time");
-	ARRAY_EACH(const struct metric, m, metrics) {
+	ARRAY_EACH(const struct column, m, metrics) {
 		g_ptr_array_add(columns, (void *)m->name);
 		if (strcmp(m->name, plan->sort) == 0)
 			*metric = m;
@@ -195,7 +190,7 @@ static int find_sort(const struct plan *plan, const GArray *metrics, const struc
 	return error_set(err, -EINVAL, "sort: there is no column '%s'; %s", plan->sort, hint);
 }
 
-static void rank_rows(struct report *r, const struct metric *metric)
+static void rank_rows(struct report *r, const struct column *metric)
 {
 	for (guint i = 0; i < r->rows->len; i++) {
 		struct row *row = r->rows->pdata[i];
@@ -227,7 +222,7 @@ static json_t *rows_json(const struct report *r, const GArray *metrics)
 			continue;
 
 		json_t *figures = json_object();
-		ARRAY_EACH(const struct metric, m, metrics)
+		ARRAY_EACH(const struct column, m, metrics)
 			json_object_set_new(figures, m->name,
 					    figure_json(&row->sums, m, r->plan->grain));
 		json_object_set_new(row->json, "metrics", figures);
@@ -257,14 +252,19 @@ static json_t *columns_json(const struct plan *plan, const GArray *metrics)
 		keys_of(plan, &(struct cell){ .function = &nameless,
 					      .leaf = plan->grouping.leaf ? &nameless : NULL });
 	json_t *key_names = json_array(), *metric_names = json_array(), *value;
+	json_t *definitions = json_object();
 	const char *key;
 
 	json_object_foreach(keys, key, value)
 		json_array_append_new(key_names, json_string(key));
-	ARRAY_EACH(const struct metric, m, metrics)
+	ARRAY_EACH(const struct column, m, metrics) {
 		json_array_append_new(metric_names, json_string(m->name));
-	return json_pack("{so so ss}", "keys", key_names, "metrics", metric_names, "sort",
-			 plan->sort);
+		json_object_set_new(
+			definitions, m->name,
+			json_pack("{sO ss*}", "formulas", m->formulas, "unit", m->unit));
+	}
+	return json_pack("{so so so ss}", "keys", key_names, "metrics", metric_names, "definitions",
+			 definitions, "sort", plan->sort);
 }
 
 int answer_report(const struct question *q, json_t *answer, struct error *err)
@@ -272,8 +272,9 @@ int answer_report(const struct question *q, json_t *answer, struct error *err)
 	AUTO_PLAN struct plan plan = { 0 };
 	g_autoptr(GHashTable) by_identity = g_hash_table_new(g_str_hash, g_str_equal);
 	g_autoptr(GPtrArray) rows = g_ptr_array_new_with_free_func(row_free);
-	g_autoptr(GPtrArray) sets = g_ptr_array_new_with_free_func((GDestroyNotify)json_decref);
-	struct report r = { &plan, by_identity, rows, sets, .lowest_rate = INFINITY };
+	g_autoptr(Menu) menu = menu_new();
+	g_autoptr(GArray) none = ARRAY_OF(struct column);
+	struct report r = { &plan, by_identity, rows, menu, .lowest_rate = INFINITY };
 	int rc = plan_read(q, &plan, err);
 
 	if (rc == 0)
@@ -284,19 +285,21 @@ int answer_report(const struct question *q, json_t *answer, struct error *err)
 	if (rc < 0)
 		return rc;
 
-	g_autoptr(GArray) metrics = plan.grouping.windows == WINDOWS_NONE ? ARRAY_OF(struct metric)
-									  : metrics_to_show(sets);
-	const struct metric *sort_metric = NULL;
+	const GArray *metrics = plan.grouping.windows == WINDOWS_NONE ? none : menu_columns(menu);
+	const struct column *sort_metric = NULL;
 
 	rc = find_sort(&plan, metrics, &sort_metric, err);
 	if (rc < 0)
 		return rc;
-	if (metrics->len && rows->len > MAX_ROWS_WITH_METRICS &&
-	    (!plan.limit || plan.limit > MAX_ROWS_WITH_METRICS || plan.grouping.step_ns))
-		return error_set(err, -E2BIG,
-				 "the answer would pass the limit of %d rows with metrics; ask for "
-				 "less time, fewer keys, a longer step or a limit",
-				 MAX_ROWS_WITH_METRICS);
+
+	guint most_rows = MIN(MAX_ROWS_WITH_METRICS, MAX_FIGURES / MAX(metrics->len, 1));
+	if (metrics->len && rows->len > most_rows &&
+	    (!plan.limit || plan.limit > most_rows || plan.grouping.step_ns))
+		return error_set(
+			err, -E2BIG,
+			"the answer would pass the limit of %u rows with these metrics; ask for "
+			"less time, fewer keys, a longer step or a limit",
+			most_rows);
 	rank_rows(&r, sort_metric);
 	json_object_update_new(answer,
 			       json_pack("{sI sf so}", "samples", (json_int_t)r.total.samples,

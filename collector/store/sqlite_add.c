@@ -1,4 +1,6 @@
 /* Storing one batch, in one transaction. */
+#include <string.h>
+
 #include "collector/store/sqlite.h"
 
 #define FIRST_COUNT_PARAMETER 15
@@ -80,27 +82,84 @@ static void add_frames(struct sql *sql, const struct batch *b, const struct ids 
 	}
 }
 
-static int64_t add_group(struct sql *sql, const struct batch *b, const struct batch_group *g,
-			 int64_t batch_id)
+static json_t *names_of(const struct batch_group *g)
 {
-	json_t *names = json_array(), *missing = json_object();
-	json_t *probes = json_pack("[[ff]]", b->probe_ns.mean, b->probe_ns.error);
+	json_t *names = json_array();
 
-	for (uint32_t i = 0; i < g->n_counters; i++) {
+	for (uint32_t i = 0; i < g->n_counters; i++)
 		json_array_append_new(names, json_string(g->names[i]));
-		json_array_append_new(probes,
-				      json_pack("[ff]", g->probes[i].mean, g->probes[i].error));
+	return names;
+}
+
+static int64_t add_counter_set(struct sql *sql, json_t *owned)
+{
+	g_autofree char *text = canonical(owned);
+
+	return sql_intern(sql, SQL_ROW("counter_sets", "counters", "?"), "s", text);
+}
+
+/* Where cores are all alike, the CPU's model says what they are. */
+static const char *name_core_type(const struct batch *b, const char *core_type)
+{
+	ARRAY_EACH(const struct batch_label, label, b->labels) {
+		if (!*core_type && strcmp(label->name, "cpu_model") == 0)
+			return label->value;
+	}
+	return core_type;
+}
+
+static int64_t add_schedule(struct sql *sql, const struct batch *b, const char *core_type)
+{
+	json_t *groups = json_array(), *metrics = json_array(), *missing = json_object();
+
+	ARRAY_EACH(const struct batch_group, g, b->groups) {
+		if (strcmp(g->core_type, core_type) == 0)
+			json_array_append_new(groups, json_pack("{so sf}", "counters", names_of(g),
+								"share", g->share));
+	}
+	ARRAY_EACH(const struct batch_metric, m, b->metrics) {
+		if (strcmp(m->core_type, core_type) == 0)
+			json_array_append_new(metrics, json_pack("{ss ss ss ss}", "name", m->name,
+								 "formula", m->formula, "unit",
+								 m->unit, "reason", m->reason));
 	}
 	ARRAY_EACH(const struct batch_missing, m, b->missing)
 		json_object_set_new(missing, m->name, json_string(m->reason));
+	return add_counter_set(sql,
+			       json_pack("{ss so so so}", "core_type", name_core_type(b, core_type),
+					 "groups", groups, "metrics", metrics, "missing", missing));
+}
 
-	g_autofree char *set =
-		canonical(json_pack("{so so}", "counters", names, "missing", missing));
+static int64_t add_group(struct sql *sql, const struct batch *b, const struct batch_group *g,
+			 int64_t batch_id, int64_t schedule)
+{
+	struct batch_probe time = batch_time_probe(b, g);
+	json_t *probes = json_pack("[[ff]]", time.mean, time.error);
+
+	for (uint32_t i = 0; i < g->n_counters; i++)
+		json_array_append_new(probes,
+				      json_pack("[ff]", g->probes[i].mean, g->probes[i].error));
+
 	g_autofree char *probes_text = canonical(probes);
-	int64_t set_id = sql_intern(sql, SQL_ROW("counter_sets", "counters", "?"), "s", set);
+	int64_t set = add_counter_set(sql, json_pack("{so sf sI}", "counters", names_of(g), "share",
+						     g->share, "schedule", (json_int_t)schedule));
 
 	return sql_insert(sql, "INSERT INTO groups VALUES (NULL, ?, ?, ?, ?)", "iids", batch_id,
-			  set_id, g->share, probes_text);
+			  set, g->share, probes_text);
+}
+
+static void add_groups(struct sql *sql, const struct batch *b, const struct ids *ids)
+{
+	json_auto_t *schedules = json_object();
+	int64_t *id = ids->groups;
+
+	ARRAY_EACH(const struct batch_group, g, b->groups) {
+		if (!json_object_get(schedules, g->core_type))
+			json_object_set_new(schedules, g->core_type,
+					    json_integer(add_schedule(sql, b, g->core_type)));
+		*id++ = add_group(sql, b, g, ids->batch,
+				  json_integer_value(json_object_get(schedules, g->core_type)));
+	}
 }
 
 static void add_sample(struct sql *sql, const struct arrival *a, const struct ids *ids, guint i)
@@ -153,9 +212,7 @@ static void add_all(struct sql *sql, const struct arrival *a)
 	add_batch(sql, a, &ids);
 	add_functions(sql, b, functions);
 	add_frames(sql, b, &ids);
-	for (guint i = 0; i < b->groups->len; i++)
-		groups[i] =
-			add_group(sql, b, ARRAY_AT(b->groups, struct batch_group, i), ids.batch);
+	add_groups(sql, b, &ids);
 	for (guint i = 0; i < b->samples->len; i++)
 		add_sample(sql, a, &ids, i);
 	add_accounts(sql, b, ids.batch);

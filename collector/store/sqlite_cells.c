@@ -208,7 +208,7 @@ static size_t find_stack(struct scan *s, int64_t frame, const struct function_na
 	return depth;
 }
 
-static json_t *find_counters(struct scan *s, int64_t id)
+static json_t *load_counters(struct scan *s, int64_t id)
 {
 	g_autofree char *key = g_strdup_printf("%" G_GINT64_FORMAT, id);
 
@@ -221,6 +221,22 @@ static json_t *find_counters(struct scan *s, int64_t id)
 			reader_json(&s->reader, sql_row(s->reader.sql, q) ? sql_text(q, 0) : ""));
 	}
 	return json_object_get(s->counter_sets, key);
+}
+
+static json_t *find_counters(struct scan *s, int64_t id)
+{
+	json_t *set = load_counters(s, id), *schedule = json_object_get(set, "schedule");
+
+	if (json_is_integer(schedule) && json_integer_value(schedule) < id) {
+		json_object_set(set, "schedule", load_counters(s, json_integer_value(schedule)));
+	} else if (!schedule) {
+		/* Stores may hold sets without one: a single group, which has all the turns. */
+		json_object_set_new(set, "share", json_real(1));
+		json_object_set_new(set, "schedule",
+				    json_pack("{s[o] sO*}", "groups", json_copy(set), "missing",
+					      json_object_get(set, "missing")));
+	}
+	return set;
 }
 
 static void emit(struct scan *s, const struct sums *sums, cell_fn *fn, void *ctx)

@@ -14,7 +14,7 @@ static const char schema[] =
 	/* A tree; a root's caller is 0. */
 	"CREATE TABLE frames (id INTEGER PRIMARY KEY, caller INT NOT NULL, function INT NOT NULL,"
 	"  offset INT NOT NULL, UNIQUE (caller, function, offset));"
-	/* JSON, as struct cell has it. */
+	/* JSON, as struct cell has it, but a set's schedule is the id of another row. */
 	"CREATE TABLE counter_sets (id INTEGER PRIMARY KEY, counters TEXT NOT NULL UNIQUE);"
 
 	"CREATE TABLE batches (id INTEGER PRIMARY KEY, run BLOB NOT NULL, sequence INT NOT NULL,"

@@ -57,7 +57,14 @@ struct cell {
 	size_t depth;
 
 	struct tally tally;
-	/* {"counters": [name, ..], "missing": {name: reason, ..}}; counters orders the moments. */
+	/*
+	 * The group, as the same object in every cell of one scan that has it:
+	 *   {"counters": [name, ..], "share": of the turns, "schedule": {..}}
+	 * Its counters order the moments. Its schedule is all that its kind of core counts:
+	 *   {"core_type": name, "groups": [{"counters": [..], "share": ..}, ..],
+	 *    "metrics": [{"name", "formula", "unit", "reason"}, ..], "missing": {counter: reason,
+	 * ..}}
+	 */
 	json_t *counters;
 	const struct moments *moments; /* NULL with WINDOWS_NONE */
 };

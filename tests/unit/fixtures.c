@@ -101,7 +101,9 @@ static void add_code(struct batch *b)
 
 struct batch *fixture_batch(const char *host, uint64_t sequence)
 {
-	static const struct batch_group group = { 1, { "page-faults" }, .share = 1 };
+	static const struct batch_group group = {
+		1, { "page-faults" }, .share = 1, .core_type = ""
+	};
 	static const struct batch_missing missing[] = { { "cycles", "no PMU" },
 							{ "instructions", "no PMU" } };
 	static const struct batch_overhead overhead[] = { { "sampling", 0, 380, 6 * MS, false },

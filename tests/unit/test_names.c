@@ -186,7 +186,7 @@ static void windows_are_judged_by_function_and_stacks_end_at_data(void **state)
 	uint64_t here = (uintptr_t)add_sample, there = (uintptr_t)map;
 	const uint64_t frames[] = { here + 1, (uintptr_t)&namers, there + 1 };
 
-	g_array_set_size(b->groups, 1);
+	g_array_append_vals(b->groups, &(struct batch_group){ .core_type = "" }, 1);
 	processes_rescan(namers.processes);
 	assert_int_equal(add_sample(builder, b, here + 2, frames), VERDICT_KEPT);
 	assert_int_equal(add_sample(builder, b, there, frames), VERDICT_CROSSED);

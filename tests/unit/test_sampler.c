@@ -2,7 +2,7 @@
 #include "agent/host.h"
 #include "agent/inbox.h"
 #include "agent/overhead/governor.h"
-#include "agent/pmu/perf.h"
+#include "agent/pmu/cpus.h"
 #include "agent/sampler/jitter.h"
 #include "agent/sampler/probe.h"
 #include "tests/unit/fixtures.h"
@@ -13,7 +13,7 @@
  */
 static void make_spin(struct spin *spin, int64_t window_ns)
 {
-	*spin = (struct spin){ .asked_ns = window_ns, .n_windows = 10, .n_gaps = 20 };
+	*spin = (struct spin){ .asked = window_ns, .n_windows = 10, .n_gaps = 20 };
 	for (size_t i = 0; i < spin->n_windows; i++) {
 		int64_t opened_ns = (int64_t)(i + 1) * MS, closed_ns = opened_ns + window_ns;
 
@@ -49,7 +49,7 @@ static void timers_that_do_not_keep_their_distance_prove_nothing(void **state)
 
 	make_spin(&shorter, 50 * US);
 	make_spin(&longer, 30 * US);
-	longer.asked_ns = 100 * US;
+	longer.asked = 100 * US;
 	assert_false(probe_measure(&shorter, &longer, 1, &probe));
 }
 
@@ -70,8 +70,8 @@ static void the_probes_uncertainty_grows_with_drift_and_never_vanishes(void **st
 
 static void the_default_window_is_five_times_the_probe_effect_or_more(void **state)
 {
-	assert_int_equal(probe_default_window(2 * US), 100 * US);
-	assert_int_equal(probe_default_window(25 * US), 130 * US);
+	assert_int_equal(probe_default_window(2 * US, false), 100 * US);
+	assert_int_equal(probe_default_window(25 * US, false), 130 * US);
 	assert_int_equal(window_min_length(100 * US, 10 * US), 55 * US);
 	assert_true(window_min_length(20 * US, 18 * US) > 20 * US);
 }

@@ -1,5 +1,5 @@
+#include "agent/pmu/catalog.h"
 #include "base/units.h"
-#include "metrics/metric.h"
 #include "settings/settings.h"
 #include "tests/unit/fixtures.h"
 
@@ -8,7 +8,13 @@ static int load(struct settings *s, const char *text, gssize len, struct error *
 	g_autofree char *path = scratch_file("settings.yaml", text, len);
 
 	settings_init(s);
-	return settings_load(s, path, err);
+
+	g_autoptr(Catalog) catalog = NULL;
+	int rc = settings_load(s, path, err);
+
+	if (rc == 0)
+		rc = catalog_open(s, "", &catalog, err);
+	return rc < 0 ? rc : catalog_check(catalog, err);
 }
 
 static void assert_means_the_usual(const char *text, gssize len)
@@ -57,7 +63,9 @@ static void a_wrong_file_gets_its_line_and_cause(void **state)
 		{ "rate = 19", "like 'rate: 19'" },
 		{ "label:\n\tregion: eu", "line 2" },
 		{ "label: {service: x}", "sets the label 'service' itself" },
-		{ "events: [cycels]", "did you mean cycles?" },
+		{ "\nevents: [cycels]",
+		  "line 2: events: unknown event 'cycels'; did you mean cycles?" },
+		{ "\nmetrics: [ipk]", "line 2: metrics: unknown metric 'ipk'; did you mean ipc?" },
 		{ "events: [context-switches]", "no window can count it" },
 		{ "collector: localhost:7470", "not a collector's URL" },
 		{ "rate: 1\n---\nrate: 2", "second document" },
@@ -88,9 +96,7 @@ static void flags_win_over_the_file(void **state)
 	assert_near(s.rate, 5, 0);
 	assert_int_equal(s.interval_ns, 90 * SECOND);
 	assert_int_equal(s.metrics->len, 1);
-
-	g_autoptr(GPtrArray) events = settings_wanted_events(&s);
-	assert_int_equal(events->len, 3); /* its two, and page faults */
+	assert_string_equal(ARRAY_AT(s.metrics, struct mention, 0)->name, "dtlb_mpki");
 }
 
 static void a_window_must_fit_its_period(void **state)

@@ -174,7 +174,7 @@ static void a_metric_comes_from_the_hosts_that_count_it_and_says_so(void **state
 	struct batch *b = fixture_batch("metal", 0);
 
 	*ARRAY_AT(b->groups, struct batch_group, 0) = (struct batch_group){
-		3, { "cycles", "instructions", "branches" }, { { 5000, 0 }, { 1000, 0 } }, 1
+		3, { "cycles", "instructions", "branches" }, { { 5000, 0 }, { 1000, 0 } }, 1, ""
 	};
 	g_array_set_size(b->missing, 0);
 	fixture_add(b, 44, SAMPLE(IN_PARSE, .counts = { 205000, 301000, 70 }));

@@ -1,0 +1,209 @@
+#include "agent/sampler/station.h"
+
+#include <math.h>
+
+#include "agent/pmu/perf.h"
+#include "base/clock.h"
+#include "bpf/sampler.skel.h"
+
+/* Re-arming restarts the period, so at low rates it must wait, or nothing would ever fire. */
+#define CLOSES_BETWEEN_ARMS 8
+#define CLOSES_AFTER_A_MISS 2
+
+_Static_assert(GROUP_MAX_EVENTS <= WINDOW_MAX_COUNTERS, "a window holds a whole group");
+
+int station_open(const struct programs *p, const struct kind *kind, int cpu, struct station **out,
+		 struct error *err)
+{
+	g_autoptr(Station) s = g_new(struct station, 1);
+	const GPtrArray *groups = kind->schedule->groups;
+	struct counters_opts counting = { groups, cpu, kind->by_cycles, p->plain_reads };
+	const struct bpf_program *closer = p->engine == ENGINE_MODULE
+						   ? p->bpf->progs.sample_alternate
+						   : p->bpf->progs.sample_close;
+
+	/* CPUs take their turns out of step, so that a batch is likely to have every group. */
+	*s = (struct station){ p,
+			       kind,
+			       cpu,
+			       &p->cpus[cpu],
+			       TRIGGER_CLOSED,
+			       .turn = (guint)g_random_int_range(0, (int)groups->len),
+			       .connected = -1 };
+
+	int rc = trigger_open(&s->trigger, p->engine, cpu,
+			      bpf_program__fd(p->bpf->progs.sample_open), bpf_program__fd(closer),
+			      err);
+	if (rc == 0)
+		rc = counters_open(&counting, &s->counters, err);
+	if (rc == 0)
+		*out = g_steal_pointer(&s);
+	return rc;
+}
+
+static void set_mode(struct station *s, enum cpu_mode mode)
+{
+	/* A window that is open across a change is then known by its number. */
+	if (mode == MODE_ARMING)
+		s->state->arms++;
+	__atomic_store_n(&s->state->mode, mode, __ATOMIC_SEQ_CST);
+}
+
+static void connect_group(struct station *s, guint group)
+{
+	const struct kind *k = s->kind;
+	guint n = kind_group(k, group)->len;
+	double probe = probe_length(&k->probes[group].mean, k->by_cycles);
+
+	counters_start(s->counters, group);
+	for (guint i = 0; s->connected != (int)group && i < n; i++) {
+		int fd = k->by_cycles && i == 0 ? s->trigger.close_fd
+						: counters_fd(s->counters, group, i);
+
+		/* Better a failed read, which rejects the window, than another group's counter. */
+		if (programs_connect(s->programs, s->cpu, i, fd) < 0)
+			programs_connect(s->programs, s->cpu, i, -1);
+	}
+	s->connected = (int)group;
+	s->state->group = k->first_group + group;
+	s->state->n_counters = n;
+	s->state->min_length = (uint64_t)window_min_length(k->window, probe);
+	s->state->max_length = (uint64_t)window_max_length(k->window, probe);
+}
+
+/* The CPU's own speed if one task has had it for a whole period lately; or else calibration's. */
+static void update_speed(struct station *s)
+{
+	uint64_t ns = s->state->steady_ns - s->seen_steady_ns;
+	uint64_t cycles = s->state->steady_cycles - s->seen_steady_cycles;
+	bool steady = s->started && cycles > s->state->period / 4;
+
+	s->seen_steady_ns += ns;
+	s->seen_steady_cycles += cycles;
+	s->ns_per_unit = steady ? (double)ns / (double)cycles : kind_probe(s->kind)->ns_per_unit;
+}
+
+static enum arming arm(struct station *s, guint group, struct cadence c, enum cpu_mode mode)
+{
+	/* The module's program takes new lengths as they come, but a long period may be running. */
+	bool restart =
+		s->trigger.engine != ENGINE_MODULE || mode == MODE_CALIBRATING || !s->started;
+	struct perf_reading now = { 0 };
+
+	set_mode(s, MODE_ARMING);
+	connect_group(s, group);
+	s->state->period = (uint64_t)c.period;
+	s->state->window = (uint64_t)c.window;
+	s->state->ps_per_cycle =
+		s->kind->by_cycles ? (uint32_t)lround(PS_PER_NS * c.ns_per_unit) : 0;
+
+	enum arming result = restart ? trigger_arm(&s->trigger, c) : ARMED;
+	if (!s->started) {
+		if (s->kind->by_cycles)
+			perf_read(s->trigger.close_fd, &now);
+		s->state->last_close = now.value;
+		s->state->owed = 0;
+	}
+	s->started |= mode == MODE_SAMPLING;
+	s->state->misses = 0;
+	set_mode(s, result == ARMING_FAILED ? MODE_OFF : mode);
+	return result;
+}
+
+static enum arming arm_for_samples(struct station *s, double rate)
+{
+	bool is_module = s->trigger.engine == ENGINE_MODULE;
+	/* The module's program draws each period itself. */
+	double period_ns =
+		is_module ? SECOND / rate
+			  : (double)jitter_next_period(&s->jitter, rate, g_random_double());
+
+	if (!s->started)
+		update_speed(s);
+
+	/* A CPU that has slowed down must still fit its window. */
+	double least = (double)s->kind->window / (is_module ? MODULE_MAX_DUTY : 0.9);
+	struct cadence c = { llround(fmax(period_ns / s->ns_per_unit, least)), s->kind->window,
+			     s->ns_per_unit };
+
+	return arm(s, s->turn, c, MODE_SAMPLING);
+}
+
+bool station_arm(struct station *s, double rate)
+{
+	enum arming result = arm_for_samples(s, rate);
+
+	/* After a miss, samples still count, and their windows are judged by length as always. */
+	s->due_closes = s->state->usage.closes +
+			(result == ARMED ? CLOSES_BETWEEN_ARMS : CLOSES_AFTER_A_MISS);
+	return result != ARMING_FAILED;
+}
+
+bool station_start(struct station *s, double rate)
+{
+	return s->started || station_arm(s, rate);
+}
+
+bool station_maintain(struct station *s, double rate)
+{
+	uint64_t closes = s->state->usage.closes;
+	bool quiet = closes == s->seen_closes;
+
+	s->seen_closes = closes;
+	if (quiet)
+		return perf_is_running(s->trigger.close_fd);
+	if (closes < s->due_closes)
+		return true;
+	s->turn = (s->turn + 1) % s->kind->schedule->groups->len;
+	update_speed(s);
+	return station_arm(s, rate);
+}
+
+bool station_repair(struct station *s, double rate)
+{
+	return !s->started || s->state->broken != s->state->arms ||
+	       arm_for_samples(s, rate) != ARMING_FAILED;
+}
+
+void station_count(struct station *s, guint group)
+{
+	enum cpu_mode mode = s->state->mode;
+
+	if (s->connected == (int)group)
+		return;
+	set_mode(s, MODE_ARMING);
+	connect_group(s, group);
+	set_mode(s, mode);
+}
+
+bool station_resume(struct station *s, double rate)
+{
+	if (s->kind->by_cycles)
+		return arm_for_samples(s, rate) != ARMING_FAILED;
+	station_count(s, s->turn);
+	return true;
+}
+
+void station_rest(struct station *s)
+{
+	set_mode(s, MODE_OFF);
+	if (s->kind->by_cycles)
+		trigger_silence(&s->trigger);
+}
+
+bool station_lend(struct station *s, guint group, struct cadence c)
+{
+	return arm(s, group, c, MODE_CALIBRATING) == ARMED;
+}
+
+void station_free(struct station *s)
+{
+	if (!s)
+		return;
+	set_mode(s, MODE_OFF);
+	trigger_close(&s->trigger);
+	counters_free(s->counters);
+	for (uint32_t i = 0; s->connected >= 0 && i < WINDOW_MAX_COUNTERS; i++)
+		programs_connect(s->programs, s->cpu, i, -1);
+	g_free(s);
+}

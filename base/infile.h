@@ -1,0 +1,11 @@
+/* Reading a whole file that should be small. */
+#pragma once
+
+#include <stddef.h>
+
+#include "base/error.h"
+
+/* A new NUL-terminated copy. Stops reading at the limit, so a device or a pipe is safe too. */
+int infile_read(const char *path, size_t max_bytes, char **text, size_t *len, struct error *err);
+/* A new copy of a line of sysfs or /proc, trimmed; NULL if it cannot be read. */
+char *infile_value(const char *path_format, ...) G_GNUC_PRINTF(1, 2);

@@ -1,0 +1,33 @@
+/* Loops with one known bottleneck each, and what plain counting says of them. */
+#pragma once
+
+#include "base/error.h"
+
+#define KERNELS 5
+#define KERNEL_METRICS 4
+
+struct kernel_info {
+	const char *name, *function;
+	const char *signature; /* the metric in which it stands out, or NULL */
+};
+
+extern const struct kernel_info kernel_infos[KERNELS];
+extern const char *const kernel_metrics[KERNEL_METRICS];
+
+/* NAN for a metric that this host cannot count. */
+struct truth {
+	double values[KERNELS][KERNEL_METRICS];
+};
+
+typedef struct workbench Workbench;
+
+/* The kernels always run on the CPU that this is called on, in a thread of their own. */
+int workbench_new(struct workbench **out, struct error *err);
+int workbench_cpu(const struct workbench *w);
+/* Runs each by itself, under plain counters. */
+int workbench_count(struct workbench *w, struct truth *out, struct error *err);
+/* Has them take turns, until stopped. */
+void workbench_start(struct workbench *w);
+void workbench_stop(struct workbench *w);
+void workbench_free(struct workbench *w); /* accepts NULL */
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Workbench, workbench_free)

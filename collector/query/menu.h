@@ -1,0 +1,44 @@
+/*
+ * The metrics that a report shows, and how each set of counters yields them. Hosts differ in their
+ * counters, and in the formulas that they sent under one name.
+ */
+#pragma once
+
+#include <jansson.h>
+
+#include "metrics/formula.h"
+#include "metrics/moments.h"
+
+#define MENU_NOT_ASKED "its counters were not asked for; see --metrics and --events"
+
+/* How the windows of one set of counters serve one metric. */
+struct serving {
+	const struct formula *formula; /* NULL: its cores do not count the metric */
+	const char *reason;            /* then, why */
+	const char *core_type;         /* unless it counts alike on all cores, or is unknown */
+	/* 0 if it is another group's turn. Or else it makes the groups that serve add up to all
+	 * turns. */
+	double weight;
+	size_t pick[MOMENTS_MAX_QUANTITIES]; /* the set's quantities, as estimate_formula() orders
+						them */
+};
+
+struct column {
+	char *name;
+	const char *unit; /* or NULL */
+	json_t *formulas; /* an array of the texts that are in use */
+	GArray *servings; /* struct serving, by the number of the set */
+};
+
+typedef struct menu Menu;
+
+struct menu *menu_new(void);
+/* Numbers a cell's counters, and keeps a reference to them. */
+guint menu_add_set(struct menu *m, json_t *counters);
+/*
+ * Once all sets are in: an array of struct column, which the menu keeps. It has the standard
+ * metrics, those that were asked for, and a rate for each counter that none of those uses.
+ */
+const GArray *menu_columns(struct menu *m);
+void menu_free(struct menu *m);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Menu, menu_free)

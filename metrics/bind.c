@@ -1,0 +1,281 @@
+#include "metrics/bind.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "metrics/cpuid.h"
+
+#define MAX_TERMS 100000
+#define MAX_NAMES 1000
+
+struct binder {
+	const struct library *library;
+	const struct bind_target *target;
+	struct formula *all;  /* with the dead branches too */
+	GHashTable *expanded; /* a metric to its term, plus one */
+	GPtrArray *path;      /* the metrics that are being expanded, the outermost first */
+	struct binding *result;
+	bool uncore; /* is the reason, which no other should replace */
+};
+
+static void spoil(struct binder *b, const char *mistake)
+{
+	if (b->result->status == METRIC_INVALID)
+		return;
+	b->result->status = METRIC_INVALID;
+	g_free(b->result->reason);
+	b->result->reason = g_strdup(mistake);
+}
+
+/* A mistake of the metric that was asked for. */
+G_GNUC_PRINTF(2, 3) static void spoil_whole(struct binder *b, const char *fmt, ...)
+{
+	va_list args;
+
+	va_start(args, fmt);
+	g_autofree char *text = g_strdup_vprintf(fmt, args);
+	va_end(args);
+
+	g_autofree char *mistake = metric_blame(b->result->metric, text);
+	spoil(b, mistake);
+}
+
+static const struct term *term_at(const struct binder *b, uint32_t index)
+{
+	return ARRAY_AT(b->all->terms, struct term, index);
+}
+
+static uint32_t add_number(struct formula *f, double number)
+{
+	return formula_add(f, (struct term){ .op = OP_NUMBER, .number = number });
+}
+
+static uint32_t add_scaled(struct formula *f, uint32_t term, double scale)
+{
+	return scale == 1 ? term
+			  : formula_add(f, (struct term){ OP_MULTIPLY,
+							  { term, add_number(f, scale) } });
+}
+
+/* What depends on a counter passes for a fault here, so that only constants decide. */
+static uint32_t add_operation(struct binder *b, struct term t)
+{
+	struct outcome args[3] = { 0 };
+
+	for (unsigned int i = 0; i < op_syntax[t.op].arity; i++) {
+		const struct term *arg = term_at(b, t.args[i]);
+
+		args[i] = (struct outcome){ arg->number, arg->op == OP_NUMBER && !isnan(arg->number)
+								 ? FAULT_NONE
+								 : FAULT_NOT_A_NUMBER };
+	}
+	if (t.op == OP_IF && !args[1].fault)
+		return t.args[args[1].value != 0 ? 0 : 2];
+
+	struct outcome folded = formula_apply(t.op, args);
+	return folded.fault ? formula_add(b->all, t) : add_number(b->all, folded.value);
+}
+
+/* What cannot be had stays as it is. It matters only if its branch is taken. */
+static uint32_t add_host_term(struct binder *b, enum op op, const char *name)
+{
+	const struct bind_target *host = b->target;
+	double value = NAN, scale;
+	const char *counter;
+	struct error unused;
+
+	if (op == OP_LITERAL)
+		value = host->literal(host->ctx, name);
+	else if (op == OP_CPUID)
+		value = cpuid_matches(name, host->cpuid);
+	else if (host->event(host->ctx, name, &counter, &scale, &unused) == 0)
+		value = 1; /* a core's event has one source */
+	else if (op == OP_HAS_EVENT)
+		value = 0;
+	return isnan(value) ? formula_add_name(b->all, op, name) : add_number(b->all, value);
+}
+
+static bool may_enter(struct binder *b, const struct metric *m)
+{
+	guint first;
+
+	if (m->mistake) {
+		spoil(b, m->mistake);
+	} else if (g_ptr_array_find(b->path, m, &first)) {
+		g_autoptr(GString) cycle = g_string_new(NULL);
+
+		for (guint i = first; i < b->path->len; i++)
+			g_string_append_printf(cycle, "%s -> ",
+					       ((const struct metric *)b->path->pdata[i])->name);
+		spoil_whole(b, "its references form a cycle: %s%s", cycle->str, m->name);
+	} else if (b->path->len > BIND_MAX_REFERENCE_DEPTH) {
+		spoil_whole(b, "its references nest deeper than the limit of %d levels",
+			    BIND_MAX_REFERENCE_DEPTH);
+	}
+	return b->result->status != METRIC_INVALID;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): may_enter() bounds it */
+static uint32_t expand(struct binder *b, const struct metric *m)
+{
+	uint32_t done = GPOINTER_TO_UINT(g_hash_table_lookup(b->expanded, m));
+
+	if (done)
+		return done - 1;
+	if (!may_enter(b, m) || m->lack) {
+		binding_refuse(b->result, m->lack);
+		return add_number(b->all, NAN);
+	}
+
+	g_autofree uint32_t *now_at = g_new0(uint32_t, m->formula->terms->len);
+	uint32_t *next = now_at;
+
+	g_ptr_array_add(b->path, (void *)m);
+	ARRAY_EACH(const struct term, t, m->formula->terms) {
+		const char *name = t->op == OP_NUMBER || t->op >= OP_NEGATE
+					   ? NULL
+					   : m->formula->names->pdata[t->name];
+		const struct metric *other =
+			t->op == OP_NAME ? library_find(b->library, name, b->target->pmu) : NULL;
+
+		if (b->all->terms->len > MAX_TERMS || b->all->names->len > MAX_NAMES)
+			spoil_whole(
+				b,
+				"with its references it passes the limit of %d terms or %d events",
+				MAX_TERMS, MAX_NAMES);
+		if (t->op == OP_NUMBER || b->result->status == METRIC_INVALID)
+			*next++ = add_number(b->all, t->number);
+		else if (other) /* as in perf, a reference is to the value before its ScaleUnit */
+			*next++ = expand(b, other);
+		else if (t->op == OP_NAME)
+			*next++ = formula_add_name(b->all, OP_NAME, name);
+		else if (name)
+			*next++ = add_host_term(b, t->op, name);
+		else
+			*next++ = add_operation(
+				b, (struct term){ t->op,
+						  { now_at[t->args[0]], now_at[t->args[1]],
+						    now_at[t->args[2]] } });
+	}
+	g_ptr_array_set_size(b->path, (int)b->path->len - 1);
+	done = now_at[m->formula->terms->len - 1];
+	g_hash_table_insert(b->expanded, (void *)m, GUINT_TO_POINTER(done + 1));
+	return done;
+}
+
+static uint32_t add_counter(struct binder *b, struct formula *out, const char *name)
+{
+	const char *counter = name;
+	double scale = 1;
+	struct error err;
+
+	if (strcmp(name, FORMULA_DURATION) == 0)
+		return formula_add_name(out, OP_NAME, name);
+
+	int rc = b->target->event(b->target->ctx, name, &counter, &scale, &err);
+	if (rc == -EXDEV && !b->uncore) {
+		b->uncore = true;
+		b->result->status = METRIC_AVAILABLE;
+	}
+	if (rc < 0)
+		binding_refuse(b->result, err.text);
+	if (!g_ptr_array_find_with_equal_func(b->result->events, counter, g_str_equal, NULL))
+		g_ptr_array_add(b->result->events, g_strdup(counter));
+	return add_scaled(out, formula_add_name(out, OP_NAME, counter), scale);
+}
+
+static uint32_t add_live(struct binder *b, struct formula *out, struct term t,
+			 const uint32_t *now_at)
+{
+	if (t.op == OP_NAME || t.op == OP_SOURCE_COUNT)
+		return add_counter(b, out, b->all->names->pdata[t.name]);
+	if (t.op == OP_LITERAL) {
+		g_autofree char *reason = g_strdup_printf("this host does not tell %s",
+							  (char *)b->all->names->pdata[t.name]);
+
+		binding_refuse(b->result, reason);
+	}
+	for (unsigned int i = 0; i < op_syntax[t.op].arity; i++)
+		t.args[i] = now_at[t.args[i]];
+	return formula_add(out, t);
+}
+
+/* Copies only the terms that root depends on. */
+static struct formula *prune(struct binder *b, uint32_t root)
+{
+	g_autofree bool *live = g_new0(bool, root + 1);
+	g_autofree uint32_t *now_at = g_new0(uint32_t, root + 1);
+	struct formula *out = formula_new();
+
+	live[root] = true;
+	for (uint32_t i = root + 1; i-- > 0;)
+		for (unsigned int a = 0; live[i] && a < op_syntax[term_at(b, i)->op].arity; a++)
+			live[term_at(b, i)->args[a]] = true;
+	for (uint32_t i = 0; i <= root; i++)
+		if (live[i])
+			now_at[i] = add_live(b, out, *term_at(b, i), now_at);
+	return out;
+}
+
+static void write_out(struct binding *result, const struct formula *f)
+{
+	g_autofree char *text = formula_print(f, BIND_MAX_BYTES);
+	g_autoptr(Formula) read_back = NULL;
+	struct error err;
+
+	if (text && formula_parse(text, &read_back, &err) == 0) {
+		result->text = g_steal_pointer(&text);
+		return;
+	}
+	error_format(
+		&err,
+		"with its references written out, it passes the limit of %d bytes or %d levels",
+		BIND_MAX_BYTES, FORMULA_MAX_NESTING);
+	binding_refuse(result, err.text);
+}
+
+struct binding *metric_bind(const struct library *l, const char *name,
+			    const struct bind_target *target)
+{
+	const struct metric *m = library_find(l, name, target->pmu);
+	struct binding *result = g_new(struct binding, 1);
+	g_autoptr(Formula) all = formula_new();
+	g_autoptr(GHashTable) expanded = g_hash_table_new(NULL, NULL);
+	g_autoptr(GPtrArray) path = g_ptr_array_new();
+	struct binder b = { l, target, all, expanded, path, result };
+
+	*result = (struct binding){ m, .events = g_ptr_array_new_with_free_func(g_free) };
+	if (!pmu_matches(m->pmu, target->pmu) && pmu_is_a_cores(m->pmu)) {
+		g_autofree char *reason = g_strdup_printf("it is defined only for %s", m->pmu);
+
+		binding_refuse(result, reason);
+	}
+
+	uint32_t root = expand(&b, m);
+	if (result->status == METRIC_INVALID)
+		return result;
+
+	g_autoptr(Formula) live = prune(&b, add_scaled(all, root, m->scale));
+	if (result->status == METRIC_AVAILABLE)
+		write_out(result, live);
+	return result;
+}
+
+void binding_refuse(struct binding *b, const char *reason)
+{
+	if (b->status != METRIC_AVAILABLE)
+		return;
+	b->status = METRIC_UNAVAILABLE;
+	g_free(g_steal_pointer(&b->text));
+	g_free(b->reason);
+	b->reason = g_strdup(reason);
+}
+
+void binding_free(struct binding *b)
+{
+	g_ptr_array_unref(b->events);
+	g_free(b->reason);
+	g_free(b->text);
+	g_free(b);
+}
