@@ -143,11 +143,11 @@ static void seal(struct pipeline *p, int64_t end_ns, GArray *out)
 
 void pipeline_run(struct pipeline *p, struct job *job)
 {
+	sampler_repair(p->sampler);
 	if (job->maintain) {
 		sampler_maintain(p->sampler, job->returned);
 		describe_to_batch(sampler_info(p->sampler), p->batch);
 	}
-	sampler_repair(p->sampler);
 	count_drops(p, job->drops);
 	p->lost_in_inbox += job->inbox->lost_samples;
 	p->lost_changes += job->inbox->lost_changes;

@@ -100,37 +100,31 @@ static __always_inline void ask_for_repair(struct cpu_state *cpu)
 	bpf_ringbuf_output(&samples, &nothing, sizeof(nothing), BPF_RB_FORCE_WAKEUP);
 }
 
-static __always_inline bool note_throttle(void *ctx, struct cpu_state *cpu, bool is_pair)
+static __always_inline bool note_throttle(void *ctx, struct cpu_state *cpu)
 {
 	if (!is_throttled(ctx))
 		return false;
 	cpu->usage.throttles++;
 	cpu->stretch_task = 0;
-	if (is_pair)
-		ask_for_repair(cpu);
 	return true;
 }
 
-static __always_inline void on_open(void *ctx, struct cpu_state *cpu, bool is_pair)
+static __always_inline void on_open(void *ctx, struct cpu_state *cpu)
 {
 	struct opening *o = lookup(&openings, OPENING_SAMPLE);
 	__u64 now_ns = by_cycles ? bpf_ktime_get_ns() : 0;
 
 	if (!o || cpu->mode < MODE_SAMPLING)
 		return;
-
-	bool throttled = note_throttle(ctx, cpu, is_pair);
+	o->throttled = note_throttle(ctx, cpu);
 	if (!by_cycles && is_idle()) {
 		/* Whoever closes it has switched in. */
-		*o = (struct opening){ .time_ns = 1, .arms = cpu->arms };
+		*o = (struct opening){ .time_ns = 1, .arms = cpu->arms, .throttled = o->throttled };
 		return;
 	}
 	window_open(ctx, cpu, o);
-	if (!by_cycles)
-		return;
-	stretch_end(cpu, now_ns, o);
-	/* The trigger will stand still while the other counters run. */
-	o->reading.failed |= throttled;
+	if (by_cycles)
+		stretch_end(cpu, now_ns, o);
 }
 
 static __always_inline void keep_for_calibration(const struct opening *o, const struct closing *c)
@@ -191,19 +185,21 @@ static __always_inline void on_close(void *ctx, struct cpu_state *cpu, __u64 now
 		return;
 	if (by_cycles || !is_idle())
 		window_close(cpu, o, &c);
-	if (cpu->mode == MODE_CALIBRATING) {
+	if (cpu->mode == MODE_CALIBRATING)
 		close_borrowed(cpu, o, &c);
-	} else {
+	else
 		take_sample(ctx, cpu, o, &c);
-		if (by_cycles && is_pair && keeps_missing(cpu, &c))
-			ask_for_repair(cpu);
-	}
-	o->time_ns = 0;
 	if (by_cycles) {
 		cpu->seen_arms = cpu->arms;
 		stretch_start(cpu);
 	}
-	note_throttle(ctx, cpu, is_pair);
+
+	/* Not at the opening, or under lasting throttling each repair could overtake its close. */
+	bool throttled = note_throttle(ctx, cpu) || o->throttled;
+	if (is_pair && (throttled || (by_cycles && keeps_missing(cpu, &c))))
+		ask_for_repair(cpu);
+	o->time_ns = 0;
+	o->throttled = false;
 }
 
 SEC("perf_event")
@@ -212,7 +208,7 @@ int sample_open(void *ctx)
 	struct cpu_state *cpu = this_cpu();
 
 	if (cpu)
-		on_open(ctx, cpu, true);
+		on_open(ctx, cpu);
 	return 0;
 }
 
@@ -256,7 +252,7 @@ int sample_alternate(void *ctx)
 		ctx, window, rest - spread + (2 * spread * (bpf_get_prandom_u32() >> 16) >> 16));
 
 	if (opens == 1)
-		on_open(ctx, cpu, false);
+		on_open(ctx, cpu);
 	else if (opens == 0)
 		on_close(ctx, cpu, now_ns, false);
 	return 0;
@@ -269,8 +265,10 @@ int calibration_open(void *ctx)
 	struct opening *o = lookup(&openings, OPENING_CALIBRATION);
 	struct cpu_state *cpu = this_cpu();
 
-	if (o && cpu)
-		window_open(ctx, cpu, o);
+	if (!o || !cpu)
+		return 0;
+	note_throttle(ctx, cpu);
+	window_open(ctx, cpu, o);
 	return 0;
 }
 

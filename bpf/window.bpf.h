@@ -38,6 +38,7 @@ struct opening {
 	__u64 switches;
 	__u64 address;
 	__u32 arms;
+	bool throttled;
 };
 
 static __always_inline void read_counters(struct reading *r, __u32 n_counters)
@@ -107,7 +108,8 @@ static __always_inline enum window_status judge(const struct opening *o, const s
 		return WINDOW_TOO_SHORT;
 	if (c->length > max_length)
 		return WINDOW_TOO_LONG;
-	if (o->reading.failed || c->reading.failed ||
+	/* A throttled trigger stands still while the other counters run. */
+	if ((by_cycles && o->throttled) || o->reading.failed || c->reading.failed ||
 	    o->reading.stopped_ns != c->reading.stopped_ns)
 		return WINDOW_COUNTERS_STOPPED;
 	return WINDOW_VALID;

@@ -9,8 +9,11 @@
 #define MIN_WINDOWS 4
 #define MIN_DEFAULT_WINDOW_NS (100 * US)
 #define WINDOW_OVER_PROBE 5
-/* Cycles land exactly and their interrupts are short, so they can afford a smaller share. */
-#define CYCLES_OVER_PROBE 10
+/*
+ * An interrupt's path differs with the mode that it hits, which moves the probe effect by up to a
+ * half. At this share, that moves a figure by under 3%.
+ */
+#define CYCLES_OVER_PROBE 20
 #define CYCLES_STEP 1000
 #define MIN_DEFAULT_CYCLES 2000
 #define FAITHFUL 0.05

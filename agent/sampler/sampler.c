@@ -190,8 +190,6 @@ static void follow_cpus(struct sampler *s, GArray *returned)
 
 void sampler_maintain(struct sampler *s, GArray *returned)
 {
-	if (allowed_rate(s->info.rate) != s->info.effective_rate)
-		sampler_set_rate(s, s->info.rate);
 	roster_each(&s->roster, station_maintain, s->info.effective_rate);
 	follow_cpus(s, returned);
 	if (monotonic_ns() < s->next_calibration_ns)
@@ -202,6 +200,9 @@ void sampler_maintain(struct sampler *s, GArray *returned)
 
 void sampler_repair(struct sampler *s)
 {
+	/* Re-arming lifts a throttle, so it must not happen at a rate that the kernel forbids. */
+	if (allowed_rate(s->info.rate) != s->info.effective_rate)
+		sampler_set_rate(s, s->info.rate);
 	roster_each(&s->roster, station_repair, s->info.effective_rate);
 }
 

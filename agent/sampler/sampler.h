@@ -42,7 +42,10 @@ void sampler_set_rate(struct sampler *s, double rate);
  * effect when that is due. Adds to `returned` each CPU, as an int, that had to be opened afresh.
  */
 void sampler_maintain(struct sampler *s, GArray *returned);
-/* Call whenever sampler_fd() was readable: mends what throttling has broken. */
+/*
+ * Call before that, and whenever sampler_fd() was readable: keeps the rate under the kernel's
+ * limit, and mends what throttling has broken.
+ */
 void sampler_repair(struct sampler *s);
 void sampler_stop(struct sampler *s);
 

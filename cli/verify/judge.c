@@ -28,7 +28,7 @@ static int yardstick(int kernel, int metric)
 
 struct verdict {
 	double worst;
-	bool ok, compared;
+	bool ok, compared, unsteady;
 };
 
 static json_t *judge_metric(const json_t *figure, double before, double after, double scale,
@@ -46,8 +46,9 @@ static json_t *judge_metric(const json_t *figure, double before, double after, d
 	}
 
 	double value = number_at(figure, "value"), error = (value - truth) / scale;
-	/* The truth is known no better than it held still. */
+	/* The truth is known no better than it held still, and beyond a point not at all. */
 	v->ok &= fabs(error) <= VERIFY_TOLERANCE + drift / 2;
+	v->unsteady |= drift > 2 * VERIFY_TOLERANCE;
 	v->worst = fmax(v->worst, fabs(error));
 	v->compared = true;
 	json_object_update_new(json, json_pack("{sf sf sf sf}", "value", value, "low",
@@ -83,9 +84,25 @@ void verify_judge(json_t *run, const json_t *report, const struct truth *before,
 						"windows", (json_int_t)number_at(row, "windows"),
 						"metrics", metrics));
 	}
-	json_object_update_new(run, json_pack("{so so sb}", "kernels", kernels, "worst_error",
+	json_object_update_new(run, json_pack("{so so sb sb}", "kernels", kernels, "worst_error",
 					      v.compared ? json_real(v.worst) : json_null(), "ok",
-					      v.ok && v.compared));
+					      v.ok && v.compared && !v.unsteady, "unsteady",
+					      v.unsteady));
+}
+
+/* A short window that passes where a longer one fails has only been lucky. */
+static bool is_sound(const json_t *run, const json_t *runs)
+{
+	const json_t *other;
+	size_t i;
+
+	json_array_foreach(runs, i, other) {
+		if (strcmp(text_at(other, "engine"), text_at(run, "engine")) == 0 &&
+		    number_at(other, "window_ns") >= number_at(run, "window_ns") &&
+		    !json_is_true(json_object_get(other, "ok")))
+			return false;
+	}
+	return true;
 }
 
 json_t *verify_recommend(const json_t *runs)
@@ -94,7 +111,7 @@ json_t *verify_recommend(const json_t *runs)
 	size_t i;
 
 	json_array_foreach(runs, i, run) {
-		if (json_is_true(json_object_get(run, "ok")) &&
+		if (is_sound(run, runs) &&
 		    (!best || (strcmp(text_at(run, "engine"), text_at(best, "engine")) == 0 &&
 			       number_at(run, "window_ns") < number_at(best, "window_ns"))))
 			best = run;

@@ -16,7 +16,6 @@
 
 /* Many windows long, and about as long as the period, as a server's hot functions may be. */
 #define CALL_NS (2 * MS)
-#define CALLS_COUNTED 20
 #define EVENTS 5
 
 const struct kernel_info kernel_infos[KERNELS] = {
@@ -40,13 +39,14 @@ struct workbench {
 	struct loop_data data;
 	int cpu;
 	long turns[KERNELS]; /* in one call */
-	GThread *thread;
-	atomic_bool stopping;
 
-	/* What counting gives. */
-	struct truth *truth;
-	struct error *err;
-	int rc;
+	/* The run that is under way. */
+	GThread *thread;
+	enum order order;
+	long calls; /* of each kernel */
+	atomic_bool stopping;
+	struct truth truth;
+	bool counted;
 };
 
 /* As a read of the group lays it out. */
@@ -104,7 +104,7 @@ int workbench_cpu(const struct workbench *w)
 }
 
 /* Those of the events that this host has. names gets them in the group's order. */
-static void open_group(int cpu, GArray *fds, GPtrArray *names)
+static void open_group(int cpu, bool hardware, GArray *fds, GPtrArray *names)
 {
 	for (size_t i = 0; i < EVENTS; i++) {
 		const struct generic_event *e = generic_event_find(events[i]);
@@ -112,7 +112,9 @@ static void open_group(int cpu, GArray *fds, GPtrArray *names)
 						.config = e->config,
 						.read_format = PERF_FORMAT_GROUP,
 						.disabled = fds->len == 0 };
-		int fd = perf_open(attr, 0, cpu, fds->len ? g_array_index(fds, int, 0) : -1);
+		int leader = fds->len ? g_array_index(fds, int, 0) : -1;
+		int fd = hardware || e->type == PERF_TYPE_SOFTWARE ? perf_open(attr, 0, cpu, leader)
+								   : -1;
 
 		if (fd >= 0) {
 			g_array_append_val(fds, fd);
@@ -121,23 +123,22 @@ static void open_group(int cpu, GArray *fds, GPtrArray *names)
 	}
 }
 
-static bool count_calls(struct workbench *w, int k, int leader, struct reading *sum)
+static void count_call(struct workbench *w, int k, int leader, struct reading *sum, GArray *lengths)
 {
-	for (int i = -1; i < CALLS_COUNTED; i++) {
-		struct reading a = { 0 }, b = { 0 };
-		bool failed = read(leader, &a, sizeof(a)) <= 0;
+	struct reading a = { 0 }, b = { 0 };
+	bool has_first = read(leader, &a, sizeof(a)) > 0;
 
-		call(w, k);
-		if (read(leader, &b, sizeof(b)) <= 0 || failed)
-			return false;
-		loop_data_reset(&w->data);
-		if (i < 0) /* it only warms the caches */
-			continue;
-		sum->running_ns += b.running_ns - a.running_ns;
+	call(w, k);
+	if (read(leader, &b, sizeof(b)) > 0 && has_first) {
+		uint64_t ns = b.running_ns - a.running_ns;
+
+		g_array_append_val(lengths, ns);
+		sum->running_ns += ns;
 		for (size_t e = 0; e < EVENTS; e++)
 			sum->values[e] += b.values[e] - a.values[e];
 	}
-	return sum->running_ns > 0;
+	if (loops[k] == verify_loop_faults)
+		loop_data_reset(&w->data);
 }
 
 static double evaluate(const struct formula *f, const GPtrArray *names, const struct reading *sum)
@@ -158,66 +159,83 @@ static double evaluate(const struct formula *f, const GPtrArray *names, const st
 	return formula_evaluate(f, values).value;
 }
 
-static void *count_all(void *data)
+static int by_value(const void *a, const void *b)
+{
+	return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
+}
+
+static void conclude(struct truth *t, int k, const GPtrArray *names, struct reading sum,
+		     GArray *lengths)
+{
+	g_autoptr(Library) builtin = library_new();
+	struct reading typical = sum;
+
+	g_array_sort(lengths, by_value);
+	if (lengths->len)
+		typical.running_ns =
+			lengths->len * g_array_index(lengths, uint64_t, lengths->len / 2);
+	for (int m = 0; m < KERNEL_METRICS; m++) {
+		const struct formula *f = library_find(builtin, kernel_metrics[m], "cpu")->formula;
+
+		t->values[k][m] = evaluate(f, names, &sum);
+		t->typical[k][m] = evaluate(f, names, &typical);
+	}
+}
+
+static int next_kernel(const struct workbench *w, long i)
+{
+	if (w->order == ORDER_ALONE)
+		return i < KERNELS * w->calls ? (int)(i / w->calls) : -1;
+	return (w->order == ORDER_TURNS ? i < KERNELS * w->calls : !w->stopping)
+		       ? (int)(i % KERNELS)
+		       : -1;
+}
+
+static void *run_kernels(void *data)
 {
 	struct workbench *w = data;
-	g_autoptr(Library) builtin = library_new();
+	struct reading sums[KERNELS] = { 0 };
+	GArray *lengths[KERNELS];
 	g_autoptr(GArray) fds = ARRAY_OF(int);
 	g_autoptr(GPtrArray) names = g_ptr_array_new();
 
 	g_array_set_clear_func(fds, (GDestroyNotify)close_fd);
+	for (int k = 0; k < KERNELS; k++)
+		lengths[k] = ARRAY_OF(uint64_t);
 	stay_on_cpu(w->cpu);
-	open_group(w->cpu, fds, names);
+	open_group(w->cpu, w->order != ORDER_PROFILED, fds, names);
 
-	int leader = fds->len ? g_array_index(fds, int, 0) : -1;
+	int leader = fds->len ? g_array_index(fds, int, 0) : -1, next;
 	ioctl(leader, PERF_EVENT_IOC_ENABLE, 0);
-	for (int k = 0; w->rc == 0 && k < KERNELS; k++) {
-		struct reading sum = { 0 };
-
-		if (!count_calls(w, k, leader, &sum))
-			w->rc = error_set(w->err, -EBUSY,
-					  "plain counters do not run; stop other users of the PMU, "
-					  "saccade-agent too");
-		for (int m = 0; m < KERNEL_METRICS; m++)
-			w->truth->values[k][m] =
-				evaluate(library_find(builtin, kernel_metrics[m], "cpu")->formula,
-					 names, &sum);
+	for (long i = 0; (next = next_kernel(w, i)) >= 0; i++)
+		count_call(w, next, leader, &sums[next], lengths[next]);
+	w->counted = true;
+	for (int k = 0; k < KERNELS; k++) {
+		w->counted &= sums[k].running_ns > 0;
+		conclude(&w->truth, k, names, sums[k], lengths[k]);
+		g_array_unref(lengths[k]);
 	}
 	return NULL;
 }
 
-int workbench_count(struct workbench *w, struct truth *out, struct error *err)
+void workbench_start(struct workbench *w, enum order order, int64_t duration_ns)
 {
-	w->truth = out;
-	w->err = err;
-	w->rc = 0;
-	g_thread_join(g_thread_new("kernels", count_all, w));
-	return w->rc;
-}
-
-static void *take_turns(void *data)
-{
-	struct workbench *w = data;
-
-	stay_on_cpu(w->cpu);
-	while (!w->stopping) {
-		for (int k = 0; k < KERNELS; k++)
-			call(w, k);
-		loop_data_reset(&w->data);
-	}
-	return NULL;
-}
-
-void workbench_start(struct workbench *w)
-{
+	w->order = order;
+	w->calls = MAX(duration_ns / CALL_NS / KERNELS, 2);
 	w->stopping = false;
-	w->thread = g_thread_new("kernels", take_turns, w);
+	w->thread = g_thread_new("kernels", run_kernels, w);
 }
 
-void workbench_stop(struct workbench *w)
+int workbench_finish(struct workbench *w, struct truth *out, struct error *err)
 {
 	w->stopping = true;
 	g_thread_join(g_steal_pointer(&w->thread));
+	*out = w->truth;
+	return w->counted
+		       ? 0
+		       : error_set(
+				 err, -EBUSY,
+				 "plain counters do not run; stop other users of the PMU, saccade-agent too");
 }
 
 void workbench_free(struct workbench *w)

@@ -1,6 +1,8 @@
 /* Loops with one known bottleneck each, and what plain counting says of them. */
 #pragma once
 
+#include <stdint.h>
+
 #include "base/error.h"
 
 #define KERNELS 5
@@ -17,6 +19,13 @@ extern const char *const kernel_metrics[KERNEL_METRICS];
 /* NAN for a metric that this host cannot count. */
 struct truth {
 	double values[KERNELS][KERNEL_METRICS];
+	double typical[KERNELS][KERNEL_METRICS]; /* had each call taken as long as the median one */
+};
+
+enum order {
+	ORDER_ALONE, /* each for its part of the duration */
+	ORDER_TURNS,
+	ORDER_PROFILED, /* in turns until it is finished, leaving the PMU to the profiler */
 };
 
 typedef struct workbench Workbench;
@@ -24,10 +33,8 @@ typedef struct workbench Workbench;
 /* The kernels always run on the CPU that this is called on, in a thread of their own. */
 int workbench_new(struct workbench **out, struct error *err);
 int workbench_cpu(const struct workbench *w);
-/* Runs each by itself, under plain counters. */
-int workbench_count(struct workbench *w, struct truth *out, struct error *err);
-/* Has them take turns, until stopped. */
-void workbench_start(struct workbench *w);
-void workbench_stop(struct workbench *w);
+/* Plain counters are read around each call. */
+void workbench_start(struct workbench *w, enum order order, int64_t duration_ns);
+int workbench_finish(struct workbench *w, struct truth *out, struct error *err);
 void workbench_free(struct workbench *w); /* accepts NULL */
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Workbench, workbench_free)

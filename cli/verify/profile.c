@@ -38,7 +38,8 @@ static void on_duration(uv_timer_t *timer)
 	uv_close((uv_handle_t *)timer, NULL);
 }
 
-static void run(struct agent *agent, struct workbench *w, int64_t duration_ns)
+static int run(struct agent *agent, struct workbench *w, int64_t duration_ns, struct truth *during,
+	       struct error *err)
 {
 	uv_timer_t timer = { .data = agent };
 	uv_loop_t *loop = uv_default_loop();
@@ -47,11 +48,11 @@ static void run(struct agent *agent, struct workbench *w, int64_t duration_ns)
 	agent_start(agent, loop);
 	uv_timer_init(loop, &timer);
 	uv_timer_start(&timer, on_duration, (uint64_t)(duration_ns / MS), 0);
-	workbench_start(w);
+	workbench_start(w, ORDER_PROFILED, 0);
 	uv_run(loop, UV_RUN_DEFAULT);
-	workbench_stop(w);
 	if (uv_loop_close(loop) != 0)
 		g_error("a handle was left on the loop");
+	return workbench_finish(w, during, err);
 }
 
 static void note_window(const struct catalog *c, const struct sampler_info *info, int cpu,
@@ -61,9 +62,11 @@ static void note_window(const struct catalog *c, const struct sampler_info *info
 		const struct kind *k = info->kinds->pdata[i];
 
 		if (k->type == c->types->pdata[core_type_of(c->types, cpu)])
-			*out = (struct profile){ NULL, k->window,
+			*out = (struct profile){ k->window,
 						 probe_length(kind_probe(k), k->by_cycles),
-						 kind_window_ns(k) };
+						 kind_window_ns(k),
+						 kind_probe(k)->pair_ns * info->effective_rate /
+							 SECOND };
 	}
 }
 
@@ -84,9 +87,12 @@ int profile_kernels(struct workbench *w, const struct settings *settings, int64_
 				&agent, err);
 	if (rc < 0)
 		return rc;
-	run(agent, w, duration_ns);
+
+	struct truth during;
+	rc = run(agent, w, duration_ns, &during, err);
+	if (rc < 0 || s.rc < 0)
+		return MIN(rc, s.rc);
 	note_window(catalog, agent_info(agent), workbench_cpu(w), out);
-	if (s.rc < 0)
-		return s.rc;
+	out->during = during;
 	return query_run(store, &(struct query){ "report", params, unix_ns() }, &out->report, err);
 }

@@ -25,23 +25,22 @@ static void add_worst(struct table *t, json_t *metrics)
 		table_cell(t, "-");
 }
 
-static void render_truth(const json_t *run, size_t width, GString *out)
+static void render_alone(json_t *alone, size_t width, GString *out)
 {
 	g_autoptr(Table) t = table_new();
-	const json_t *kernel;
-	size_t i;
+	const char *name;
+	json_t *metrics;
 
 	table_column(t, "alone", COLUMN_TEXT, 0);
 	for (int m = 0; m < KERNEL_METRICS; m++)
 		table_column(t, kernel_metrics[m], COLUMN_NUMBER, 0);
-	json_array_foreach(json_object_get(run, "kernels"), i, kernel) {
-		table_cell(t, "%s", text_at(kernel, "name"));
+	json_object_foreach(alone, name, metrics) {
+		table_cell(t, "%s", name);
 		for (int m = 0; m < KERNEL_METRICS; m++) {
-			const json_t *metric = json_object_get(json_object_get(kernel, "metrics"),
-							       kernel_metrics[m]);
+			const json_t *value = json_object_get(metrics, kernel_metrics[m]);
 
 			table_cell(t, "%s",
-				   metric ? format_number(number_at(metric, "truth")).text : "-");
+				   value ? format_number(json_number_value(value)).text : "-");
 		}
 	}
 	table_render(t, width, out);
@@ -58,14 +57,18 @@ static void add_run(struct table *t, const json_t *run)
 		   text_at(run, "window"));
 	json_array_foreach(json_object_get(run, "kernels"), i, kernel)
 		add_worst(t, json_object_get(kernel, "metrics"));
-	table_cell(t, "%s", json_is_true(json_object_get(run, "ok")) ? "ok" : "NO");
+	if (json_is_true(json_object_get(run, "unsteady")))
+		table_cell(t, "host too noisy");
+	else
+		table_cell(t, "%s", json_is_true(json_object_get(run, "ok")) ? "ok" : "NO");
 }
 
 void verify_render(const json_t *verify, size_t width, GString *out)
 {
-	const json_t *runs = json_object_get(verify, "runs"), *run, *first = NULL;
+	const json_t *runs = json_object_get(verify, "runs"), *run;
 	const json_t *best = json_object_get(verify, "recommended");
 	g_autoptr(Table) t = table_new();
+	bool any = false;
 	size_t i;
 
 	table_column(t, "engine", COLUMN_TEXT, 0);
@@ -75,18 +78,18 @@ void verify_render(const json_t *verify, size_t width, GString *out)
 	table_column(t, "", COLUMN_TEXT, 0);
 	json_array_foreach(runs, i, run) {
 		if (json_object_get(run, "kernels")) {
-			first = first ? first : run;
+			any = true;
 			add_run(t, run);
 		}
 	}
-	if (first) {
-		render_truth(first, width, out);
+	render_alone(json_object_get(verify, "alone"), width, out);
+	if (any) {
 		table_render(t, width, out);
 		g_string_append_c(out, '\n');
 		wrap_text(
 			out, width, 0,
-			"Each is a kernel's worst error, taking turns against alone. * is the default. ok is "
-			"within %g%%, beyond how much the plain counts moved during the run.",
+			"Each is a kernel's worst error against plain counts of the same turns. * is the default. "
+			"ok is within %g%%, beyond how much those counts moved during the run.",
 			100 * VERIFY_TOLERANCE);
 	}
 	json_array_foreach(runs, i, run) {

@@ -13,6 +13,7 @@
 #include "collector/query/answers.h"
 
 #define RATE 997
+#define RUN_OVER_COUNT 4
 #define LEAST_WINDOW_OVER_PROBE 2
 
 struct verifier {
@@ -21,6 +22,32 @@ struct verifier {
 	struct truth truth; /* as last counted */
 	json_t *runs;
 };
+
+/*
+ * Runs are judged by counts taken in turns. A kernel's neighbours really do change it, by what they
+ * leave in the caches, and that is no error of the windows.
+ */
+static int count(const struct verifier *v, enum order order, struct truth *out, struct error *err)
+{
+	workbench_start(v->bench, order, v->opts->duration_ns / RUN_OVER_COUNT);
+	return workbench_finish(v->bench, out, err);
+}
+
+static json_t *describe_alone(const struct truth *t)
+{
+	json_t *kernels = json_object();
+
+	for (int k = 0; k < KERNELS; k++) {
+		json_t *metrics = json_object();
+
+		for (int m = 0; m < KERNEL_METRICS; m++)
+			if (!isnan(t->values[k][m]))
+				json_object_set_new(metrics, kernel_metrics[m],
+						    json_real(t->values[k][m]));
+		json_object_set_new(kernels, kernel_infos[k].name, metrics);
+	}
+	return kernels;
+}
 
 static json_t *describe_run(enum engine engine, const struct profile *p, bool is_default)
 {
@@ -34,6 +61,23 @@ static json_t *describe_run(enum engine engine, const struct profile *p, bool is
 			 json_object_get(p->report, "samples"), "windows",
 			 json_object_get(p->report, "windows"), "losses",
 			 json_object_get(p->report, "losses"));
+}
+
+/*
+ * What a fault costs on a virtual machine can double from one second to the next, so rates in time
+ * come from the run itself. A hypervisor's stalls are in that time and in no window: the truth is
+ * somewhere between the rates with them and without.
+ */
+static void use_own_rates(const struct profile *p, struct truth *before, struct truth *after)
+{
+	for (int k = 0; k < KERNELS; k++) {
+		for (int m = 0; m < KERNEL_METRICS; m++) {
+			if (isnan(p->during.values[k][m]))
+				continue;
+			before->values[k][m] = p->during.values[k][m] / (1 - p->interrupts);
+			after->values[k][m] = p->during.typical[k][m] / (1 - p->interrupts);
+		}
+	}
 }
 
 /* window is in the engine's unit; 0 leaves it to the settings. p stays as it is if the engine
@@ -62,9 +106,11 @@ static int try_window(struct verifier *v, enum engine engine, int64_t window, st
 
 	json_auto_t *report = p->report;
 	json_t *run = describe_run(engine, p, !s.window_ns && !s.window_cycles);
-	int rc = workbench_count(v->bench, &v->truth, err);
+	int rc = count(v, ORDER_TURNS, &v->truth, err);
+	struct truth after = v->truth;
 
-	verify_judge(run, report, &before, &v->truth);
+	use_own_rates(p, &before, &after);
+	verify_judge(run, report, &before, &after);
 	json_array_append_new(v->runs, run);
 	return rc;
 }
@@ -107,16 +153,20 @@ int verify_run(const struct verify_opts *opts, json_t **out, struct error *err)
 	json_auto_t *runs = json_array();
 	int rc = workbench_new(&bench, err);
 	struct verifier v = { opts, bench, .runs = runs };
+	struct truth alone;
 
 	if (rc == 0)
-		rc = workbench_count(bench, &v.truth, err);
+		rc = count(&v, ORDER_ALONE, &alone, err);
+	if (rc == 0)
+		rc = count(&v, ORDER_TURNS, &v.truth, err);
 	for (enum engine e = ENGINE_MODULE; rc == 0 && e < ENGINE_COUNT; e++)
 		if (opts->settings->engine == ENGINE_AUTO || opts->settings->engine == e)
 			rc = try_engine(&v, e, err);
 	log_progress_end();
 	if (rc == 0)
-		*out = json_pack("{so sf si sO so}", "host", describe_host(workbench_cpu(bench)),
-				 "tolerance", VERIFY_TOLERANCE, "rate", RATE, "runs", runs,
-				 "recommended", verify_recommend(runs));
+		*out = json_pack("{so sf si so sO so}", "host", describe_host(workbench_cpu(bench)),
+				 "tolerance", VERIFY_TOLERANCE, "rate", RATE, "alone",
+				 describe_alone(&alone), "runs", runs, "recommended",
+				 verify_recommend(runs));
 	return rc;
 }

@@ -17,8 +17,9 @@ struct verify_opts {
 int verify_run(const struct verify_opts *opts, json_t **out, struct error *err);
 void verify_render(const json_t *verify, size_t width, GString *out);
 
-/* Adds "kernels", "worst_error" and "ok" to a run, from its report and the counts around it. */
+/* Adds "kernels", "worst_error", "ok" and "unsteady" to a run, from its report and the counts
+ * around it. */
 void verify_judge(json_t *run, const json_t *report, const struct truth *before,
 		  const struct truth *after);
-/* The first engine's shortest window that is ok, or JSON's null. */
+/* The first engine's shortest window that is ok, as all its longer ones are; or JSON's null. */
 json_t *verify_recommend(const json_t *runs);

@@ -71,6 +71,6 @@ def collector(start_collector):
 def start_agent(profiling, start):
     def launch(url, *flags):
         daemon = start(harness.AGENT, "--collector", url, *flags)
-        daemon.says("profiling with engine timer")
+        daemon.says("profiling with engine")
         return daemon
     return launch

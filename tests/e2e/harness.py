@@ -113,3 +113,11 @@ def http(url, body=None, headers=None):
             return answer.status, answer.read().decode()
     except urllib.error.HTTPError as answer:
         return answer.code, answer.read().decode()
+
+
+def best_engine():
+    """What the host's sysfs and modules promise, to check the agent's choice against."""
+    devices = Path("/sys/bus/event_source/devices")
+    if not (devices / "cpu").exists() and not list(devices.glob("*/cpus")):
+        return "timer"
+    return "module" if Path("/sys/module/saccade").exists() else "pair"

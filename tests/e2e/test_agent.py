@@ -7,7 +7,7 @@ import pytest
 
 import batches
 import harness
-from harness import AGENT, ROOT, WORKLOADS, ask, one_line, rows, run, wait_for
+from harness import AGENT, ROOT, WORKLOADS, ask, best_engine, one_line, rows, run, wait_for
 
 QUICK = ("--rate", "199", "--interval", "300ms", "--host", "web-1")
 
@@ -52,7 +52,7 @@ def test_it_names_processes_from_before_and_after_it(collector, start_agent, sta
     assert {"the_rest", "dense_faults"} <= set(rows(collector.url, "--label", "region=eu",
                                                     "--label", "tier=web", "--host", "web-1"))
     host = fleet(collector)
-    assert (host["engine"], host["rate"], host["effective_rate"]) == ("timer", 199, 199)
+    assert (host["engine"], host["rate"], host["effective_rate"]) == (best_engine(), 199, 199)
     assert host["cpu_model"] and host["config_version"] == 0
 
 

@@ -8,8 +8,8 @@ import sys
 import pytest
 
 import batches
-from harness import (AGENT, COLLECTOR, SACCADE, WORKLOADS, ask, cpu_seconds, one_line, require,
-                     rows, run, saccade, wait_for)
+from harness import (AGENT, COLLECTOR, SACCADE, WORKLOADS, ask, best_engine, cpu_seconds,
+                     one_line, require, rows, run, saccade, wait_for)
 
 TURNS = WORKLOADS / "turns"
 NOTHING_SAMPLED = ("--rate", "0.1")
@@ -270,7 +270,7 @@ def test_every_batch_says_how_it_was_sampled_and_what_it_cost(recording):
     assert len({b.run_id for b in pieces}) == 1
     for b in pieces:
         assert {o.kind for o in b.overhead} == {"sampling", "agent"}
-        assert (b.sampling.engine, b.sampling.rate) == ("timer", 499)
+        assert (b.sampling.engine, b.sampling.rate) == (best_engine(), 499)
         assert 0 < b.sampling.probe_ns.mean < b.sampling.window_ns / 2
         assert b.sampling.probe_ns.error > 0
         assert max(b.samples.length_ns, default=0) < 2 * b.sampling.window_ns
@@ -288,7 +288,7 @@ def test_doctor_and_report_agree_on_what_the_host_counts(recording):
     doctor = ask("doctor")
     metrics = {metric["name"]: metric for metric in doctor["metrics"]}
     ipc = rows(recording)["no_faults"]["metrics"]["ipc"]
-    assert doctor["ok"] and doctor["engine"] == "timer"
+    assert doctor["ok"] and doctor["engine"] == best_engine()
     assert metrics["faults_per_ms"]["status"] == "available"
     if metrics["ipc"]["status"] == "available":
         assert ipc["low"] <= ipc["value"] <= ipc["high"] < 10
@@ -332,7 +332,7 @@ def test_bpf_and_perfmon_are_enough_to_record(out):
     ((SACCADE, "record", "-a", "-e", "page-fault"), "did you mean page-faults?"),
     ((SACCADE, "record", "-a", "-M", "ipk"), "did you mean ipc?"),
     ((SACCADE, "record", "-a", "--window", "100furlongs"), "unknown unit 'furlongs'"),
-    ((SACCADE, "record", "-a", "--window", "2000cycles"), "give a time"),
+    ((SACCADE, "record", "-a", "--engine", "timer", "--window", "2000cycles"), "give a time"),
     ((SACCADE, "record", "-a", "--duration", "10"), "needs a unit"),
     ((SACCADE, "record", "-a", "--rate", "0"), "out of range"),
     ((SACCADE, "record", "-a", "--engine", "turbo"), "timer"),

@@ -1,8 +1,9 @@
 /*
  * Functions that differ in how often they enter the kernel, for the arm64 guest.
  *
- *   ratios run ROUNDS   calls them in turn, more often than a profiler takes samples
- *   ratios count        counts over one long call of each, and prints that truth as JSON
+ *   ratios run ROUNDS [LONGER]   calls them in turn, each call LONGER times its usual length
+ *   ratios compute ROUNDS        calls only the one that stays out of the kernel
+ *   ratios count                 counts over one long call of each, and prints that truth as JSON
  */
 #include <err.h>
 #include <inttypes.h>
@@ -82,7 +83,7 @@ FUNCTION static void fault_often(long turns)
 	fault_every(3000, turns);
 }
 
-/* The turns make each call about a millisecond long. */
+/* The turns make each call about 200,000 instructions long. */
 static const struct function {
 	const char *name;
 	void (*call)(long turns);
@@ -145,20 +146,22 @@ static void count(void)
 	puts("}");
 }
 
-FUNCTION static void take_turns(long rounds)
+FUNCTION static void take_turns(long rounds, long longer)
 {
 	while (rounds-- > 0)
 		for (size_t i = 0; i < COUNT(functions); i++)
-			functions[i].call(functions[i].turns);
+			functions[i].call(longer * functions[i].turns);
 }
 
 int main(int argc, char **argv)
 {
 	if (argc == 2 && strcmp(argv[1], "count") == 0)
 		count();
-	else if (argc == 3 && strcmp(argv[1], "run") == 0)
-		take_turns(strtol(argv[2], NULL, 10));
+	else if (argc >= 3 && strcmp(argv[1], "run") == 0)
+		take_turns(strtol(argv[2], NULL, 10), argc > 3 ? strtol(argv[3], NULL, 10) : 1);
+	else if (argc == 3 && strcmp(argv[1], "compute") == 0)
+		compute(strtol(argv[2], NULL, 10) * functions[0].turns);
 	else
-		errx(2, "usage: ratios count | ratios run ROUNDS");
+		errx(2, "usage: ratios count | run ROUNDS [LONGER] | compute ROUNDS");
 	return 0;
 }

@@ -24,13 +24,13 @@ def profile(name, prefix, rounds, flags="--rate 997"):
 
 
 COMMANDS = {
-    "doctor": "saccade doctor --format json",
+    "doctor": "saccade doctor --engine timer --format json",
     "truth": f"{STALLS} ratios count",
     "missing event": "saccade record -e cache-misses -o missing -- true",
     **profile("bare", "", 150, flags=""),
     **profile("stalls", STALLS, 400),
-    **profile("rival", f"{STALLS} rival", 250),
-    **profile("refusal", f"{STALLS} {REFUSAL} rival", 150),
+    **profile("rival", f"{STALLS} rival all", 250),
+    **profile("refusal", f"{STALLS} {REFUSAL} rival all", 150),
     "stacks": "saccade report stalls --by stack --format json",
     "leaves": "saccade report stalls --by function,leaf --format json",
 }
@@ -42,8 +42,14 @@ def kernel(request):
 
 
 @pytest.fixture(scope="module")
-def guest(kernel):
-    return guest_machine.run_all(kernel, COMMANDS)
+def boots():
+    return {kernel: guest_machine.start(guest_machine.run_all, kernel, COMMANDS)
+            for kernel in guest_machine.kernels()}
+
+
+@pytest.fixture(scope="module")
+def guest(boots, kernel):
+    return boots[kernel].result()
 
 
 @pytest.fixture(scope="module")

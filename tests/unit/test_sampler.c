@@ -42,6 +42,44 @@ static void the_probe_effect_is_the_part_of_the_gaps_inside_windows(void **state
 	assert_near(probe.counts[1], 0, 0);
 }
 
+/* The CPU runs 2.5 cycles a nanosecond, and each window has 3000 cycles of its interrupts. */
+static void make_cycle_spin(struct spin *spin, int64_t cycles, double slowness)
+{
+	make_spin(spin, (int64_t)(slowness * (double)(cycles - 3000) / 2.5) + 9 * US);
+	spin->asked = cycles;
+	spin->by_cycles = true;
+	for (size_t i = 0; i < spin->n_windows; i++)
+		spin->windows[i].counts[0] = (uint64_t)cycles;
+}
+
+static void windows_of_cycles_show_their_probe_effect_and_the_cpus_speed(void **state)
+{
+	static struct spin shorter, longer;
+	struct probe probe;
+
+	make_cycle_spin(&shorter, 30500, 1);
+	make_cycle_spin(&longer, 63000, 1);
+	assert_true(probe_measure(&shorter, &longer, 1, &probe));
+	assert_near(probe_length(&probe, true), 3000, 1);
+	assert_near(probe.ns_per_unit, 0.4, 1e-4);
+	assert_int_equal(probe_default_window(2990, true), 60000);
+	assert_int_equal(probe_default_window(0, true), 2000);
+}
+
+static void a_window_is_faithful_only_if_it_agrees_with_longer_ones(void **state)
+{
+	static struct spin spin, longer;
+
+	make_cycle_spin(&longer, 240000, 1);
+	make_cycle_spin(&spin, 60000, 1.03);
+	assert_true(probe_is_faithful(&spin, &longer, 3000));
+	make_cycle_spin(&spin, 60000, 1.08);
+	assert_false(probe_is_faithful(&spin, &longer, 3000));
+	make_cycle_spin(&spin, 66000, 1);
+	spin.asked = 60000;
+	assert_false(probe_is_faithful(&spin, &longer, 3000));
+}
+
 static void timers_that_do_not_keep_their_distance_prove_nothing(void **state)
 {
 	static struct spin shorter, longer;
@@ -152,6 +190,8 @@ static void reads_sparse_cpu_lists_and_cpu_models(void **state)
 }
 
 RUN_TESTS(TEST(the_probe_effect_is_the_part_of_the_gaps_inside_windows),
+	  TEST(windows_of_cycles_show_their_probe_effect_and_the_cpus_speed),
+	  TEST(a_window_is_faithful_only_if_it_agrees_with_longer_ones),
 	  TEST(timers_that_do_not_keep_their_distance_prove_nothing),
 	  TEST(the_probes_uncertainty_grows_with_drift_and_never_vanishes),
 	  TEST(the_default_window_is_five_times_the_probe_effect_or_more),
