@@ -84,21 +84,30 @@ static const char *const csv_figure[] = {
 	"value", "low", "high", "estimator", "blurred", "reason"
 };
 
+/* Users name metrics, and of two columns with one title, a script sees only one. */
+static void csv_title(GString *out, GHashTable *taken, const char *name, const char *part)
+{
+	GString *title = g_string_new(name);
+
+	if (part)
+		g_string_append_printf(title, "_%s", part);
+	while (g_hash_table_contains(taken, title->str))
+		g_string_prepend(title, "metric_");
+	csv_text(out, title->str);
+	g_hash_table_add(taken, g_string_free(title, FALSE));
+}
+
 static void csv_header(GString *out, const GPtrArray *keys, const GPtrArray *metrics)
 {
-	for (guint k = 0; k < keys->len; k++)
-		csv_text(out, keys->pdata[k]);
-	for (size_t n = 0; n < G_N_ELEMENTS(csv_numbers); n++)
-		csv_text(out, csv_numbers[n]);
-	for (guint m = 0; m < metrics->len; m++) {
-		csv_text(out, metrics->pdata[m]);
-		for (size_t f = 1; f < G_N_ELEMENTS(csv_figure); f++) {
-			g_autofree char *title =
-				g_strconcat(metrics->pdata[m], "_", csv_figure[f], NULL);
+	g_autoptr(GHashTable) taken = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 
-			csv_text(out, title);
-		}
-	}
+	for (guint k = 0; k < keys->len; k++)
+		csv_title(out, taken, keys->pdata[k], NULL);
+	for (size_t n = 0; n < G_N_ELEMENTS(csv_numbers); n++)
+		csv_title(out, taken, csv_numbers[n], NULL);
+	for (guint m = 0; m < metrics->len; m++)
+		for (size_t f = 0; f < G_N_ELEMENTS(csv_figure); f++)
+			csv_title(out, taken, metrics->pdata[m], f ? csv_figure[f] : NULL);
 	csv_end_row(out);
 }
 
@@ -141,6 +150,8 @@ static void render_csv(json_t *answer, const struct view *view)
 		mixed |= csv_row(view->out, row, keys, metrics);
 	if (mixed)
 		log_info("some figures are " REPORT_MIXED);
+	if (json_object_get(answer, "more_metrics"))
+		log_info("some metrics are left out; select fewer hosts or less time");
 }
 
 /* Labels and times among the keys become the outermost frames. */

@@ -134,6 +134,9 @@ static void explain_totals(json_t *answer, const struct view *view)
 		*reasons ? " (" : "", reasons, *reasons ? ")" : "");
 	if (lost > 0)
 		wrap_text(view->out, view->width, 2, "Losses: %s.", losses);
+	if (json_object_get(answer, "more_metrics"))
+		wrap_text(view->out, view->width, 2,
+			  "Some metrics are left out; select fewer hosts or less time.");
 }
 
 static void explain_marks(const json_t *rows, const GPtrArray *metrics, const struct view *view)

@@ -7,7 +7,6 @@
 #include "metrics/cpuid.h"
 
 #define MAX_TERMS 100000
-#define MAX_NAMES 1000
 
 struct binder {
 	const struct library *library;
@@ -77,23 +76,47 @@ static uint32_t add_operation(struct binder *b, struct term t)
 	return folded.fault ? formula_add(b->all, t) : add_number(b->all, folded.value);
 }
 
-/* What cannot be had stays as it is. It matters only if its branch is taken. */
+/* What cannot be had matters only if its branch is taken. It waits as a literal, named by why. */
+static uint32_t add_lack(struct binder *b, const char *reason)
+{
+	return formula_add_name(b->all, OP_LITERAL, reason);
+}
+
+static uint32_t add_literal(struct binder *b, const char *name)
+{
+	double value = b->target->literal(b->target->ctx, name);
+	g_autofree char *reason = g_strconcat("this host does not tell ", name, NULL);
+
+	return isnan(value) ? add_lack(b, reason) : add_number(b->all, value);
+}
+
 static uint32_t add_host_term(struct binder *b, enum op op, const char *name)
 {
 	const struct bind_target *host = b->target;
-	double value = NAN, scale;
 	const char *counter;
 	struct error unused;
+	double scale;
 
 	if (op == OP_LITERAL)
-		value = host->literal(host->ctx, name);
-	else if (op == OP_CPUID)
-		value = cpuid_matches(name, host->cpuid);
-	else if (host->event(host->ctx, name, &counter, &scale, &unused) == 0)
-		value = 1; /* a core's event has one source */
-	else if (op == OP_HAS_EVENT)
-		value = 0;
-	return isnan(value) ? formula_add_name(b->all, op, name) : add_number(b->all, value);
+		return add_literal(b, name);
+	if (op == OP_CPUID)
+		return add_number(b->all, cpuid_matches(name, host->cpuid));
+	if (strcmp(name, FORMULA_DURATION) == 0 ||
+	    host->event(host->ctx, name, &counter, &scale, &unused) == 0)
+		return add_number(b->all, 1); /* a core's event has one source */
+	return op == OP_HAS_EVENT ? add_number(b->all, 0) : formula_add_name(b->all, OP_NAME, name);
+}
+
+/* NULL if the definition is for this kind of core. */
+static char *why_foreign(const struct metric *m, const char *pmu)
+{
+	if (pmu_matches(m->pmu, pmu))
+		return NULL;
+	return g_strdup_printf(
+		pmu_is_a_cores(m->pmu)
+			? "%s is defined only for %s"
+			: "%s is for the uncore unit %s, so it cannot belong to a function",
+		m->name, m->pmu);
 }
 
 static bool may_enter(struct binder *b, const struct metric *m)
@@ -123,10 +146,13 @@ static uint32_t expand(struct binder *b, const struct metric *m)
 
 	if (done)
 		return done - 1;
-	if (!may_enter(b, m) || m->lack) {
-		binding_refuse(b->result, m->lack);
+	if (!may_enter(b, m))
 		return add_number(b->all, NAN);
-	}
+
+	/* The metric that was asked for is expanded all the same, to list its events. */
+	g_autofree char *foreign = b->path->len ? why_foreign(m, b->target->pmu) : NULL;
+	if (m->lack || foreign)
+		return add_lack(b, foreign ? foreign : m->lack);
 
 	g_autofree uint32_t *now_at = g_new0(uint32_t, m->formula->terms->len);
 	uint32_t *next = now_at;
@@ -139,11 +165,11 @@ static uint32_t expand(struct binder *b, const struct metric *m)
 		const struct metric *other =
 			t->op == OP_NAME ? library_find(b->library, name, b->target->pmu) : NULL;
 
-		if (b->all->terms->len > MAX_TERMS || b->all->names->len > MAX_NAMES)
+		if (b->all->terms->len > MAX_TERMS || b->all->names->len > FORMULA_MAX_NAMES)
 			spoil_whole(
 				b,
 				"with its references it passes the limit of %d terms or %d events",
-				MAX_TERMS, MAX_NAMES);
+				MAX_TERMS, FORMULA_MAX_NAMES);
 		if (t->op == OP_NUMBER || b->result->status == METRIC_INVALID)
 			*next++ = add_number(b->all, t->number);
 		else if (other) /* as in perf, a reference is to the value before its ScaleUnit */
@@ -188,14 +214,10 @@ static uint32_t add_counter(struct binder *b, struct formula *out, const char *n
 static uint32_t add_live(struct binder *b, struct formula *out, struct term t,
 			 const uint32_t *now_at)
 {
-	if (t.op == OP_NAME || t.op == OP_SOURCE_COUNT)
+	if (t.op == OP_NAME)
 		return add_counter(b, out, b->all->names->pdata[t.name]);
-	if (t.op == OP_LITERAL) {
-		g_autofree char *reason = g_strdup_printf("this host does not tell %s",
-							  (char *)b->all->names->pdata[t.name]);
-
-		binding_refuse(b->result, reason);
-	}
+	if (t.op == OP_LITERAL)
+		binding_refuse(b->result, b->all->names->pdata[t.name]);
 	for (unsigned int i = 0; i < op_syntax[t.op].arity; i++)
 		t.args[i] = now_at[t.args[i]];
 	return formula_add(out, t);
@@ -243,14 +265,12 @@ struct binding *metric_bind(const struct library *l, const char *name,
 	g_autoptr(Formula) all = formula_new();
 	g_autoptr(GHashTable) expanded = g_hash_table_new(NULL, NULL);
 	g_autoptr(GPtrArray) path = g_ptr_array_new();
+	g_autofree char *foreign = why_foreign(m, target->pmu);
 	struct binder b = { l, target, all, expanded, path, result };
 
 	*result = (struct binding){ m, .events = g_ptr_array_new_with_free_func(g_free) };
-	if (!pmu_matches(m->pmu, target->pmu) && pmu_is_a_cores(m->pmu)) {
-		g_autofree char *reason = g_strdup_printf("it is defined only for %s", m->pmu);
-
-		binding_refuse(result, reason);
-	}
+	if (foreign)
+		binding_refuse(result, foreign);
 
 	uint32_t root = expand(&b, m);
 	if (result->status == METRIC_INVALID)

@@ -26,6 +26,11 @@ bool cpuid_matches(const char *pattern, const char *cpuid)
 	return regex && g_regex_match(regex, cpuid, 0, NULL);
 }
 
+bool cpuid_is_intel(const char *cpuid)
+{
+	return g_str_has_prefix(cpuid, "GenuineIntel");
+}
+
 bool pmu_matches(const char *wanted, const char *pmu)
 {
 	if (!wanted || strcmp(wanted, "cpu") == 0 || strcmp(wanted, "default_core") == 0)

@@ -9,6 +9,7 @@
  * core at that revision or a later one.
  */
 bool cpuid_matches(const char *pattern, const char *cpuid);
+bool cpuid_is_intel(const char *cpuid);
 
 /* Whether a definition or an event that names `wanted`, or NULL, is for the core's `pmu`. */
 bool pmu_matches(const char *wanted, const char *pmu);

@@ -1,16 +1,16 @@
 #include "metrics/events.h"
 
-#include <glib.h>
 #include <linux/perf_event.h>
 #include <string.h>
 
-#define HARDWARE(name) PERF_TYPE_HARDWARE, PERF_COUNT_HW_##name
-#define SOFTWARE(name) PERF_TYPE_SOFTWARE, PERF_COUNT_SW_##name
+#define HARDWARE(name) PERF_COUNT_HW_##name, PERF_TYPE_HARDWARE
+#define SOFTWARE(name) PERF_COUNT_SW_##name, PERF_TYPE_SOFTWARE
 #define CACHE_EVENT(name, cache, op, result)                                                       \
 	{                                                                                          \
-		name, NULL, PERF_TYPE_HW_CACHE,                                                    \
+		name, NULL,                                                                        \
 			PERF_COUNT_HW_CACHE_##cache | PERF_COUNT_HW_CACHE_OP_##op << 8 |           \
-				PERF_COUNT_HW_CACHE_RESULT_##result << 16                          \
+				PERF_COUNT_HW_CACHE_RESULT_##result << 16,                         \
+			PERF_TYPE_HW_CACHE                                                         \
 	}
 #define CACHE(name, cache)                                                                         \
 	CACHE_EVENT(name "-loads", cache, READ, ACCESS),                                           \
@@ -100,12 +100,28 @@ bool event_is_software(const char *name)
 	return e && e->type == PERF_TYPE_SOFTWARE && strchr(":", name[len]);
 }
 
+bool event_number_parse(const char *text, uint64_t *value)
+{
+	bool hex = g_ascii_strncasecmp(text, "0x", 2) == 0;
+
+	return g_ascii_string_to_unsigned(text + (hex ? 2 : 0), hex ? 16 : 10, 0, UINT64_MAX, value,
+					  NULL);
+}
+
 struct listed_event *listed_event_new(const char *name, const char *pmu, const char *terms)
 {
 	struct listed_event *e = g_new(struct listed_event, 1);
 
 	*e = (struct listed_event){ g_strdup(name), g_strdup(pmu), g_strdup(terms) };
 	return e;
+}
+
+void listed_events_add_intel(GPtrArray *events)
+{
+	g_ptr_array_add(events, listed_event_new("INST_RETIRED.ANY", NULL, "rc0"));
+	g_ptr_array_add(events, listed_event_new("CPU_CLK_UNHALTED.THREAD", NULL, "r3c"));
+	g_ptr_array_add(events, listed_event_new("CPU_CLK_UNHALTED.CORE", NULL, "r3c"));
+	g_ptr_array_add(events, listed_event_new("CPU_CLK_UNHALTED.REF_TSC", NULL, "r0300"));
 }
 
 void listed_event_free(struct listed_event *e)

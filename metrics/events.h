@@ -1,6 +1,7 @@
 /* Events by name: those that are the same on every CPU, as perf calls them, and those of lists. */
 #pragma once
 
+#include <glib.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -8,8 +9,8 @@
 struct generic_event {
 	const char *name;
 	const char *alias; /* or NULL */
-	uint32_t type;     /* as in perf_event_attr */
-	uint64_t config;
+	uint64_t config;   /* as in perf_event_attr */
+	uint32_t type;
 	/* It goes with a change of thread, which rejects the window: it would always read zero. */
 	bool leaves_cpu;
 };
@@ -22,6 +23,8 @@ const struct generic_event *generic_event_find(const char *name);
 size_t generic_event_prefix(const char *text);
 /* Whether the kernel counts it, so that it means the same on every core. It may have modifiers. */
 bool event_is_software(const char *name);
+/* A field of an event: all of text, in decimal or after 0x in hexadecimal. */
+bool event_number_parse(const char *text, uint64_t *value);
 
 /* An event of a list such as perf's, which libpfm4 may be too old to know. */
 struct listed_event {
@@ -32,3 +35,5 @@ struct listed_event {
 
 struct listed_event *listed_event_new(const char *name, const char *pmu, const char *terms);
 void listed_event_free(struct listed_event *e);
+/* Adds those of Intel's fixed counters, which libpfm4 lacks or misnumbers for many CPUs. */
+void listed_events_add_intel(GPtrArray *events);

@@ -137,12 +137,16 @@ struct outcome formula_apply(enum op op, const struct outcome *args)
 		return a.fault ? a : b;
 	if ((op == OP_DIVIDE && b.value == 0) || (op == OP_REMAINDER && trunc(b.value) == 0))
 		return (struct outcome){ NAN, FAULT_DIVISION };
-	return known(arithmetic(op, a.value, b.value));
+
+	struct outcome result = known(arithmetic(op, a.value, b.value));
+
+	result.negative_divisors = a.negative_divisors + b.negative_divisors +
+				   ((op == OP_DIVIDE || op == OP_D_RATIO) && b.value < 0);
+	return result;
 }
 
-struct outcome formula_evaluate(const struct formula *f, const double *values)
+void formula_evaluate_terms(const struct formula *f, const double *values, struct outcome *all)
 {
-	g_autofree struct outcome *all = g_new0(struct outcome, f->terms->len);
 	struct outcome *next = all;
 
 	ARRAY_EACH(const struct term, t, f->terms) {
@@ -153,6 +157,13 @@ struct outcome formula_evaluate(const struct formula *f, const double *values)
 		else
 			*next++ = formula_apply(t->op, args);
 	}
+}
+
+struct outcome formula_evaluate(const struct formula *f, const double *values)
+{
+	g_autofree struct outcome *all = g_new0(struct outcome, f->terms->len);
+
+	formula_evaluate_terms(f, values, all);
 	return all[f->terms->len - 1];
 }
 

@@ -8,6 +8,7 @@
 
 #define FORMULA_MAX_BYTES 65536
 #define FORMULA_MAX_NESTING 100
+#define FORMULA_MAX_NAMES 1000
 /* The CPU time of whatever a formula is evaluated for, in seconds. */
 #define FORMULA_DURATION "duration_time"
 
@@ -79,12 +80,16 @@ enum fault {
 struct outcome {
 	double value;
 	enum fault fault;
+	/* Where this differs between two sets of values, a divisor is zero between them. */
+	unsigned int negative_divisors;
 };
 
 /* One operator. Like perf's, `if`, & and | ignore an operand that cannot change the result. */
 struct outcome formula_apply(enum op op, const struct outcome *args);
 /* For a bound formula. values has one for each name. */
 struct outcome formula_evaluate(const struct formula *f, const double *values);
+/* The same, but fills in one outcome for each term. */
+void formula_evaluate_terms(const struct formula *f, const double *values, struct outcome *all);
 
 /* scale * numerator / denominator, each an index in the names. */
 struct ratio {

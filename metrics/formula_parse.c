@@ -41,8 +41,7 @@ static const char *end_of_number(const char *p)
 	return g_ascii_isdigit(*exponent) ? exponent + strspn(exponent, G_CSET_DIGITS) : p;
 }
 
-/* perf needs a backslash before each , = and - of a name. Between two @ they can mean nothing else.
- */
+/* perf needs a backslash before a name's , = and -. Between two @ they mean nothing else. */
 static const char *end_of_name(const char *p)
 {
 	/* And page-faults is an event to anyone but perf. */
@@ -126,8 +125,15 @@ static uint32_t parse_name(struct parser *p, enum op op)
 		c += escaped;
 		g_string_append_c(name, *c == '@' && !escaped ? '/' : *c);
 	}
+
+	uint32_t term = formula_add_name(p->formula, op, name->str);
+
+	if (p->formula->names->len > FORMULA_MAX_NAMES) {
+		error_format(p->err, "it passes the limit of %d names", FORMULA_MAX_NAMES);
+		return here(p);
+	}
 	advance(p);
-	return formula_add_name(p->formula, op, name->str);
+	return term;
 }
 
 static uint32_t parse_literal(struct parser *p)

@@ -39,13 +39,22 @@ static bool reads_as_a_name(const char *name)
 
 static void put_name(GString *out, const char *name)
 {
+	size_t slashes = 0;
+
+	for (const char *c = name; *c; c++)
+		slashes += *c == '/';
 	for (const char *c = name; *c; c++) {
 		bool starts_character = (*c & 0xc0) != 0x80;
-		bool plain = g_ascii_isalnum(*c) || strchr("_.:?/", *c) || !starts_character;
+		bool plain = g_ascii_isalnum(*c) || strchr("_.:?", *c) || !starts_character;
 
+		/* An @ that nothing closes would take a comma after the name for its own. */
+		if (*c == '/' && slashes % 2 == 0) {
+			g_string_append_c(out, '@');
+			continue;
+		}
 		if (!plain || (c == name && !reads_as_a_name(name)))
 			g_string_append_c(out, '\\');
-		g_string_append_c(out, *c == '/' ? '@' : *c);
+		g_string_append_c(out, *c);
 	}
 }
 

@@ -28,11 +28,13 @@ const struct builtin_metric builtin_metrics[] = {
 
 int metric_check_name(const char *name, struct error *err)
 {
-	size_t len = strspn(name, WORD_CHARACTERS ".-");
+	/* perf's own files have names with a percent sign, a space and a semicolon. */
+	size_t len = strspn(name, WORD_CHARACTERS ".-%; ");
 
-	if (len == 0 || len > METRIC_MAX_NAME || name[len] || *name == '-')
+	if (len == 0 || len > METRIC_MAX_NAME || name[len] || strchr("- ", *name) ||
+	    name[len - 1] == ' ')
 		return error_set(err, -EINVAL,
-				 "a metric's name must be 1 to %d letters, digits and _ . -",
+				 "a metric's name must be 1 to %d letters, digits and _ . - %%",
 				 METRIC_MAX_NAME);
 	return 0;
 }
@@ -65,6 +67,8 @@ struct metric *metric_new(const struct metric_source *s)
 		.origin = g_strdup(s->origin),
 		.groups = g_strsplit(s->groups ? s->groups : "", ";", -1),
 	};
+	for (char **group = m->groups; *group; group++)
+		g_strstrip(*group);
 	if (metric_check_name(s->name, &err) < 0 ||
 	    read_scale(m, s->scale_unit ? s->scale_unit : "", &err) < 0 ||
 	    (s->formula && formula_parse(s->formula, &m->formula, &err) < 0))

@@ -39,7 +39,8 @@ struct design {
 #define INTEL_BIG(frontend, backend)                                                               \
 	{                                                                                          \
 		INTEL_SLOTS(frontend), INTEL_SLOTS(backend),                                       \
-			"max(1 - frontend_bound - backend_bound - retiring, 0)",                   \
+			"max(1 - " INTEL_SLOTS(frontend " + " backend                              \
+							" + UOPS_RETIRED.SLOTS") ", 0)",           \
 			INTEL_SLOTS("UOPS_RETIRED.SLOTS")                                          \
 	}
 #define INTEL_BIG_EVENTS                                                                           \
@@ -53,14 +54,23 @@ struct design {
 		frontend " / (" #width " * cycles)", backend " / (" #width " * cycles)",           \
 			bad " / (" #width " * cycles)", retiring " / (" #width " * cycles)"        \
 	}
-#define INTEL_SMALL(width, retiring)                                                               \
-	PER_SLOT(width, "TOPDOWN_FE_BOUND.ALL", "TOPDOWN_BE_BOUND.ALL",                            \
-		 "TOPDOWN_BAD_SPECULATION.ALL", "TOPDOWN_RETIRING.ALL"),                           \
+#define INTEL_SMALL(width, bad, frontend_code, backend_code, retiring_code)                        \
+	PER_SLOT(width, "TOPDOWN_FE_BOUND.ALL", "TOPDOWN_BE_BOUND.ALL", bad,                       \
+		 "TOPDOWN_RETIRING.ALL"),                                                          \
 	{                                                                                          \
-		{ "TOPDOWN_FE_BOUND.ALL", "r71" }, { "TOPDOWN_BE_BOUND.ALL", "r74" },              \
+		{ "TOPDOWN_FE_BOUND.ALL", frontend_code },                                         \
+			{ "TOPDOWN_BE_BOUND.ALL", backend_code },                                  \
 			{ "TOPDOWN_BAD_SPECULATION.ALL", "r73" },                                  \
-			{ "TOPDOWN_RETIRING.ALL", retiring },                                      \
+			{ "TOPDOWN_RETIRING.ALL", retiring_code },                                 \
 	}
+/* For this core, Intel takes bad speculation to be what the other three leave. */
+#define GRACEMONT                                                                                  \
+	INTEL_SMALL(5,                                                                             \
+		    "max(5 * cycles - TOPDOWN_FE_BOUND.ALL - TOPDOWN_BE_BOUND.ALL"                 \
+		    " - TOPDOWN_RETIRING.ALL, 0)",                                                 \
+		    "r71", "r74", "rc2")
+#define CRESTMONT INTEL_SMALL(6, "TOPDOWN_BAD_SPECULATION.ALL", "r71", "r74", "r72")
+#define SKYMONT INTEL_SMALL(8, "TOPDOWN_BAD_SPECULATION.ALL", "r019c", "r02a4", "r02c2")
 
 /* With SMT, the four leave out the slots that went to the other thread. */
 #define ZEN(width)                                                                                 \
@@ -75,6 +85,7 @@ struct design {
 
 /* The stall counters include the cycles after a misprediction, which the last arguments move. */
 #define ARM_ISSUED(width, extra) "(1 - (stall_slot" extra ") / (" width " * cycles))"
+/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are parts of one string */
 #define ARM(width, extra, from_frontend, from_backend, to_bad)                                     \
 	{ "(stall_slot_frontend" extra ") / (" width " * cycles)" from_frontend,                   \
 	  "stall_slot_backend / (" width " * cycles)" from_backend,                                \
@@ -85,6 +96,7 @@ struct design {
 			{ "stall_slot_backend", "r3d" }, { "op_spec", "r3b" },                     \
 			{ "op_retired", "r3a" }, { "br_mis_pred", "r10" },                         \
 	}
+/* NOLINTEND(bugprone-macro-parentheses) */
 #define MISPREDICTED(cycles) " " #cycles " * br_mis_pred / cycles"
 #define ARM_N2(width, extra)                                                                       \
 	ARM(width, extra, " -" MISPREDICTED(1), " -" MISPREDICTED(3), " +" MISPREDICTED(4))
@@ -106,13 +118,20 @@ static const struct design designs[] = {
 	  { INTEL_BIG_EVENTS,
 	    { "IDQ_BUBBLES.CORE", "r019c" },
 	    { "INT_MISC.UOP_DROPPING", "r10ad" } } },
-	/* The small cores of Alder and Raptor Lake, and of Meteor Lake */
-	{ { "GenuineIntel-6-(9[7A]|B[7AF])" }, "cpu_atom", INTEL_SMALL(5, "rc2") },
-	{ { "GenuineIntel-6-A[AC]" }, "cpu_atom", INTEL_SMALL(6, "r72") },
-	/* Sierra Forest, Grand Ridge */
-	{ { "GenuineIntel-6-(AF|B6)" }, "cpu", INTEL_SMALL(6, "r72") },
+	/* The big cores of Lunar and Arrow Lake */
+	{ { "GenuineIntel-6-(BD|C6)" },
+	  "cpu_core",
+	  INTEL_BIG("IDQ_BUBBLES.CORE", "TOPDOWN.BACKEND_BOUND_SLOTS"),
+	  { INTEL_BIG_EVENTS, { "IDQ_BUBBLES.CORE", "r019c" } } },
+	/* The small cores of Alder and Raptor Lake; of Meteor Lake; of Lunar and Arrow Lake */
+	{ { "GenuineIntel-6-(9[7A]|B[7AF])" }, "cpu_atom", GRACEMONT },
+	{ { "GenuineIntel-6-A[AC]" }, "cpu_atom", CRESTMONT },
+	{ { "GenuineIntel-6-(BD|C6)" }, "cpu_atom", SKYMONT },
+	/* With only small cores: Alder Lake-N; Sierra Forest and Grand Ridge */
+	{ { "GenuineIntel-6-BE" }, "cpu", GRACEMONT },
+	{ { "GenuineIntel-6-(AF|B6)" }, "cpu", CRESTMONT },
 	/* Zen 4, whose family also has Zen 3; Zen 5 */
-	{ { "AuthenticAMD-25-[167A][0-9A-F]" }, "cpu", ZEN(6) },
+	{ { "AuthenticAMD-25-[16-9A][0-9A-F]" }, "cpu", ZEN(6) },
 	{ { "AuthenticAMD-26-([0-9A-F]|[1-467][0-9A-F])" }, "cpu", ZEN(8) },
 	/* Neoverse V1; N2 from r0p3; the first N2, which count a stall too many each cycle; V2 */
 	{ { "0x410fd400" }, NULL, ARM("8", "", " -" MISPREDICTED(4), "", " +" MISPREDICTED(4)) },
@@ -146,9 +165,10 @@ void topdown_define(const char *cpuid, const char *pmu, struct library *l, GPtrA
 		struct metric *m = metric_new(&source);
 		if (!d)
 			m->lack = g_strdup_printf(
-				"top-down is built in for Intel from Ice Lake, AMD from Zen 4 and Arm "
-				"Neoverse from V1 and N2, not for this CPU (%s); frontend_stall and "
-				"backend_stall, or a --metrics-file, may serve",
+				"top-down is built in for Intel from Ice Lake to Lunar Lake, AMD "
+				"Zen 4 and 5, and Arm Neoverse from V1 and N2, not for this CPU "
+				"(%s); frontend_stall and backend_stall, or a --metrics-file, may "
+				"serve",
 				cpuid);
 		library_add(l, m);
 	}

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/infile.h"
+#include "metrics/cpuid.h"
 #include "metrics/events.h"
 #include "metrics/metric.h"
 
@@ -21,12 +22,31 @@ struct reader {
 	guint first; /* of out, that this reader added */
 };
 
+/* In any case: an ignored "Umask" would count another event without a word. */
+static json_t *value_at(const json_t *entry, const char *key)
+{
+	const char *name;
+	json_t *value;
+
+	json_object_foreach((json_t *)entry, name, value) {
+		if (g_ascii_strcasecmp(name, key) == 0)
+			return value;
+	}
+	return NULL;
+}
+
 /* NULL if it is missing or empty. */
 static const char *field(const json_t *entry, const char *key)
 {
-	const char *text = json_string_value(json_object_get(entry, key));
+	const char *text = json_string_value(value_at(entry, key));
 
 	return text && *text ? text : NULL;
+}
+
+static bool is_entry(const json_t *json)
+{
+	return field(json, "MetricName") || field(json, "MetricExpr") || field(json, "EventName") ||
+	       field(json, "ArchStdEvent");
 }
 
 static void check_unique(const struct reader *r, struct metric *m)
@@ -42,7 +62,7 @@ static void check_unique(const struct reader *r, struct metric *m)
 
 static int add_metric(struct reader *r, const char *path, const json_t *entry, struct error *err)
 {
-	const json_t *scale = json_object_get(entry, "ScaleUnit");
+	const json_t *scale = value_at(entry, "ScaleUnit");
 	g_autofree char *number = json_is_number(scale) ? json_dumps(scale, JSON_ENCODE_ANY) : NULL;
 	struct metric_source source = {
 		.name = field(entry, "MetricName"),
@@ -55,7 +75,7 @@ static int add_metric(struct reader *r, const char *path, const json_t *entry, s
 	};
 
 	if (!source.name && !source.formula)
-		return field(entry, "EventName") || field(entry, "ArchStdEvent")
+		return is_entry(entry)
 			       ? 0
 			       : error_set(err, -EINVAL, "it has no MetricName and MetricExpr");
 	if (!source.name)
@@ -71,18 +91,18 @@ static int add_metric(struct reader *r, const char *path, const json_t *entry, s
 	return 0;
 }
 
-/* Where Intel lists several, as in "0x2A,0x2B", any will do. */
+/* Where Intel lists several, as in "0x2A,0x2B", any will do. What is left out is 0. */
 static int number_at(const json_t *entry, const char *key, uint64_t *out, struct error *err)
 {
-	const json_t *value = json_object_get(entry, key);
-	const char *text = field(entry, key);
-	char *end = "";
+	const json_t *value = value_at(entry, key);
+	g_autofree char *text = json_is_string(value) ? g_strdup(json_string_value(value))
+						      : json_dumps(value, JSON_ENCODE_ANY);
 
-	*out = (uint64_t)json_integer_value(value);
-	if (text)
-		*out = g_ascii_strtoull(text, &end, strpbrk(text, "xX") ? 16 : 10);
-	end += strspn(end, " ");
-	if (end == text || (*end && *end != ',') || json_is_real(value))
+	*out = json_is_true(value);
+	if (!text || !*text || json_is_null(value) || json_is_boolean(value))
+		return 0;
+	text[strcspn(text, ",")] = 0;
+	if (!event_number_parse(g_strstrip(text), out))
 		return error_set(err, -EINVAL, "its %s is not a number like \"0x3c\"", key);
 	return 0;
 }
@@ -102,53 +122,83 @@ static const char *msr_term(uint64_t index)
 	}
 }
 
-static int event_terms(const json_t *entry, GString *terms, struct error *err)
+/*
+ * Intel lists its fixed counters with no event code, and with masks that the kernel does not take.
+ * Only the name tells them from AMD's event 0.
+ */
+static const char *fixed_counter(const char *name)
 {
-	static const char *const fields[][2] = {
-		{ "EventCode", "event" }, { "ConfigCode", "config" }, { "UMask", "umask" },
-		{ "UMaskExt", "umask2" }, { "CounterMask", "cmask" }, { "Invert", "inv" },
-		{ "EdgeDetect", "edge" }, { "AnyThread", "any" },     { "Equal", "eq" },
+	static const char *const fixed[][2] = {
+		{ "INST_RETIRED.ANY", "event=0xc0,umask=0" },
+		{ "CPU_CLK_UNHALTED.THREAD", "event=0x3c,umask=0" },
+		{ "CPU_CLK_UNHALTED.THREAD_ANY", "event=0x3c,umask=0" },
+		{ "CPU_CLK_UNHALTED.CORE", "event=0x3c,umask=0" },
+		{ "CPU_CLK_UNHALTED.REF", "umask=3" },
+		{ "TOPDOWN_BAD_SPECULATION.ALL", "event=0x73,umask=0" },
+		{ "TOPDOWN_FE_BOUND.ALL", "event=0x9c,umask=1" },
+		{ "TOPDOWN_RETIRING.ALL", "event=0xc2,umask=2" },
 	};
-	uint64_t value, index;
 
-	g_string_assign(terms, "config=0");
-	for (size_t i = 0; i < G_N_ELEMENTS(fields); i++) {
-		if (number_at(entry, fields[i][0], &value, err) < 0)
-			return -EINVAL;
-		if (value)
-			g_string_append_printf(terms, ",%s=0x%" PRIx64, fields[i][1], value);
-	}
-	if (number_at(entry, "MSRIndex", &index, err) < 0 ||
+	for (size_t i = 0; i < G_N_ELEMENTS(fixed); i++)
+		if (g_ascii_strcasecmp(fixed[i][0], name) == 0)
+			return fixed[i][1];
+	return NULL;
+}
+
+static void put_term(GString *terms, const char *name, uint64_t value)
+{
+	if (value)
+		g_string_append_printf(terms, ",%s=0x%" PRIx64, name, value);
+}
+
+static int event_terms(const json_t *entry, const char *name, GString *terms, struct error *err)
+{
+	static const char *const plain[][2] = {
+		{ "CounterMask", "cmask" }, { "Invert", "inv" }, { "EdgeDetect", "edge" },
+		{ "AnyThread", "any" },     { "Equal", "eq" },
+	};
+	uint64_t config, code, mask, high_mask, msr, value;
+
+	if (number_at(entry, "ConfigCode", &config, err) < 0 ||
+	    number_at(entry, "EventCode", &code, err) < 0 ||
+	    number_at(entry, "UMask", &mask, err) < 0 ||
+	    number_at(entry, "UMaskExt", &high_mask, err) < 0 ||
+	    number_at(entry, "MSRIndex", &msr, err) < 0 ||
 	    number_at(entry, "MSRValue", &value, err) < 0)
 		return -EINVAL;
-	if (index)
-		g_string_append_printf(terms, ",%s=0x%" PRIx64, msr_term(index), value);
-	/* Intel lists its first two fixed counters under numbers that the kernel does not take. */
-	if (g_str_has_prefix(terms->str, "config=0,umask=0x1") && strchr(",", terms->str[18]))
-		g_string_replace(terms, "umask=0x1", "event=0xc0", 1);
-	if (g_str_has_prefix(terms->str, "config=0,umask=0x2") && strchr(",", terms->str[18]))
-		g_string_replace(terms, "umask=0x2", "event=0x3c", 1);
+	g_string_printf(terms, "config=0x%" PRIx64, config);
+	put_term(terms, "event", code);
+	put_term(terms, "umask", mask | high_mask << 8);
+	put_term(terms, msr_term(msr), msr ? value : 0);
+	for (size_t i = 0; i < G_N_ELEMENTS(plain); i++) {
+		if (number_at(entry, plain[i][0], &value, err) < 0)
+			return -EINVAL;
+		put_term(terms, plain[i][1], value);
+	}
+	if (!code && fixed_counter(name))
+		g_string_append_printf(terms, ",%s", fixed_counter(name));
 	return 0;
 }
 
 static int add_event(struct reader *r, const char *path, const json_t *entry, struct error *err)
 {
-	const char *name = field(entry, "EventName");
+	const char *name = field(entry, "EventName"), *unit = field(entry, "Unit");
 	g_autoptr(GString) terms = g_string_new(NULL);
 
-	/* Arm's lists only point at the architecture's events, which the kernel names itself. */
 	if (!name)
-		return field(entry, "MetricExpr") || field(entry, "ArchStdEvent")
-			       ? 0
-			       : error_set(err, -EINVAL, "it has no EventName");
-	if (!json_object_get(entry, "EventCode") && !json_object_get(entry, "UMask") &&
-	    !json_object_get(entry, "ConfigCode") && !field(entry, "Unit"))
-		return field(entry, "ArchStdEvent")
-			       ? 0
-			       : error_set(err, -EINVAL, "%.80s has no EventCode", name);
-	if (event_terms(entry, terms, err) < 0)
+		return is_entry(entry) ? 0 : error_set(err, -EINVAL, "it has no EventName");
+
+	bool has_code = value_at(entry, "EventCode") || value_at(entry, "UMask") ||
+			value_at(entry, "ConfigCode") || fixed_counter(name);
+
+	/* Arm's lists only point at the architecture's events, which the kernel names itself. */
+	if (!has_code && field(entry, "ArchStdEvent"))
+		return 0;
+	if (!has_code && pmu_is_a_cores(unit))
+		return error_set(err, -EINVAL, "%.80s has no EventCode", name);
+	if (event_terms(entry, name, terms, err) < 0)
 		return error_wrap(err, -EINVAL, "%.80s", name);
-	g_ptr_array_add(r->out, listed_event_new(name, field(entry, "Unit"), terms->str));
+	g_ptr_array_add(r->out, listed_event_new(name, unit, terms->str));
 	return 0;
 }
 
@@ -165,6 +215,8 @@ static int load(const char *path, json_t **out, struct error *err)
 	*out = json_loadb(text + skip, len - skip, 0, &why);
 	if (*out)
 		return 0;
+	if (len == 0)
+		return error_set(err, -EINVAL, "%s is empty", path);
 	if (!g_utf8_validate_len(text, len, NULL))
 		return error_set(err, -EINVAL, "%s is not UTF-8; save the file as UTF-8 text",
 				 path);
@@ -186,12 +238,15 @@ static int read_file(struct reader *r, const char *path, struct error *err)
 		return rc;
 
 	/* Intel wraps its lists of events, and people leave the brackets off a single entry. */
-	bool is_entry = field(root, "MetricName") || field(root, "EventName");
-	json_auto_t *single = is_entry ? json_pack("[O]", root) : NULL;
-	json_t *list = json_is_array(root) ? root
-		       : is_entry          ? single
-					   : json_object_get(root, "Events");
+	json_auto_t *single = is_entry(root) ? json_pack("[O]", root) : NULL;
+	json_t *list = json_is_array(root) ? root : single ? single : value_at(root, "Events");
+	bool relevant = false;
 
+	/* perf's folders hold lists of other things too, such as how many counters there are. */
+	json_array_foreach(list, i, entry)
+		relevant |= is_entry(entry);
+	if (!relevant)
+		return 0;
 	json_array_foreach(list, i, entry) {
 		if (r->add(r, path, entry, err) < 0)
 			return error_wrap(err, -EINVAL, "%s, entry %zu", path, i + 1);

@@ -152,7 +152,11 @@ static int add_formula(struct settings *s, const char *value, struct error *err)
 	g_autoptr(Metric) m =
 		metric_new(&(struct metric_source){ g_strstrip(pair[0]), g_strstrip(pair[1]) });
 	if (m->mistake)
-		return error_set(err, -EINVAL, "%s", m->mistake);
+		return error_set(
+			err, -EINVAL, "%s%s", m->mistake,
+			s->file && g_str_has_suffix(m->mistake, "the formula ends")
+				? "; in YAML, put quotes around one that has a # or a comma"
+				: "");
 	m->origin = place_of(s, "formula");
 	g_ptr_array_add(s->definitions, g_steal_pointer(&m));
 	return 0;

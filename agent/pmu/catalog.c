@@ -5,6 +5,7 @@
 
 #include "base/array.h"
 #include "metrics/bind.h"
+#include "metrics/cpuid.h"
 #include "metrics/topdown.h"
 
 static void define_all(struct catalog *c)
@@ -14,13 +15,26 @@ static void define_all(struct catalog *c)
 	for (guint i = 0; i < c->types->len; i++) {
 		const struct core_type *type = c->types->pdata[i];
 
-		topdown_define(type->cpuid, type->pmu, c->library, c->topdown_events);
+		topdown_define(type->cpuid, type->pmu, c->library, c->builtin_events);
 		g_ptr_array_add(c->resolvers, resolver_new(type, c->listed));
 	}
-	g_ptr_array_extend(c->listed, c->topdown_events, NULL, NULL);
+	if (cpuid_is_intel(((struct core_type *)c->types->pdata[0])->cpuid))
+		listed_events_add_intel(c->builtin_events);
+	g_ptr_array_extend(c->listed, c->builtin_events, NULL, NULL);
 	g_ptr_array_extend(c->listed, s->listed_events, NULL, NULL);
 	for (guint i = 0; i < s->definitions->len; i++)
 		library_borrow(c->library, s->definitions->pdata[i]);
+}
+
+/* So that a formula can use the name that -e cpu/..,name=X/ gives. Mistakes are told later. */
+static void learn_named_events(const struct catalog *c)
+{
+	const struct event *event;
+	struct error unused;
+
+	for (guint i = 0; i < c->resolvers->len; i++)
+		ARRAY_EACH(const struct mention, m, c->settings->events)
+			resolver_find(c->resolvers->pdata[i], m->name, &event, &unused);
 }
 
 static bool is_named(const struct settings *s, const char *event)
@@ -45,8 +59,7 @@ static int choose(struct catalog *c, struct error *err)
 	for (const struct builtin_metric *b = builtin_metrics; b->name; b++) {
 		const struct metric *m = library_find(c->library, b->name, "cpu");
 
-		/* So that -e dTLB-load-misses is counted beside instructions, and gives dtlb_mpki.
-		 */
+		/* So that -e dTLB-load-misses shares a group with instructions, for dtlb_mpki. */
 		if (b->standard || (m->builtin && is_named(s, m->formula->names->pdata[0])))
 			library_select(c->library, b->name, c->chosen, err);
 	}
@@ -68,9 +81,10 @@ int catalog_open(const struct settings *settings, const char *root, struct catal
 		.library = library_new(),
 		.chosen = g_ptr_array_new(),
 		.listed = g_ptr_array_new(),
-		.topdown_events = g_ptr_array_new_with_free_func((GDestroyNotify)listed_event_free),
+		.builtin_events = g_ptr_array_new_with_free_func((GDestroyNotify)listed_event_free),
 	};
 	define_all(c);
+	learn_named_events(c);
 
 	int rc = choose(c, err);
 	if (rc == 0)
@@ -144,7 +158,7 @@ void catalog_free(struct catalog *c)
 	g_ptr_array_unref(c->types);
 	g_ptr_array_unref(c->chosen);
 	g_ptr_array_unref(c->listed);
-	g_ptr_array_unref(c->topdown_events);
+	g_ptr_array_unref(c->builtin_events);
 	library_free(c->library);
 	g_free(c);
 }

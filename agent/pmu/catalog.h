@@ -14,7 +14,7 @@ typedef struct catalog {
 	GPtrArray *resolvers; /* one for each type */
 	struct library *library;
 	GPtrArray *chosen; /* the names of the metrics to count */
-	GPtrArray *listed, *topdown_events;
+	GPtrArray *listed, *builtin_events;
 } Catalog;
 
 /* Borrows the settings. root is as for cpus_read(). Fails with -EINVAL for an unknown metric. */

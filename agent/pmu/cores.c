@@ -10,6 +10,7 @@
 
 #define CPU_FOLDER "/sys/devices/system/cpu"
 #define TSC_MEASURE_US 5000
+#define TSC_TRIES 8
 #define TSC_STEP_HZ 1e7
 
 /* NULL if the PMU lists none. */
@@ -37,14 +38,24 @@ static char *x86_cpuid(const char *root)
 			       (unsigned int)g_ascii_strtoull(parts[4], NULL, 10));
 }
 
+/* Arm's PMUs list their offline CPUs too, and those do not show their registers. */
 static char *read_cpuid(const struct core_type *t)
 {
 	g_autoptr(GArray) cpus = cpus_of(t);
-	g_autofree char *midr = infile_value("%s" CPU_FOLDER "/cpu%d/regs/identification/midr_el1",
-					     t->root, cpus ? g_array_index(cpus, int, 0) : 0);
+	struct error unused;
 
-	return midr ? g_strdup_printf("0x%08x", (unsigned int)g_ascii_strtoull(midr, NULL, 16))
-		    : x86_cpuid(t->root);
+	if (!cpus)
+		cpus_read(t->root, "online", &cpus, &unused);
+	for (guint i = 0; cpus && i < cpus->len; i++) {
+		g_autofree char *midr =
+			infile_value("%s" CPU_FOLDER "/cpu%d/regs/identification/midr_el1", t->root,
+				     g_array_index(cpus, int, i));
+
+		if (midr)
+			return g_strdup_printf("0x%08x",
+					       (unsigned int)g_ascii_strtoull(midr, NULL, 16));
+	}
+	return x86_cpuid(t->root);
 }
 
 static void add_type(GPtrArray *types, const char *root, const char *pmu, const char *folder)
@@ -128,22 +139,48 @@ static double count_cpus(const char *root, const char *which, const char *file)
 	return g_hash_table_size(sets);
 }
 
+#ifdef __x86_64__
+struct instant {
+	int64_t ns;
+	uint64_t ticks;
+};
+
+/* The closest of several tries, since an interrupt can come between the two clocks. */
+static struct instant read_clocks(void)
+{
+	struct instant best = { 0 };
+	uint64_t least = UINT64_MAX;
+
+	for (int i = 0; i < TSC_TRIES; i++) {
+		uint64_t before = __builtin_ia32_rdtsc();
+		int64_t ns = clock_ns(CLOCK_MONOTONIC_RAW);
+		uint64_t spent = __builtin_ia32_rdtsc() - before;
+
+		if (spent < least)
+			best = (struct instant){ ns, before + spent / 2 };
+		least = MIN(least, spent);
+	}
+	return best;
+}
+
 /* Only some CPUs state it. Rounding keeps the formulas of like hosts alike. */
 static double tsc_hertz(void)
 {
-#ifdef __x86_64__
-	int64_t start_ns = clock_ns(CLOCK_MONOTONIC_RAW);
-	uint64_t start = __builtin_ia32_rdtsc();
+	struct instant start = read_clocks();
 
 	g_usleep(TSC_MEASURE_US);
 
-	double seconds = (double)(clock_ns(CLOCK_MONOTONIC_RAW) - start_ns) / SECOND;
-	return round((double)(__builtin_ia32_rdtsc() - start) / seconds / TSC_STEP_HZ) *
-	       TSC_STEP_HZ;
-#else
-	return NAN;
-#endif
+	struct instant end = read_clocks();
+	double hertz = (double)(end.ticks - start.ticks) * SECOND / (double)(end.ns - start.ns);
+
+	return round(hertz / TSC_STEP_HZ) * TSC_STEP_HZ;
 }
+#else
+static double tsc_hertz(void)
+{
+	return NAN;
+}
+#endif
 
 static double slots_per_cycle(const struct core_type *t)
 {

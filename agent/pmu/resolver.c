@@ -8,8 +8,11 @@
 #include "base/text.h"
 #include "metrics/cpuid.h"
 #include "metrics/events.h"
+#include "metrics/formula.h"
 
 #define ARM_COMMON_EVENTS 0x40
+#define INTEL_INSTRUCTIONS 0x100
+#define INTEL_REF_CYCLES 0x300
 #define MODIFIERS "ukpPRr"
 
 /* The answer for one spelling. */
@@ -22,7 +25,8 @@ struct entry {
 struct resolver {
 	const struct core_type *type;
 	const GPtrArray *listed;
-	GHashTable *entries; /* by the spelling in lower case */
+	GHashTable *entries; /* by their spelling */
+	GHashTable *alike; /* those that are right, in lower case: one counter serves every case */
 	GHashTable *by_name; /* the events, by their own names */
 };
 
@@ -39,6 +43,7 @@ struct resolver *resolver_new(const struct core_type *type, const GPtrArray *lis
 
 	*r = (struct resolver){ type, listed,
 				g_hash_table_new_full(g_str_hash, g_str_equal, g_free, free_entry),
+				g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL),
 				g_hash_table_new(g_str_hash, g_str_equal) };
 	return r;
 }
@@ -65,8 +70,11 @@ static int unknown(const struct resolver *r, const char *name, struct error *err
 	g_ptr_array_add(known, NULL);
 
 	g_autofree char *hint = text_suggest(name, (const char **)known->pdata);
-	return error_set(err, -ENOENT, "unknown event '%s'; %s%s", name, hint,
-			 strpbrk(name, "._") ? " (--events-file adds a CPU's own list)" : "");
+	const char *note = !r->type->folder      ? " (there are " NO_PMU ", so it knows few)"
+			   : strpbrk(name, "._") ? " (--events-file adds a CPU's own list)"
+						 : "";
+
+	return error_set(err, -ENOENT, "unknown event '%s'; %s%s", name, hint, note);
 }
 
 /* The one for this kind of core, or failing that any. */
@@ -120,6 +128,22 @@ static int apply_generic(const struct resolver *r, const struct generic_event *g
 	return 0;
 }
 
+/* Intel's top-down figures that the CPU works out itself. */
+static bool is_ready_made(uint64_t config)
+{
+	return (config & 0x80ff) == 0x8000;
+}
+
+/*
+ * Intel has no event 0, and the kernel gives a few of its masks to fixed counters. libpfm4 also
+ * puts others there, which then count nothing or another thing.
+ */
+static bool is_misnumbered(const struct core_type *type, uint64_t config)
+{
+	return cpuid_is_intel(type->cpuid) && (config & 0xff) == 0 && !is_ready_made(config) &&
+	       config != INTEL_INSTRUCTIONS && config != INTEL_REF_CYCLES;
+}
+
 static int apply_pfm(const struct resolver *r, const char *name, struct event *e, struct error *err)
 {
 	int rc = pfm_apply(name, e, err);
@@ -130,11 +154,13 @@ static int apply_pfm(const struct resolver *r, const char *name, struct event *e
 		return not_a_cores(name, err);
 	if (rc < 0 || !r->type->folder)
 		return rc < 0 ? rc : error_set(err, -ENODEV, NO_PMU);
-	/* On a hybrid CPU it may know only one kind of core, and the same number means another
-	 * event. */
+	/* It may know one kind of core only, and on the other the number is another event. */
 	if (r->type->hybrid && e->type != r->type->perf_type)
 		return error_set(err, -ENODEV, "libpfm4 does not know %s for %s; use --events-file",
 				 name, r->type->pmu);
+	if (is_misnumbered(r->type, e->config[0]))
+		return error_set(err, -ENODEV,
+				 "libpfm4's number for %s is doubtful; use --events-file", name);
 	e->type = r->type->perf_type;
 	return 0;
 }
@@ -149,14 +175,14 @@ static int apply_name(const struct resolver *r, const char *name, struct event *
 		return not_a_cores(name, err);
 	if (listed && !pmu_matches(listed->pmu, r->type->pmu))
 		return other_cores(r, name, listed->pmu, err);
-	if (listed || raw_event_parse(name, &e->config[0])) {
-		if (!folder)
-			return error_set(err, -ENODEV, NO_PMU);
-		return listed && terms_apply(folder, listed->terms, e, err) < 0
+	if (!folder && (listed || raw_event_parse(name, &e->config[0])))
+		return error_set(err, -ENODEV, NO_PMU);
+	if (listed)
+		return terms_apply(folder, listed->terms, e, err) < 0
 			       ? error_wrap(err, -ENODEV, "%s", name)
 			       : 0;
-	}
-	if (folder && alias_apply(folder, name, e, err) == 0)
+	if (folder &&
+	    (alias_apply(folder, name, e, err) == 0 || raw_event_parse(name, &e->config[0])))
 		return 0;
 	return apply_pfm(r, name, e, err);
 }
@@ -178,8 +204,24 @@ static int other_pmu(const struct resolver *r, const char *pmu, const char *text
 	}
 	if (exists)
 		return not_a_cores(text, err);
-	return error_set(err, -ENOENT, "this host has no PMU '%s'; its cores' is %s", pmu,
-			 r->type->pmu);
+	return error_set(
+		err, -ENOENT,
+		"this host has no PMU '%s', and only its cores' (%s) counts for a function", pmu,
+		r->type->pmu);
+}
+
+/* perf wants quotes around a name with a dot in it. */
+static int rename_event(const char *given, struct event *e, struct error *err)
+{
+	char *name = g_strstrip(g_strdelimit(g_strdup(given), "'\"", ' '));
+
+	g_free(e->name);
+	e->name = name;
+	/* The built-in metrics, and every query, take these names at their word. */
+	if (!*name || generic_event_find(name) || strcmp(name, FORMULA_DURATION) == 0)
+		return error_set(err, -EINVAL, "an event cannot be named '%s'; choose a new name",
+				 name);
+	return 0;
 }
 
 /* The first item may be an event, which the terms after it change: cpu/L1D.MISS,cmask=1/. */
@@ -201,13 +243,10 @@ static int apply_pmu_form(const struct resolver *r, const char *text, struct eve
 	if (!r->type->folder)
 		return error_set(err, -ENODEV, NO_PMU);
 	for (char **term = terms; *term; term++) {
-		if (g_str_has_prefix(*term, "name=") && (*term)[5]) {
-			g_free(e->name);
-			e->name = g_strdup(*term + 5);
-			continue;
-		}
+		int rc = g_str_has_prefix(*term, "name=")
+				 ? rename_event(*term + strlen("name="), e, err)
+				 : term_apply(r->type->folder, *term, e, err);
 
-		int rc = term_apply(r->type->folder, *term, e, err);
 		if (rc == -ENOENT && term == terms && !strchr(*term, '='))
 			rc = apply_name(r, *term, e, err);
 		if (rc < 0)
@@ -284,8 +323,8 @@ static int resolve(const struct resolver *r, const char *spelling, struct event 
 	rc = strchr(text, '/') ? apply_pmu_form(r, text, e, err) : apply_name(r, text, e, err);
 	if (rc == 0 && is_unlisted_on_arm(r->type, e))
 		return error_set(err, -ENODEV, "%s: " NOT_COUNTED, e->name);
-	e->needs_slots = g_str_has_prefix(r->type->cpuid, "GenuineIntel") &&
-			 e->type == r->type->perf_type && (e->config[0] & 0x80ff) == 0x8000;
+	e->needs_slots = cpuid_is_intel(r->type->cpuid) && e->type == r->type->perf_type &&
+			 is_ready_made(e->config[0]);
 	return rc;
 }
 
@@ -312,11 +351,22 @@ static struct entry *add_entry(struct resolver *r, const char *text)
 
 int resolver_find(struct resolver *r, const char *text, const struct event **out, struct error *err)
 {
-	g_autofree char *key = g_ascii_strdown(text, -1);
-	struct entry *entry = g_hash_table_lookup(r->entries, key);
+	g_autofree char *lower = g_ascii_strdown(text, -1);
+	const struct event *named = g_hash_table_lookup(r->by_name, text);
+	struct entry *entry = g_hash_table_lookup(r->entries, text);
 
+	if (named) {
+		*out = named;
+		return 0;
+	}
 	if (!entry)
-		g_hash_table_insert(r->entries, g_steal_pointer(&key), entry = add_entry(r, text));
+		entry = g_hash_table_lookup(r->alike, lower);
+	if (!entry) {
+		entry = add_entry(r, text);
+		g_hash_table_insert(r->entries, g_strdup(text), entry);
+		if (entry->rc == 0)
+			g_hash_table_insert(r->alike, g_steal_pointer(&lower), entry);
+	}
 	if (entry->rc < 0)
 		return error_set(err, entry->rc, "%s", entry->why);
 	*out = g_hash_table_lookup(r->by_name, entry->event.name);
@@ -326,6 +376,7 @@ int resolver_find(struct resolver *r, const char *text, const struct event **out
 void resolver_free(struct resolver *r)
 {
 	g_hash_table_unref(r->by_name);
+	g_hash_table_unref(r->alike);
 	g_hash_table_unref(r->entries);
 	g_free(r);
 }

@@ -4,6 +4,7 @@
 
 #include "base/infile.h"
 #include "base/text.h"
+#include "metrics/events.h"
 
 static const char *const config_names[EVENT_CONFIGS] = { "config", "config1", "config2" };
 
@@ -50,14 +51,6 @@ static char *format_of(const char *folder, const char *name)
 	return strchr(name, '/') ? NULL : infile_value("%s/format/%s", folder, name);
 }
 
-static bool read_value(const char *text, uint64_t *value)
-{
-	bool hex = g_ascii_strncasecmp(text, "0x", 2) == 0;
-
-	return g_ascii_string_to_unsigned(text + (hex ? 2 : 0), hex ? 16 : 10, 0, UINT64_MAX, value,
-					  NULL);
-}
-
 int term_apply(const char *folder, const char *term, struct event *e, struct error *err)
 {
 	g_auto(GStrv) pair = g_strsplit(term, "=", 2);
@@ -82,7 +75,7 @@ int term_apply(const char *folder, const char *term, struct event *e, struct err
 		return error_set(err, -ENOENT, "this CPU's events have no term '%s'; %s", name,
 				 hint);
 	}
-	if (pair[1] && !read_value(g_strstrip(pair[1]), &value))
+	if (pair[1] && !event_number_parse(g_strstrip(pair[1]), &value))
 		return error_set(err, -EINVAL, "cannot read '%s'; write it like %s=0x3c", term,
 				 name);
 	return place(format, name, value, e, err);

@@ -1,5 +1,4 @@
-/* What a PMU's folder in sysfs says: where each term goes in an event, and its own events' names.
- */
+/* What a PMU's folder in sysfs says: where each term goes, and its own events' names. */
 #pragma once
 
 #include "agent/pmu/event.h"

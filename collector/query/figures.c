@@ -65,10 +65,9 @@ static double switched_share(const struct tally *t)
 
 struct figure {
 	struct estimate estimate;
-	const struct formula
-		*formula;      /* one that is behind it; NULL if no host counts the metric */
-	unsigned int formulas; /* that gave a value */
-	double counted_ns;     /* the CPU time of the hosts that have those */
+	const struct formula *formula; /* one of those behind it; NULL if no host counts it */
+	unsigned int formulas;         /* that gave a value */
+	double counted_ns;             /* the CPU time of the hosts that have those */
 };
 
 static struct estimate estimate_one(const struct row_sums *sums, const struct column *metric,
@@ -156,10 +155,10 @@ static char *why_no_denominator(const struct formula *f)
 {
 	struct ratio ratio;
 
+	if (!formula_as_ratio(f, &ratio))
+		return g_strdup("division by zero: a divisor is zero, or cannot be told from zero");
 	return g_strdup_printf("division by zero: %s did not count beyond the probe effect",
-			       formula_as_ratio(f, &ratio)
-				       ? (char *)f->names->pdata[ratio.denominator]
-				       : "a divisor");
+			       (char *)f->names->pdata[ratio.denominator]);
 }
 
 static char *why_null(const struct row_sums *sums, const struct column *metric, enum grain grain,
@@ -179,6 +178,10 @@ static char *why_null(const struct row_sums *sums, const struct column *metric, 
 		return g_strdup(
 			"its counters seldom or never ran: another tool held the PMU, or the "
 			"kernel throttled sampling");
+	if ((grain <= GRAIN_LEAF ? t->verdicts[VERDICT_KEPT] : tally_valid(t)) >=
+	    ESTIMATE_MIN_WINDOWS)
+		return g_strdup_printf("its counters ran in fewer than %d of the windows",
+				       ESTIMATE_MIN_WINDOWS);
 	return g_strdup_printf("fewer than %d %s", ESTIMATE_MIN_WINDOWS,
 			       grain <= GRAIN_LEAF ? "windows stayed inside the function"
 						   : "valid windows");

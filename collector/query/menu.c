@@ -15,6 +15,7 @@ struct menu {
 	GHashTable *formulas; /* a text to its formula, or to NULL if it is no bound one */
 	GArray *columns;
 	GHashTable *named, *used; /* the columns' names, and the counters that they use */
+	bool cut;
 };
 
 static void clear_column(void *column)
@@ -198,6 +199,10 @@ static void add_column(struct menu *m, const char *name, const char *otherwise, 
 {
 	if (!name || g_hash_table_contains(m->named, name))
 		return;
+	if (m->columns->len == MENU_MAX_COLUMNS) {
+		m->cut = true;
+		return;
+	}
 
 	struct column c = { g_strdup(name), NULL, json_array(), ARRAY_OF(struct serving) };
 	for (guint i = 0; i < m->sets->len; i++) {
@@ -262,6 +267,11 @@ const GArray *menu_columns(struct menu *m)
 		}
 	}
 	return m->columns;
+}
+
+bool menu_is_cut(const struct menu *m)
+{
+	return m->cut;
 }
 
 void menu_free(struct menu *m)

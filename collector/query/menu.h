@@ -9,6 +9,8 @@
 #include "metrics/formula.h"
 #include "metrics/moments.h"
 
+/* Any agent can name metrics, and each is a figure in every row of every report. */
+#define MENU_MAX_COLUMNS 512
 #define MENU_NOT_ASKED "its counters were not asked for; see --metrics and --events"
 
 /* How the windows of one set of counters serve one metric. */
@@ -16,11 +18,10 @@ struct serving {
 	const struct formula *formula; /* NULL: its cores do not count the metric */
 	const char *reason;            /* then, why */
 	const char *core_type;         /* unless it counts alike on all cores, or is unknown */
-	/* 0 if it is another group's turn. Or else it makes the groups that serve add up to all
-	 * turns. */
+	/* 0 in another group's turn. It makes the groups that serve add up to all the turns. */
 	double weight;
-	size_t pick[MOMENTS_MAX_QUANTITIES]; /* the set's quantities, as estimate_formula() orders
-						them */
+	/* The set's quantities, as estimate_formula() orders them. */
+	size_t pick[MOMENTS_MAX_QUANTITIES];
 };
 
 struct column {
@@ -40,5 +41,7 @@ guint menu_add_set(struct menu *m, json_t *counters);
  * metrics, those that were asked for, and a rate for each counter that none of those uses.
  */
 const GArray *menu_columns(struct menu *m);
+/* Whether there were more metrics than MENU_MAX_COLUMNS. */
+bool menu_is_cut(const struct menu *m);
 void menu_free(struct menu *m);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Menu, menu_free)

@@ -178,9 +178,11 @@ static int find_sort(const struct plan *plan, const GArray *metrics, const struc
 	if (plan->grouping.step_ns)
 		g_ptr_array_add(columns, "time");
 	ARRAY_EACH(const struct column, m, metrics) {
-		g_ptr_array_add(columns, (void *)m->name);
-		if (strcmp(m->name, plan->sort) == 0)
+		/* A metric that is called "share" must not change how every report is sorted. */
+		if (strcmp(m->name, plan->sort) == 0 &&
+		    !g_ptr_array_find_with_equal_func(columns, m->name, g_str_equal, NULL))
 			*metric = m;
+		g_ptr_array_add(columns, (void *)m->name);
 	}
 	g_ptr_array_add(columns, NULL);
 	if (g_strv_contains((const char **)columns->pdata, plan->sort))
@@ -306,6 +308,8 @@ int answer_report(const struct question *q, json_t *answer, struct error *err)
 					 "cpu_seconds", r.total.cpu_ns / 1e9, "windows",
 					 windows_json(&r.total)));
 	json_object_set_new(answer, "mixed_rates", json_boolean(r.lowest_rate < r.highest_rate));
+	if (menu_is_cut(menu))
+		json_object_set_new(answer, "more_metrics", json_true());
 	rc = add_losses(q, answer, err);
 	json_object_update_new(answer, columns_json(&plan, metrics));
 	json_object_update_new(answer, json_pack("{sI so}", "total_rows", (json_int_t)rows->len,

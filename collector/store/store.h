@@ -62,8 +62,7 @@ struct cell {
 	 *   {"counters": [name, ..], "share": of the turns, "schedule": {..}}
 	 * Its counters order the moments. Its schedule is all that its kind of core counts:
 	 *   {"core_type": name, "groups": [{"counters": [..], "share": ..}, ..],
-	 *    "metrics": [{"name", "formula", "unit", "reason"}, ..], "missing": {counter: reason,
-	 * ..}}
+	 *    "metrics": [{"name", "formula", "unit", "reason"}, ..], "missing": {name: reason}}
 	 */
 	json_t *counters;
 	const struct moments *moments; /* NULL with WINDOWS_NONE */
