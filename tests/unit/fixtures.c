@@ -1,5 +1,6 @@
 #include "tests/unit/fixtures.h"
 
+#include <ftw.h>
 #include <glib/gstdio.h>
 #include <stdlib.h>
 
@@ -43,16 +44,14 @@ uint64_t random_poisson(GRand *rand, double mean)
 
 static char *scratch;
 
+static int remove_entry(const char *path, const struct stat *info, int kind, struct FTW *where)
+{
+	return remove(path);
+}
+
 static void remove_scratch(void)
 {
-	g_autoptr(GDir) dir = g_dir_open(scratch, 0, NULL);
-
-	for (const char *name; (name = g_dir_read_name(dir));) {
-		g_autofree char *path = scratch_path(name);
-
-		g_unlink(path);
-	}
-	g_rmdir(scratch);
+	nftw(scratch, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
 }
 
 char *scratch_path(const char *name)
@@ -67,7 +66,9 @@ char *scratch_path(const char *name)
 char *scratch_file(const char *name, const void *data, gssize len)
 {
 	char *path = scratch_path(name);
+	g_autofree char *folder = g_path_get_dirname(path);
 
+	g_mkdir_with_parents(folder, 0700);
 	g_unlink(path);
 	assert_true(
 		g_file_set_contents_full(path, data, len, G_FILE_SET_CONTENTS_NONE, 0600, NULL));

@@ -30,7 +30,7 @@ void check_contains(const char *text, const char *part, const char *file, int li
 double random_normal(GRand *rand);
 uint64_t random_poisson(GRand *rand, double mean);
 
-/* A path in a folder that is removed, with the files in it, at exit. */
+/* A path in a folder that is removed, with all that is in it, at exit. */
 char *scratch_path(const char *name);
 char *scratch_file(const char *name, const void *data, gssize len);
 
