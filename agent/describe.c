@@ -96,7 +96,7 @@ static void put_kind(GString *line, const struct kind *k)
 	const GArray *missing = k->schedule->missing;
 
 	g_string_append_printf(line, " of %s (probe effect %s), counting",
-			       kind_length(k, (double)k->window).text,
+			       kind_length(k, (double)kind_setting(k)).text,
 			       kind_length(k, probe_length(kind_probe(k), k->by_cycles)).text);
 	for (guint i = 0; i < events->len; i++)
 		g_string_append_printf(line, "%s %s", i ? "," : "",
@@ -163,8 +163,9 @@ void describe_shortfalls(const struct sampler_info *info, const struct settings 
 
 		if ((double)k->window < 4 * probe)
 			log_warn(
-				"interrupts take %s of each window of %s, so rates will be uncertain",
-				kind_length(k, probe).text, kind_length(k, (double)k->window).text);
+				"interrupts take %s with each window of %s, so rates will be uncertain",
+				kind_length(k, probe).text,
+				kind_length(k, (double)kind_setting(k)).text);
 		warn_of_metrics(k, settings);
 	}
 }

@@ -10,6 +10,7 @@
 #include "bpf/period.bpf.h"
 
 #define STACK_BYTES (SAMPLE_MAX_FRAMES * sizeof(__u64))
+#define OUTPUT_TRIES 4
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
@@ -68,7 +69,7 @@ static __always_inline __u64 take_stack(void *ctx, void *frames, __u64 flags)
 	return bytes <= STACK_BYTES ? bytes : 0;
 }
 
-static __always_inline long emit(void *ctx, struct sample_record *s)
+static __always_inline bool emit(void *ctx, struct sample_record *s)
 {
 	__u64 kernel_bytes = take_stack(ctx, s->frames, 0);
 	__u64 user_bytes = take_stack(ctx, (char *)s->frames + kernel_bytes, BPF_F_USER_STACK);
@@ -80,8 +81,13 @@ static __always_inline long emit(void *ctx, struct sample_record *s)
 	s->tid = (__u32)bpf_get_current_pid_tgid();
 	s->cgroup_id = bpf_get_current_cgroup_id();
 	bpf_get_current_comm(s->thread_name, sizeof(s->thread_name));
-	return bpf_ringbuf_output(&samples, s, sizeof(*s) + kernel_bytes + user_bytes,
-				  filling ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
+	/* In an NMI the ring refuses a writer while another CPU has its lock, however empty it is.
+	 */
+	for (int try = 0; try < OUTPUT_TRIES; try++)
+		if (bpf_ringbuf_output(&samples, s, sizeof(*s) + kernel_bytes + user_bytes,
+				       filling ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP) == 0)
+			return true;
+	return false;
 }
 
 static __always_inline struct cpu_state *this_cpu(void)
@@ -171,7 +177,7 @@ static __always_inline void take_sample(void *ctx, struct cpu_state *cpu, const 
 	s->group = cpu->group;
 	s->ps_per_cycle = cpu->ps_per_cycle;
 	s->is_kernel_thread = (BPF_CORE_READ(task, flags) & PF_KTHREAD) != 0;
-	if (emit(ctx, s) < 0)
+	if (!emit(ctx, s))
 		cpu->usage.lost++;
 	cpu->usage.capture_ns += bpf_ktime_get_ns() - start_ns;
 }

@@ -57,9 +57,9 @@ static char *describe_engine(const struct sampler_info *info)
 
 		g_string_append_printf(
 			detail,
-			"; %s%swindows of %s, of which %s is the probe effect; each costs about %s",
+			"; %s%swindows of %s, with a probe effect of %s; each costs about %s",
 			k->type->hybrid ? k->type->pmu : "", k->type->hybrid ? " has " : "",
-			kind_length(k, (double)k->window).text,
+			kind_length(k, (double)kind_setting(k)).text,
 			kind_length(k, probe_length(kind_probe(k), k->by_cycles)).text,
 			format_duration(kind_probe(k)->pair_ns).text);
 	}
@@ -91,8 +91,8 @@ static enum engine check_engine(json_t *report, const struct catalog *catalog)
 	json_object_update_new(
 		report, json_pack("{ss sI so sf so}", "engine", engine_names[info->engine],
 				  "window_ns", (json_int_t)kind_window_ns(k), "window_cycles",
-				  k->by_cycles ? json_integer(k->window) : json_null(), "probe_ns",
-				  probe_ns, "passed_over", passed_over));
+				  k->by_cycles ? json_integer(kind_setting(k)) : json_null(),
+				  "probe_ns", probe_ns, "passed_over", passed_over));
 	add_check(report, "engine", true, detail, NULL);
 	check_counters(report, k->schedule);
 	return info->engine;

@@ -79,54 +79,81 @@ static int measure_group(const struct calibration *c, guint group, struct error 
 	return 0;
 }
 
+/* window is without the probe effect. */
 static int find_faithful(const struct calibration *c, int64_t *window, struct error *err)
 {
-	double probe = probe_length(kind_probe(c->kind), true);
+	const struct kind *k = c->kind;
 	struct spin spin, reference;
 
 	for (int i = 0; i <= MOST_DOUBLINGS; i++) {
-		int64_t tried = *window << i;
+		int64_t tried = (*window << i) + k->on_top;
 
 		spin_under_windows(c->used, 0, tried, &spin, err);
 		spin_under_windows(c->used, 0, REFERENCE_OVER_WINDOW * tried, &reference, err);
-		if (probe_is_faithful(&spin, &reference, probe)) {
-			*window = tried;
+		if (probe_is_faithful(&spin, &reference, probe_length(kind_probe(k), true))) {
+			*window <<= i;
 			return 0;
 		}
 	}
 	return error_set(err, -ERANGE, "no window up to %s measures a steady loop within 5%%",
-			 kind_length(c->kind, (double)(*window << MOST_DOUBLINGS)).text);
+			 kind_length(k, (double)(*window << MOST_DOUBLINGS)).text);
+}
+
+/* A pair cannot come closer than it takes to stop, which may be more than the probe effect. */
+static int prove_window(const struct calibration *c, int64_t window, struct error *err)
+{
+	struct spin spin;
+
+	for (int i = 0; i < START_FAILURES; i++)
+		if (spin_under_windows(c->used, 0, window + c->kind->on_top, &spin, err) == 0 &&
+		    probe_keeps_length(&spin))
+			return 0;
+	return error_set(
+		err, -ERANGE,
+		"windows of %s do not come out that long on this host; use a longer --window",
+		kind_length(c->kind, (double)window).text);
+}
+
+static int64_t longest_window(const struct calibration *c)
+{
+	bool is_module = c->used->trigger.engine == ENGINE_MODULE;
+	double ns = (is_module ? MODULE_MAX_DUTY : SETTINGS_MAX_DUTY) * SECOND / c->settings->rate;
+
+	return (int64_t)ceil(ns / kind_probe(c->kind)->ns_per_unit) - c->kind->on_top;
 }
 
 static int choose_window(const struct calibration *c, struct error *err)
 {
 	const struct settings *s = c->settings;
 	struct kind *k = c->kind;
-	double probe = largest_probe(k), unit_ns = kind_probe(k)->ns_per_unit;
-	double duty =
-		c->used->trigger.engine == ENGINE_MODULE ? MODULE_MAX_DUTY : SETTINGS_MAX_DUTY;
-	int64_t longest = (int64_t)(duty * SECOND / s->rate / unit_ns);
+	double probe = largest_probe(k);
 	int64_t asked =
-		s->window_cycles ? s->window_cycles : llround((double)s->window_ns / unit_ns);
+		s->window_cycles + llround((double)s->window_ns / kind_probe(k)->ns_per_unit);
 	int64_t window = asked ? asked : probe_default_window(probe, k->by_cycles);
 
+	/* So that a window can be as short as the interrupts are, which counts of user mode allow.
+	 */
+	k->on_top = k->by_cycles ? llround(probe) : 0;
 	if (!asked && k->by_cycles && find_faithful(c, &window, err) < 0)
 		return -ERANGE;
-	if (asked > longest + 1)
+	if (asked > longest_window(c))
 		return error_set(
 			err, -ERANGE,
 			"a window of %s does not fit %g times a second; lower the rate, or "
 			"use a window of at most %s",
 			kind_length(k, (double)asked).text, s->rate,
-			kind_length(k, (double)longest).text);
-	window = MIN(window, longest + 1);
-	if (window <= window_min_length(window, probe))
-		return error_set(err, -ERANGE,
-				 "this host's interrupts take %s of each window, which leaves too "
-				 "little of %s; %s",
-				 kind_length(k, probe).text, kind_length(k, (double)window).text,
-				 asked ? "use a longer --window" : "use a lower --rate");
-	k->window = window;
+			kind_length(k, (double)longest_window(c)).text);
+	window = MIN(window, longest_window(c));
+	if (window + k->on_top <= window_min_length(window + k->on_top, probe))
+		return error_set(
+			err, -ERANGE,
+			"this host's interrupts take %s in each window, which is too much for "
+			"one of %s; %s",
+			kind_length(k, probe).text, kind_length(k, (double)window).text,
+			asked ? "use a longer --window" : "use a lower --rate");
+	if (asked && k->by_cycles && prove_window(c, window, err) < 0)
+		return -ERANGE;
+	k->window = window + k->on_top;
 	return 0;
 }
 

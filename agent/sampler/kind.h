@@ -16,6 +16,7 @@ struct kind {
 	struct schedule *schedule;
 	struct group_probe *probes; /* one for each group */
 	int64_t window;             /* 0 until it has been calibrated */
+	int64_t on_top; /* of it: the probe effect, which a window in cycles is said without */
 	int64_t calibration_window;
 	guint last_calibrated; /* of the groups */
 	uint32_t first_group;  /* the number of its first group in batches */
@@ -30,6 +31,12 @@ static inline const GPtrArray *kind_group(const struct kind *k, guint group)
 static inline const struct probe *kind_probe(const struct kind *k)
 {
 	return &k->probes[0].mean;
+}
+
+/* The window as the setting has it. */
+static inline int64_t kind_setting(const struct kind *k)
+{
+	return k->window - k->on_top;
 }
 
 static inline double kind_window_ns(const struct kind *k)

@@ -15,8 +15,8 @@
 #define ARM_TRIES 4
 #define EXACT 0.02
 #define USABLE 0.2
-/* QEMU loses an overflow that falls within an instruction. No real PMU minds a round period. */
-#define PERIOD_STEP 64
+/* QEMU loses an overflow that falls within an instruction. No real PMU minds round periods. */
+#define STEP 16
 /* An idle CPU counts only while it answers our reads, which is a small part of the time. */
 #define IDLE_SLOWDOWN 50
 #define LEAST_PATIENCE_NS (20 * MS)
@@ -55,10 +55,10 @@ enum arming pair_arm(struct trigger *t, struct cadence c)
 {
 	double miss = 1;
 
-	c.period -= c.period % PERIOD_STEP;
+	c.period -= c.period % STEP;
 	for (int try = 0; try < ARM_TRIES && miss > EXACT; try++) {
 		/* The group stops a little after the overflow, by about as much as last time. */
-		int64_t lead = MAX(c.window - t->skid, SETTINGS_MIN_WINDOW_CYCLES);
+		int64_t lead = MAX(c.window - t->skid, SETTINGS_MIN_WINDOW_CYCLES) / STEP * STEP;
 		int64_t distance = set_apart(t, c, lead);
 
 		if (distance < lead)

@@ -112,6 +112,17 @@ bool probe_measure(const struct spin *shorter, const struct spin *longer, size_t
 	return out->ns_per_unit > 0 && isfinite(out->ns_per_unit);
 }
 
+bool probe_keeps_length(const struct spin *spin)
+{
+	struct series lengths = { 0 };
+
+	for (size_t i = 0; i < spin->n_windows; i++)
+		if (spin->windows[i].status == WINDOW_VALID)
+			push(&lengths, (double)spin->windows[i].counts[0]);
+	return lengths.n >= MIN_WINDOWS &&
+	       fabs(typical(&lengths) / (double)spin->asked - 1) <= FAITHFUL;
+}
+
 bool probe_is_faithful(const struct spin *spin, const struct spin *longer, double probe_cycles)
 {
 	struct summary a = { 0 }, b = { 0 };
@@ -122,8 +133,7 @@ bool probe_is_faithful(const struct spin *spin, const struct spin *longer, doubl
 	double speed = (typical(&a.length) - probe_cycles) / typical(&a.net_ns);
 	double true_speed = (typical(&b.length) - probe_cycles) / typical(&b.net_ns);
 
-	return fabs(typical(&a.length) / (double)spin->asked - 1) <= FAITHFUL &&
-	       fabs(speed / true_speed - 1) <= FAITHFUL;
+	return probe_keeps_length(spin) && fabs(speed / true_speed - 1) <= FAITHFUL;
 }
 
 void probe_remember(struct probe_history *h, const struct probe *measured)

@@ -32,8 +32,10 @@ struct probe {
 bool probe_measure(const struct spin *shorter, const struct spin *longer, size_t n_counters,
 		   struct probe *out);
 
+/* Whether windows of cycles come as asked. */
+bool probe_keeps_length(const struct spin *spin);
 /*
- * Whether windows of cycles come as asked and, less the probe effect, show the spin running at the
+ * Whether they do and also, less the probe effect, show the spin running at the
  * speed that much longer ones show.
  */
 bool probe_is_faithful(const struct spin *spin, const struct spin *longer, double probe_cycles);

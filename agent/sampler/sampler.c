@@ -28,7 +28,8 @@ struct sampler {
 	struct programs programs;
 	struct roster roster;
 	struct ring_buffer *ring;
-	int64_t next_calibration_ns, next_retry_ns;
+	int64_t next_calibration_ns;
+	int64_t next_retry_ns; /* for CPUs that could not be opened; 0 if there are none */
 };
 
 static int on_record(void *ctx, void *data, size_t len)
@@ -170,19 +171,20 @@ static void follow_cpus(struct sampler *s, GArray *returned)
 
 	if (cpus_read("", "online", &online, &err) < 0)
 		return;
-	if (online->len != s->info.cpus->len)
+
+	guint lacking = roster_lacking(&s->roster, online);
+	if (!lacking || online->len != s->info.cpus->len)
 		s->next_retry_ns = 0;
 	g_array_unref(s->info.cpus);
 	s->info.cpus = online;
-
-	guint lacking = roster_lacking(&s->roster, online);
 	s->info.unsampled += lacking;
 	if (!lacking || monotonic_ns() < s->next_retry_ns)
 		return;
 
 	int opened = roster_open(&s->roster, online, returned, &err);
 	if (roster_calibrate(&s->roster, &err) < 0 || opened < 0) {
-		log_warn("some CPUs are not sampled: %s", err.text);
+		if (!s->next_retry_ns)
+			log_warn("some CPUs are not sampled: %s", err.text);
 		s->next_retry_ns = monotonic_ns() + RETRY_NS;
 	}
 	roster_each(&s->roster, station_start, s->info.effective_rate);

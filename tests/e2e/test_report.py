@@ -91,7 +91,8 @@ def test_tables_fit_the_terminal(recording, width):
     for command in (["report", recording, "--by", "function,leaf,service"], ["doctor"],
                     ["overhead", recording], ["labels", recording], ["fleet", recording]):
         assert 0 < max(map(len, on_terminal(width, *command))) <= width
-    [dense] = [line for line in on_terminal(width, "report", recording) if "dense_faults" in line]
+    hottest = on_terminal(width, "report", recording, "--limit", "3")
+    [dense] = [line for line in hottest if "dense_faults" in line]
     assert "%" in dense and dense.endswith("]")
 
 

@@ -25,6 +25,7 @@ sleep 1.3
 ./after compute 1000
 rm -r calm bursts long after real
 """
+SHORT = "--window 2000cycles --formula user=instructions:u/cycles:u -- ratios compute 300"
 KERNEL_HEAVY = "--rate 1999 --window 200000cycles -- ratios run 250"
 
 
@@ -34,6 +35,8 @@ def commands(engine):
         f"{engine} throttled": f"{record} -o {engine}-throttled --rate {RATE} -- sh /throttling",
         f"{engine} heavy": f"{record} -o {engine}-heavy {KERNEL_HEAVY}",
         f"{engine} timed": f"{record} -o {engine}-timed --window 50us -- ratios compute 700",
+        f"{engine} short": f"saccade record --engine {engine} {SHORT}",
+        f"{engine} short report": "saccade report --function compute --format json",
         f"{engine} tiny": f"{record} --window 200cycles -- true",
         f"{engine} huge": f"{record} --window 3000000cycles -- true",
     }
@@ -128,14 +131,22 @@ def test_windows_keep_their_length_in_code_that_often_masks_interrupts(guest, en
 def test_a_window_in_time_becomes_cycles_and_samples_add_up_to_the_time(guest, engine):
     batch, = recordings.read(recording(guest, engine, "timed"))
     assert (batch.sampling.engine, batch.sampling.trigger) == (engine, "cycles")
-    assert batch.sampling.groups[0].window_cycles == pytest.approx(50_000, rel=0.03)
+    group, = batch.sampling.groups
+    assert group.window_cycles - group.counters[0].probe.mean == pytest.approx(50_000, rel=0.03)
     # 700 rounds of 140,000 instructions, and a few milliseconds to start.
     assert sum(batch.samples.period_us) == pytest.approx(98_000 * 2**SHIFT + 8000, rel=0.04)
 
 
 @with_each_engine
+def test_a_window_as_short_as_its_interrupts_is_right_for_user_mode(guest, engine):
+    assert "rates will be uncertain" in guest[f"{engine} short"].err
+    figure = guest[f"{engine} short report"].json()["rows"][0]["metrics"]["user"]
+    assert figure["value"] == pytest.approx(1 / 2**SHIFT, rel=0.02)
+
+
+@with_each_engine
 def test_a_window_that_cannot_work_is_refused_with_the_cause(guest, engine):
-    refused(guest[f"{engine} tiny"], "leaves too little of 200 cycles", "longer --window")
+    refused(guest[f"{engine} tiny"], "too much for one of 200 cycles", "longer --window")
     refused(guest[f"{engine} huge"], "does not fit 499 times a second")
 
 
