@@ -7,6 +7,11 @@
 #define REARM_SLACK_NS 1000000
 #define MOST_PERIODS_OWED 4
 #define MISSES_WHEN_BROKEN 3
+/* A window that took this much longer than its cycles should was interrupted by a hypervisor. */
+#define MOST_SLOWDOWN 4
+#define MOST_HANDLER_NS 50000
+
+const volatile __u64 tick_ns = 0;
 
 /* Re-arming cuts a timer's period short; the next close takes that. */
 static __always_inline __u64 take_time(struct cpu_state *cpu, __u64 now_ns)
@@ -35,6 +40,20 @@ static __always_inline __u64 cycles_since_close(struct cpu_state *cpu, const str
 	return since;
 }
 
+/* A throttled trigger misses the time until the next tick: half of one, if idling hides how much.
+ */
+static __always_inline __u64 take_stall(struct cpu_state *cpu, const struct closing *c,
+					__u64 counted_ns)
+{
+	__u64 elapsed_ns = c->time_ns - cpu->stretch_start_ns;
+	bool stalled = cpu->stalled && elapsed_ns > counted_ns;
+
+	cpu->stalled = 0;
+	if (!stalled)
+		return 0;
+	return elapsed_ns - counted_ns <= 2 * tick_ns ? elapsed_ns - counted_ns : tick_ns / 2;
+}
+
 /* In nanoseconds. 0 for a close so soon after a change that it would sample the agent at work. */
 static __always_inline __u64 take_cycles(struct cpu_state *cpu, const struct closing *c)
 {
@@ -44,7 +63,21 @@ static __always_inline __u64 take_cycles(struct cpu_state *cpu, const struct clo
 	cpu->owed = since < cpu->period / 2 ? cycles : 0;
 	if (since < cpu->period / 2)
 		return 0;
-	return (cycles < most ? cycles : most) * cpu->ps_per_cycle / PS_PER_NS;
+
+	__u64 ns = (cycles < most ? cycles : most) * cpu->ps_per_cycle / PS_PER_NS;
+	return ns + take_stall(cpu, c, ns);
+}
+
+static __always_inline void note_speed(struct cpu_state *cpu, const struct opening *o,
+				       const struct closing *c)
+{
+	__u64 ns = c->time_ns - o->time_ns;
+
+	if (ns > MOST_SLOWDOWN * c->length * cpu->ps_per_cycle / PS_PER_NS + MOST_HANDLER_NS)
+		return;
+	cpu->speed.windows++;
+	cpu->speed.window_ns += ns;
+	cpu->speed.window_cycles += c->length;
 }
 
 static __always_inline void stretch_start(struct cpu_state *cpu)
@@ -60,8 +93,8 @@ static __always_inline void stretch_end(struct cpu_state *cpu, __u64 now_ns,
 {
 	if (o->task && o->task == cpu->stretch_task && o->switches == cpu->stretch_switches &&
 	    o->arms == cpu->seen_arms && !o->reading.failed) {
-		cpu->steady_ns += now_ns - cpu->stretch_start_ns;
-		cpu->steady_cycles += o->reading.values[0] - cpu->last_close;
+		cpu->speed.steady_ns += now_ns - cpu->stretch_start_ns;
+		cpu->speed.steady_cycles += o->reading.values[0] - cpu->last_close;
 	}
 	cpu->stretch_task = 0;
 }

@@ -111,6 +111,7 @@ static __always_inline bool note_throttle(void *ctx, struct cpu_state *cpu)
 	if (!is_throttled(ctx))
 		return false;
 	cpu->usage.throttles++;
+	cpu->stalled = 1;
 	cpu->stretch_task = 0;
 	return true;
 }
@@ -167,12 +168,16 @@ static __always_inline void take_sample(void *ctx, struct cpu_state *cpu, const 
 	cpu->usage.closes++;
 	if (!s || !period_ns || is_idle())
 		return;
+
+	enum window_status status = judge(o, c, cpu->min_length, cpu->max_length);
+	if (by_cycles && status == WINDOW_VALID)
+		note_speed(cpu, o, c);
 	s->pid = visible_pid(task);
 	if (!is_followed(s->pid))
 		return;
 
 	__u64 start_ns = bpf_ktime_get_ns();
-	window_describe(o, c, judge(o, c, cpu->min_length, cpu->max_length), &s->window);
+	window_describe(o, c, status, &s->window);
 	s->period_us = (period_ns + 500) / 1000;
 	s->group = cpu->group;
 	s->ps_per_cycle = cpu->ps_per_cycle;

@@ -68,6 +68,12 @@ struct cpu_usage {
 	__u64 throttles;
 };
 
+/* What tells how fast a CPU runs: time and cycles, summed since the programs were loaded. */
+struct cpu_speed {
+	__u64 steady_ns, steady_cycles; /* of long periods in which one task ran throughout */
+	__u64 windows, window_ns, window_cycles; /* of valid windows */
+};
+
 /* One per CPU, mapped into the agent. Lengths are in the trigger's unit: cycles or nanoseconds. */
 struct cpu_state {
 	/* The agent writes these, while the mode is MODE_ARMING. */
@@ -86,10 +92,10 @@ struct cpu_state {
 	__u64 owed;       /* what the next sample must stand for, besides its own period */
 	__u32 misses;     /* windows in a row whose length was far off */
 	__u32 broken;     /* arms, as it was when the trigger lost its distance */
-	/* A stretch in which one task ran throughout tells how fast the CPU runs. */
+	/* The long period that is running, as it began. */
 	__u64 stretch_start_ns, stretch_task, stretch_switches;
-	__u64 steady_ns, steady_cycles;
+	__u64 stalled; /* whether it has been throttled */
+	struct cpu_speed speed;
 	struct cpu_usage usage;
-	__u64 reserved[4];
 };
 _Static_assert(sizeof(struct cpu_state) == 192, "shared with BPF, and whole cache lines");

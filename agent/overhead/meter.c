@@ -49,6 +49,7 @@ static int64_t charge_sampling(struct meter *m, struct batch *b)
 	batch_add_loss(b, "ring_full", lost, true);
 	batch_add_loss(b, "throttled", throttles, false);
 	batch_add_loss(b, "cpu_unsampled", info->unsampled - m->charged_unsampled, false);
+	batch_add_loss(b, "unfinished_periods", info->unfinished, false);
 	m->charged_unsampled = info->unsampled;
 	return (int64_t)total_ns;
 }

@@ -38,7 +38,9 @@ static int measure(const struct calibration *c, guint group, struct error *err)
 	uint64_t throttles = c->used->state->usage.throttles;
 	struct spin shorter, longer;
 	struct probe probe;
-	int rc = spin_under_windows(c->used, group, k->calibration_window / 2, &shorter, err);
+	/* The shorter that is, the less a change of pace between the two spins can distort. */
+	int rc = spin_under_windows(c->used, group, k->calibration_window / (k->by_cycles ? 4 : 2),
+				    &shorter, err);
 
 	if (rc == 0)
 		rc = spin_under_windows(c->used, group, k->calibration_window, &longer, err);

@@ -61,8 +61,10 @@ enum arming pair_arm(struct trigger *t, struct cadence c)
 		int64_t lead = MAX(c.window - t->skid, SETTINGS_MIN_WINDOW_CYCLES) / STEP * STEP;
 		int64_t distance = set_apart(t, c, lead);
 
-		if (distance < lead)
+		if (distance < lead) {
+			ioctl(t->close_fd, PERF_EVENT_IOC_DISABLE, 0);
 			return ARMING_FAILED;
+		}
 		t->skid = distance - lead;
 		miss = (double)llabs(distance - c.window) / (double)c.window;
 	}

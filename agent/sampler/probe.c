@@ -17,6 +17,10 @@
 #define CYCLES_STEP 1000
 #define MIN_DEFAULT_CYCLES 2000
 #define FAITHFUL 0.05
+/* The handlers' time in real windows, over that in calibration. */
+#define COLDEST 2.0
+#define WARMEST 0.75
+#define MOST_SPEEDUP 8
 /* Calibration runs with warm caches. At low rates, real interrupts take up to half as long again.
  */
 #define UNSEEN_ERROR 0.25
@@ -28,7 +32,7 @@ struct series {
 };
 
 struct summary {
-	struct series length, inside_ns, pair_ns, net_ns, counts[WINDOW_MAX_COUNTERS];
+	struct series length, inside_ns, pair_ns, net_ns, turns, counts[WINDOW_MAX_COUNTERS];
 };
 
 static void push(struct series *s, double value)
@@ -78,6 +82,7 @@ static bool summarise(const struct spin *spin, size_t n_counters, struct summary
 		int64_t net_ns = second->from_ns - first->to_ns;
 		push(&s->length, (double)length);
 		push(&s->net_ns, (double)net_ns);
+		push(&s->turns, (double)(second->turn - first->turn));
 		push(&s->inside_ns, (double)(w->length_ns - net_ns));
 		push(&s->pair_ns, (double)(second->to_ns - first->from_ns - net_ns));
 		for (size_t c = 0; c < n_counters; c++)
@@ -101,11 +106,20 @@ bool probe_measure(const struct spin *shorter, const struct spin *longer, size_t
 		.time_ns = (typical(&a.inside_ns) + typical(&b.inside_ns)) / 2,
 		.pair_ns = (typical(&a.pair_ns) + typical(&b.pair_ns)) / 2,
 	};
-	/* The spin counts at a steady rate, so what is left at no net time is the interrupts'. */
+	/*
+	 * The spin counts at a steady rate, so what is left at no work is the interrupts'. Work is
+	 * turns of the loop, which unlike time do not change with the CPU's clock.
+	 */
 	for (size_t c = 0; c < n_counters; c++) {
+		bool is_clock = longer->clocks >> c & 1;
+		double work_a = is_clock ? net_a : typical(&a.turns);
+		double work_b = is_clock ? net_b : typical(&b.turns);
 		double count_a = typical(&a.counts[c]), count_b = typical(&b.counts[c]);
 
-		out->counts[c] = fmax(0, count_a - net_a * (count_b - count_a) / (net_b - net_a));
+		if (work_b < 1.25 * work_a + 1)
+			return false;
+		/* Noise can make it negative, and only the average may be cut off at zero. */
+		out->counts[c] = count_a - work_a * (count_b - count_a) / (work_b - work_a);
 	}
 	/* From the longer spin alone: a slope between the two would magnify their noise. */
 	out->ns_per_unit = longer->by_cycles ? net_b / (typical(&b.length) - out->counts[0]) : 1;
@@ -145,20 +159,22 @@ static void estimate_field(const struct probe_history *h, size_t offset, struct 
 			   struct probe *error)
 {
 	size_t n = MIN(h->total, PROBE_HISTORY);
+	struct series s = { 0 };
 	double sum = 0, squares = 0;
 
 	for (size_t i = 0; i < n; i++) {
 		double value = G_STRUCT_MEMBER(double, &h->recent[i], offset);
 
+		push(&s, value);
 		sum += value;
 		squares += value * value;
 	}
 
-	double average = sum / (double)n;
-	double drift = sqrt(fmax(0, squares - sum * average) / (double)MAX(n - 1, 1));
+	double centre = fmax(0, typical(&s));
+	double drift = sqrt(fmax(0, squares - sum * sum / (double)n) / (double)MAX(n - 1, 1));
 
-	G_STRUCT_MEMBER(double, mean, offset) = average;
-	G_STRUCT_MEMBER(double, error, offset) = hypot(drift, UNSEEN_ERROR * average);
+	G_STRUCT_MEMBER(double, mean, offset) = centre;
+	G_STRUCT_MEMBER(double, error, offset) = hypot(drift, UNSEEN_ERROR * centre);
 }
 
 void probe_estimate(const struct probe_history *h, struct probe *mean, struct probe *error)
@@ -166,6 +182,24 @@ void probe_estimate(const struct probe_history *h, struct probe *mean, struct pr
 	/* A probe is all doubles. */
 	for (size_t offset = 0; offset < sizeof(struct probe); offset += sizeof(double))
 		estimate_field(h, offset, mean, error);
+}
+
+double probe_speed(const struct probe *probe, const struct cpu_speed *recent, double period)
+{
+	double n = (double)recent->windows,
+	       cycles = (double)recent->window_cycles - n * probe->counts[0];
+
+	if ((double)recent->steady_cycles > period / 4)
+		return (double)recent->steady_ns / (double)recent->steady_cycles;
+	if (n < MIN_WINDOWS || cycles <= 0)
+		return probe->ns_per_unit;
+
+	/* Windows only bound it, since their time includes handlers that are as slow as they are
+	 * cold. */
+	double least = ((double)recent->window_ns - n * COLDEST * probe->time_ns) / cycles;
+	double most = ((double)recent->window_ns - n * WARMEST * probe->time_ns) / cycles;
+
+	return CLAMP(probe->ns_per_unit, least, fmax(most, probe->ns_per_unit / MOST_SPEEDUP));
 }
 
 double probe_length(const struct probe *p, bool by_cycles)

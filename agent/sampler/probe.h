@@ -12,11 +12,13 @@
 
 /* A thread spun on the clock while a pair fired on it. A gap is time that it lost. */
 struct spin {
-	int64_t asked;  /* the window */
-	bool by_cycles; /* is its unit, and each window's first counter; or else nanoseconds */
+	int64_t asked;   /* the window */
+	bool by_cycles;  /* is its unit, and each window's first counter; or else nanoseconds */
+	uint32_t clocks; /* a bit for each counter that goes with time, and not with work */
 	size_t n_gaps, n_windows;
 	struct gap {
 		int64_t from_ns, to_ns;
+		int64_t turn; /* of the spin's loop */
 	} gaps[SPIN_MAX_GAPS];
 	struct window windows[CALIBRATION_MAX_WINDOWS];
 };
@@ -46,8 +48,14 @@ struct probe_history {
 };
 
 void probe_remember(struct probe_history *h, const struct probe *measured);
-/* The recent mean, and one standard deviation of how far real windows may be from it. */
+/* The recent typical value, and one standard deviation of how far real windows may be from it. */
 void probe_estimate(const struct probe_history *h, struct probe *mean, struct probe *error);
+
+/*
+ * A CPU's nanoseconds for a cycle, from what it has done since the last time. probe is its kind's,
+ * whose speed was that of some CPU, some time ago.
+ */
+double probe_speed(const struct probe *probe, const struct cpu_speed *recent, double period);
 
 /* The probe effect in the trigger's unit, which the functions below take and give. */
 double probe_length(const struct probe *p, bool by_cycles);

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "bpf/sampler.skel.h"
@@ -51,6 +52,7 @@ static struct sampler_bpf *open_object(enum engine engine)
 static int load(struct programs *p, const struct programs_opts *opts, struct error *err)
 {
 	uint32_t pid_namespace;
+	struct timespec tick;
 	int rc = find_pid_namespace(&pid_namespace, err);
 
 	if (rc < 0)
@@ -61,11 +63,13 @@ static int load(struct programs *p, const struct programs_opts *opts, struct err
 
 	if (!bpf)
 		return load_error(p, err, error_code(errno));
+	clock_getres(CLOCK_MONOTONIC_COARSE, &tick);
 	bpf->rodata->by_cycles = !is_timer;
 	bpf->rodata->plain_reads = p->plain_reads;
 	bpf->rodata->follow_some = opts->follow_some;
 	bpf->rodata->pid_namespace = pid_namespace;
 	bpf->rodata->agent_pid = (uint32_t)getpid();
+	bpf->rodata->tick_ns = (uint64_t)tick.tv_nsec;
 	bpf->rodata->wakeup_bytes = opts->ring_bytes / 4;
 	bpf_map__set_max_entries(bpf->maps.samples, opts->ring_bytes);
 	bpf_map__set_max_entries(bpf->maps.cpu_states, (uint32_t)p->n_cpus);

@@ -148,10 +148,16 @@ void roster_each(struct roster *r, bool (*step)(struct station *s, double rate),
 			close_station(r, cpu);
 }
 
-void roster_close(struct roster *r)
+double roster_close(struct roster *r)
 {
-	for (guint cpu = 0; cpu < r->stations->len; cpu++)
+	double unfinished = 0;
+
+	for (guint cpu = 0; cpu < r->stations->len; cpu++) {
+		unfinished +=
+			r->stations->pdata[cpu] ? station_unfinished(r->stations->pdata[cpu]) : 0;
 		close_station(r, cpu);
+	}
+	return unfinished;
 }
 
 void roster_clear(struct roster *r)

@@ -26,5 +26,6 @@ int roster_calibrate(struct roster *r, struct error *err);
 void roster_recalibrate(struct roster *r, double rate);
 /* Closes each station for which step returns false. */
 void roster_each(struct roster *r, bool (*step)(struct station *s, double rate), double rate);
-void roster_close(struct roster *r);
+/* Returns how many periods of cycles were left unfinished, in all. */
+double roster_close(struct roster *r);
 void roster_clear(struct roster *r); /* accepts one that is all zero */

@@ -58,12 +58,39 @@ static void unload(struct sampler *s)
 	programs_unload(&s->programs);
 }
 
-static int try_engine(struct sampler *s, enum engine engine, struct error *err)
+static guint metrics_that_fit(const struct sampler *s, enum engine engine)
+{
+	const struct catalog *c = s->opts.catalog;
+	struct fit fit = counters_fit(g_array_index(s->info.cpus, int, 0), engine_counters(engine));
+	g_autoptr(Schedule) schedule =
+		schedule_make(c, core_type_of(c->types, fit.cpu), c->chosen, &fit);
+	guint n = 0;
+
+	for (guint i = 0; i < schedule->bindings->len; i++)
+		n += ((const struct binding *)schedule->bindings->pdata[i])->status ==
+		     METRIC_AVAILABLE;
+	return n;
+}
+
+/* Better windows are not worth a metric. */
+static int check_room(const struct sampler *s, enum engine engine, struct error *err)
+{
+	guint fitting = metrics_that_fit(s, engine);
+
+	if (fitting < s->opts.catalog->chosen->len && fitting < metrics_that_fit(s, ENGINE_TIMER))
+		return error_set(err, -ENOSPC,
+				 "it would leave too few hardware counters for the metrics");
+	return 0;
+}
+
+static int try_engine(struct sampler *s, enum engine engine, bool may_pass, struct error *err)
 {
 	struct programs_opts load = { engine, s->info.cpu_limit, s->opts.follow_some,
 				      ring_bytes(s) };
 	int rc = engine_check(engine, g_array_index(s->info.cpus, int, 0), err);
 
+	if (rc == 0 && may_pass)
+		rc = check_room(s, engine, err);
 	if (rc == 0)
 		rc = programs_load(&s->programs, &load, err);
 	if (rc < 0)
@@ -92,13 +119,13 @@ static int take_engine(struct sampler *s, struct error *err)
 	int rc;
 
 	if (settings->engine != ENGINE_AUTO) {
-		rc = try_engine(s, s->info.engine = settings->engine, err);
+		rc = try_engine(s, s->info.engine = settings->engine, false, err);
 		return rc < 0 ? error_wrap(err, rc, "engine %s", engine_names[settings->engine])
 			      : 0;
 	}
-	for (s->info.engine = ENGINE_MODULE; (rc = try_engine(s, s->info.engine, err)) < 0;
-	     s->info.engine++) {
-		if (s->info.engine == last)
+	for (s->info.engine = ENGINE_MODULE;; s->info.engine++) {
+		rc = try_engine(s, s->info.engine, s->info.engine != last, err);
+		if (rc == 0 || s->info.engine == last)
 			break;
 		s->info.passed_over[s->info.engine] = g_strdup(err->text);
 		unload(s);
@@ -210,7 +237,7 @@ void sampler_repair(struct sampler *s)
 
 void sampler_stop(struct sampler *s)
 {
-	roster_close(&s->roster);
+	s->info.unfinished = (uint64_t)roster_close(&s->roster);
 }
 
 int sampler_fd(const struct sampler *s)

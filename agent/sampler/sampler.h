@@ -27,7 +27,9 @@ struct sampler_info {
 	GPtrArray *kinds;      /* struct kind: those that are calibrated, in their groups' order */
 	GArray *cpus;          /* int: online when last seen */
 	size_t cpu_limit;      /* above every CPU's number */
-	uint64_t unsampled;    /* how often, in all, a check has found an online CPU unsampled */
+	uint64_t
+		unfinished; /* the samples that the periods cut short by stopping would have made */
+	uint64_t unsampled; /* how often, in all, a check has found an online CPU unsampled */
 };
 
 /* Takes an engine, proves that its periods alternate, and measures the probe effect. */

@@ -9,6 +9,7 @@
 /* Re-arming restarts the period, so at low rates it must wait, or nothing would ever fire. */
 #define CLOSES_BETWEEN_ARMS 8
 #define CLOSES_AFTER_A_MISS 2
+#define IDLE_PERIODS 1.5
 
 _Static_assert(GROUP_MAX_EVENTS <= WINDOW_MAX_COUNTERS, "a window holds a whole group");
 
@@ -71,16 +72,20 @@ static void connect_group(struct station *s, guint group)
 	s->state->max_length = (uint64_t)window_max_length(k->window, probe);
 }
 
-/* The CPU's own speed if one task has had it for a whole period lately; or else calibration's. */
 static void update_speed(struct station *s)
 {
-	uint64_t ns = s->state->steady_ns - s->seen_steady_ns;
-	uint64_t cycles = s->state->steady_cycles - s->seen_steady_cycles;
-	bool steady = s->started && cycles > s->state->period / 4;
+	struct cpu_speed now = s->state->speed, *seen = &s->seen_speed;
+	struct cpu_speed recent = { now.steady_ns - seen->steady_ns,
+				    now.steady_cycles - seen->steady_cycles,
+				    now.windows - seen->windows, now.window_ns - seen->window_ns,
+				    now.window_cycles - seen->window_cycles };
 
-	s->seen_steady_ns += ns;
-	s->seen_steady_cycles += cycles;
-	s->ns_per_unit = steady ? (double)ns / (double)cycles : kind_probe(s->kind)->ns_per_unit;
+	*seen = now;
+	s->ns_per_unit =
+		probe_speed(kind_probe(s->kind), s->started ? &recent : &(struct cpu_speed){ 0 },
+			    (double)s->state->period);
+	s->state->ps_per_cycle =
+		s->kind->by_cycles ? (uint32_t)lround(PS_PER_NS * s->ns_per_unit) : 0;
 }
 
 static enum arming arm(struct station *s, guint group, struct cadence c, enum cpu_mode mode)
@@ -94,8 +99,6 @@ static enum arming arm(struct station *s, guint group, struct cadence c, enum cp
 	connect_group(s, group);
 	s->state->period = (uint64_t)c.period;
 	s->state->window = (uint64_t)c.window;
-	s->state->ps_per_cycle =
-		s->kind->by_cycles ? (uint32_t)lround(PS_PER_NS * c.ns_per_unit) : 0;
 
 	enum arming result = restart ? trigger_arm(&s->trigger, c) : ARMED;
 	if (!s->started) {
@@ -144,6 +147,18 @@ bool station_start(struct station *s, double rate)
 	return s->started || station_arm(s, rate);
 }
 
+/*
+ * Restarting a pair leaves a whole period without a sample. On a CPU that has gone idle, that would
+ * always be the start of its next burst of work.
+ */
+static bool has_gone_idle(const struct station *s)
+{
+	int64_t since_close_ns = monotonic_ns() - (int64_t)s->state->stretch_start_ns;
+
+	return s->trigger.engine == ENGINE_PAIR &&
+	       (double)since_close_ns > IDLE_PERIODS * (double)s->state->period * s->ns_per_unit;
+}
+
 bool station_maintain(struct station *s, double rate)
 {
 	uint64_t closes = s->state->usage.closes;
@@ -156,7 +171,11 @@ bool station_maintain(struct station *s, double rate)
 		return true;
 	s->turn = (s->turn + 1) % s->kind->schedule->groups->len;
 	update_speed(s);
-	return station_arm(s, rate);
+	if (!has_gone_idle(s))
+		return station_arm(s, rate);
+	station_count(s, s->turn);
+	s->due_closes = closes + CLOSES_BETWEEN_ARMS;
+	return true;
 }
 
 bool station_repair(struct station *s, double rate)
@@ -194,6 +213,16 @@ void station_rest(struct station *s)
 bool station_lend(struct station *s, guint group, struct cadence c)
 {
 	return arm(s, group, c, MODE_CALIBRATING) == ARMED;
+}
+
+double station_unfinished(const struct station *s)
+{
+	struct perf_reading now;
+
+	if (!s->kind->by_cycles || !s->started || !perf_read(s->trigger.close_fd, &now) ||
+	    now.value < s->state->last_close)
+		return 0;
+	return (double)(now.value - s->state->last_close) / (double)s->state->period;
 }
 
 void station_free(struct station *s)

@@ -21,7 +21,8 @@ typedef struct station {
 	double ns_per_unit;
 	bool started;
 	/* The programs' counts: at which to draw anew, and as they were last seen. */
-	uint64_t due_closes, seen_closes, seen_steady_ns, seen_steady_cycles;
+	uint64_t due_closes, seen_closes;
+	struct cpu_speed seen_speed;
 } Station;
 
 /* Borrows both. It takes no samples yet. */
@@ -48,5 +49,7 @@ void station_count(struct station *s, guint group);
 /* Likewise, and runs the trigger at this cadence without taking samples. */
 bool station_lend(struct station *s, guint group, struct cadence c);
 
+/* The part of a period of cycles that has run since the last sample. */
+double station_unfinished(const struct station *s);
 void station_free(struct station *s); /* accepts NULL */
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Station, station_free)

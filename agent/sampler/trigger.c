@@ -47,9 +47,8 @@ static int open_events(struct trigger *t, enum engine engine, int cpu, struct er
 	if (rc == 0 && !perf_read(t->close_fd, &unused))
 		return error_set(
 			err, -ENOSPC,
-			"it needs %u hardware counters, and other tools or the NMI watchdog "
-			"hold too many of CPU %d's",
-			engine_counters(engine), cpu);
+			"other tools or the NMI watchdog hold too many of CPU %d's hardware counters",
+			cpu);
 	return rc;
 }
 
@@ -58,7 +57,8 @@ int engine_check(enum engine engine, int cpu, struct error *err)
 	AUTO_TRIGGER struct trigger t = TRIGGER_CLOSED;
 	int rc = open_events(&t, engine, cpu, err);
 
-	if (rc == 0 && engine == ENGINE_MODULE && !g_file_test(MODULE_FOLDER, G_FILE_TEST_EXISTS))
+	if ((rc == 0 || rc == -ENOSPC) && engine == ENGINE_MODULE &&
+	    !g_file_test(MODULE_FOLDER, G_FILE_TEST_EXISTS))
 		return error_set(
 			err, -ENOENT,
 			"the kernel module is not loaded; on Linux 6.12 or later, install it "

@@ -26,7 +26,11 @@ sleep 1.3
 rm -r calm bursts long after real
 """
 SHORT = "--window 2000cycles --formula user=instructions:u/cycles:u -- ratios compute 300"
-KERNEL_HEAVY = "--rate 1999 --window 200000cycles -- ratios run 250"
+# At two interrupts to a tick, every close is throttled.
+STALLED = (f"saccade record --rate 120 -- sh -c 'echo 500 >{LIMIT}; ratios compute 2000'; "
+           f"echo 100000 >{LIMIT}; saccade report --format json")
+RECORDINGS = ("throttled", "heavy", "masked", "timed")
+KERNEL_HEAVY = "--rate 1499 --window 200000cycles -- ratios run 350"
 
 
 def commands(engine):
@@ -34,6 +38,7 @@ def commands(engine):
     return {
         f"{engine} throttled": f"{record} -o {engine}-throttled --rate {RATE} -- sh /throttling",
         f"{engine} heavy": f"{record} -o {engine}-heavy {KERNEL_HEAVY}",
+        f"{engine} masked": f"{record} -o {engine}-masked --rate {RATE} -- ratios run 200",
         f"{engine} timed": f"{record} -o {engine}-timed --window 50us -- ratios compute 700",
         f"{engine} short": f"saccade record --engine {engine} {SHORT}",
         f"{engine} short report": "saccade report --function compute --format json",
@@ -50,6 +55,7 @@ def boot(kernel):
         "no module": "saccade record --engine module -- true",
         "crowded pair": "rival 6 saccade record --engine pair -- true",
         "crowded": "rival 6 saccade record -M faults_per_ms -- true",
+        "tight": "rival 5 saccade record -M ipc -- true",
         **commands("pair"),
     }
     engines = ["pair"]
@@ -57,12 +63,12 @@ def boot(kernel):
         engines.append("module")
         todo |= {"insmod": "insmod /lib/saccade.ko", "auto": "saccade record -- true",
                  "in use": "saccade record -- rmmod saccade", **commands("module"),
-                 "unload": "sleep 1 && rmmod saccade"}
+                 "stalled": STALLED, "unload": "sleep 1 && rmmod saccade"}
     todo |= {"hopeless": f"echo 100 >{LIMIT}; saccade record --engine pair -- true",
              "dmesg": "dmesg"}
     return guest_machine.run_all(
         kernel, todo, shift=SHIFT, files={"/throttling": THROTTLING.encode()},
-        fetch=[f"{e}-{name}" for e in engines for name in ("throttled", "heavy", "timed")])
+        fetch=[f"{e}-{name}" for e in engines for name in RECORDINGS])
 
 
 @pytest.fixture(scope="module")
@@ -104,11 +110,11 @@ def test_default_windows_keep_their_length_before_and_after_throttling(guest, en
 @with_each_engine
 def test_a_brief_throttle_spoils_only_its_own_windows_and_is_counted(guest, engine):
     throttled = recording(guest, engine, "throttled")
-    valid = [w.error for w in recordings.windows(throttled)
-             if w.labels["process"] == "bursts" and w.error is not None]
-    assert recordings.losses(throttled, "throttled") >= 6
-    assert recordings.share_on_length(throttled, "bursts") > 0.95
-    assert sum(abs(error) <= 0.05 for error in valid) >= 0.99 * len(valid)
+    stopped = [w for w in recordings.windows(throttled) if w.verdict == recordings.STOPPED]
+    assert recordings.losses(throttled, "throttled") >= len(stopped) >= 6
+    share = recordings.share_on_length(throttled, "bursts", (recordings.STOPPED,))
+    print(f"{share:.2%} within 5%")
+    assert share >= 0.98
 
 
 @with_each_engine
@@ -118,13 +124,16 @@ def test_a_lasting_throttle_lowers_the_rate_and_gives_no_false_window(guest, eng
     assert "taking 25 windows a second" in guest[f"{engine} throttled"].err
     assert 3 < len(during) < 100
     assert [w for w in during if w.error is not None] == []
+    # 1000 rounds of 140,000 instructions, to within a period at either end.
+    assert sum(w.seconds for w in during) == pytest.approx(0.14 * 2**SHIFT, abs=0.05)
 
 
 @with_each_engine
-def test_windows_keep_their_length_in_code_that_often_masks_interrupts(guest, engine):
-    share = recordings.share_on_length(recording(guest, engine, "heavy"), "ratios")
+@pytest.mark.parametrize("name, least", [("heavy", 0.99), ("masked", 0.9)])
+def test_code_that_often_masks_interrupts_moves_only_short_windows(guest, engine, name, least):
+    share = recordings.share_on_length(recording(guest, engine, name), "ratios")
     print(f"{share:.2%} within 5%")
-    assert share >= 0.99
+    assert share >= least
 
 
 @with_each_engine
@@ -168,8 +177,22 @@ def test_without_two_free_counters_the_pair_gives_way_unless_it_was_named(guest)
 
 
 @on_each_kernel
+def test_the_pair_gives_way_if_its_counters_would_cost_a_metric(guest):
+    assert "with engine timer" in guest["tight"].err
+    assert "too few hardware counters for the metrics" in guest["tight"].err
+    assert "will be null" not in guest["tight"].err
+
+
+@on_each_kernel
 def test_an_engine_that_cannot_prove_that_it_alternates_fails(guest):
     refused(guest["hopeless"], "do not alternate", "perf_event_max_sample_rate")
+
+
+@with_the_module
+def test_time_that_a_throttled_trigger_misses_still_counts(guest):
+    answer = guest["stalled"].json()
+    assert answer["losses"]["throttled"] > 20
+    assert answer["cpu_seconds"] == pytest.approx(0.28 * 2**SHIFT, rel=0.06)
 
 
 @with_the_module

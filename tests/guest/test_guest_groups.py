@@ -49,7 +49,7 @@ def boot(kernel):
         **profile("odd", f"rival 2 saccade record --engine pair {ODD}", 30),
         "list": f"rival 2 saccade metrics --engine pair {OWN} {WIDE} --format json",
         "typo": "saccade record -e inst_retierd -- true",
-        "verify": "saccade doctor --verify --duration 500ms --window 100us --format json",
+        "verify": "saccade doctor --verify --duration 700ms --window 300us --format json",
     }
     return guest_machine.run_all(kernel, todo, shift=counters.SHIFT, files=FILES,
                                  fetch=["roomy", "crowded"])

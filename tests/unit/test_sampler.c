@@ -17,8 +17,9 @@ static void make_spin(struct spin *spin, int64_t window_ns)
 	for (size_t i = 0; i < spin->n_windows; i++) {
 		int64_t opened_ns = (int64_t)(i + 1) * MS, closed_ns = opened_ns + window_ns;
 
-		spin->gaps[2 * i] = (struct gap){ opened_ns - 6 * US, opened_ns + 3 * US };
-		spin->gaps[2 * i + 1] = (struct gap){ closed_ns - 6 * US, closed_ns + 3 * US };
+		spin->gaps[2 * i] = (struct gap){ opened_ns - 6 * US, opened_ns + 3 * US, 0 };
+		spin->gaps[2 * i + 1] = (struct gap){ closed_ns - 6 * US, closed_ns + 3 * US,
+						      (window_ns - 9 * US) / 20 };
 		spin->windows[i] = (struct window){
 			.closed_ns = (uint64_t)closed_ns,
 			.length_ns = (uint32_t)window_ns,
@@ -48,8 +49,10 @@ static void make_cycle_spin(struct spin *spin, int64_t cycles, double slowness)
 	make_spin(spin, (int64_t)(slowness * (double)(cycles - 3000) / 2.5) + 9 * US);
 	spin->asked = cycles;
 	spin->by_cycles = true;
-	for (size_t i = 0; i < spin->n_windows; i++)
+	for (size_t i = 0; i < spin->n_windows; i++) {
 		spin->windows[i].counts[0] = (uint64_t)cycles;
+		spin->gaps[2 * i + 1].turn = (cycles - 3000) / 50;
+	}
 }
 
 static void windows_of_cycles_show_their_probe_effect_and_the_cpus_speed(void **state)
@@ -62,6 +65,10 @@ static void windows_of_cycles_show_their_probe_effect_and_the_cpus_speed(void **
 	assert_true(probe_measure(&shorter, &longer, 1, &probe));
 	assert_near(probe_length(&probe, true), 3000, 1);
 	assert_near(probe.ns_per_unit, 0.4, 1e-4);
+	/* The CPU's clock falls by a tenth between the two. */
+	make_cycle_spin(&longer, 63000, 1.1);
+	assert_true(probe_measure(&shorter, &longer, 1, &probe));
+	assert_near(probe_length(&probe, true), 3000, 1);
 	assert_int_equal(probe_default_window(2990, true), 60000);
 	assert_int_equal(probe_default_window(0, true), 2000);
 }
@@ -78,6 +85,20 @@ static void a_window_is_faithful_only_if_it_agrees_with_longer_ones(void **state
 	make_cycle_spin(&spin, 66000, 1);
 	spin.asked = 60000;
 	assert_false(probe_is_faithful(&spin, &longer, 3000));
+}
+
+static void a_cpus_speed_comes_from_its_own_periods_or_windows_before_calibration(void **state)
+{
+	/* Calibration met a core at 1 GHz. Windows have 60,000 cycles, and 3 us of handlers. */
+	const struct probe probe = { .time_ns = 3 * US, .counts = { 3000 }, .ns_per_unit = 1 };
+	const struct cpu_speed steady = { 1000000, 4000000, 10, 230 * US, 630000 };
+	const struct cpu_speed blocking = { 0, 0, 10, 230 * US, 630000 };
+	const struct cpu_speed only_cold = { 0, 0, 10, 650 * US, 630000 };
+
+	assert_near(probe_speed(&probe, &steady, 4000000), 0.25, 1e-9);
+	assert_near(probe_speed(&probe, &blocking, 4000000), 1.0 / 3, 0.02);
+	assert_near(probe_speed(&probe, &only_cold, 4000000), 1, 0);
+	assert_near(probe_speed(&probe, &(struct cpu_speed){ 0 }, 4000000), 1, 0);
 }
 
 static void timers_that_do_not_keep_their_distance_prove_nothing(void **state)
@@ -103,7 +124,8 @@ static void the_probes_uncertainty_grows_with_drift_and_never_vanishes(void **st
 	assert_near(error.time_ns, 2.5 * US, 1e-3);
 	probe_remember(&history, &(struct probe){ .time_ns = 26 * US });
 	probe_estimate(&history, &mean, &error);
-	assert_near(error.time_ns, hypot(sqrt(32), 3) * US, 1);
+	assert_near(error.time_ns, hypot(sqrt(32), 2.5) * US, 1);
+	assert_near(mean.time_ns, 10 * US, 1e-6);
 }
 
 static void the_default_window_is_five_times_the_probe_effect_or_more(void **state)
@@ -192,6 +214,7 @@ static void reads_sparse_cpu_lists_and_cpu_models(void **state)
 RUN_TESTS(TEST(the_probe_effect_is_the_part_of_the_gaps_inside_windows),
 	  TEST(windows_of_cycles_show_their_probe_effect_and_the_cpus_speed),
 	  TEST(a_window_is_faithful_only_if_it_agrees_with_longer_ones),
+	  TEST(a_cpus_speed_comes_from_its_own_periods_or_windows_before_calibration),
 	  TEST(timers_that_do_not_keep_their_distance_prove_nothing),
 	  TEST(the_probes_uncertainty_grows_with_drift_and_never_vanishes),
 	  TEST(the_default_window_is_five_times_the_probe_effect_or_more),
