@@ -1,7 +1,6 @@
 #include "symbols/image.h"
 
 #include <fcntl.h>
-#include <gelf.h>
 #include <inttypes.h>
 #include <string.h>
 #include <xxhash.h>
@@ -9,8 +8,8 @@
 #include "base/array.h"
 #include "base/fd.h"
 #include "base/text.h"
+#include "symbols/sources.h"
 
-#define MAX_TABLE_BYTES (256 << 20)
 #define MAX_NOTE_BYTES 65536
 #define MAX_HEADERS 1024
 #define MAX_BUILD_ID_BYTES 64
@@ -19,8 +18,6 @@
 struct segment {
 	uint64_t offset, size, address;
 };
-
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(Elf, elf_end)
 
 char *build_id_in_notes(const void *notes, size_t len)
 {
@@ -61,58 +58,6 @@ static void read_program_headers(Elf *elf, struct image *image)
 	}
 }
 
-/*
- * Among aliases, an exported one, so that a debug file does not change the name. Then as perf
- * chooses: a strong one, with few underscores.
- */
-static uint32_t rank_of(const GElf_Sym *sym, const char *name)
-{
-	uint32_t exported = GELF_ST_BIND(sym->st_info) != STB_LOCAL;
-	uint32_t strong = GELF_ST_BIND(sym->st_info) != STB_WEAK;
-	uint32_t underscores = (uint32_t)MIN(strspn(name, "_"), 255);
-
-	return exported << 25 | strong << 24 | (255 - underscores) << 16 |
-	       (uint32_t)(255 - strnlen(name, 255));
-}
-
-static bool is_readable_table(Elf *elf, const GElf_Shdr *h)
-{
-	GElf_Shdr strings;
-
-	return h->sh_size <= MAX_TABLE_BYTES &&
-	       gelf_getshdr(elf_getscn(elf, h->sh_link), &strings) &&
-	       strings.sh_size <= MAX_TABLE_BYTES && !(strings.sh_flags & SHF_COMPRESSED);
-}
-
-/* Returns whether the file has a table of this type. */
-static bool read_symbols(Elf *elf, GElf_Word type, struct symtab *out)
-{
-	Elf_Scn *section = NULL;
-	GElf_Shdr h;
-	GElf_Sym sym;
-
-	do
-		section = elf_nextscn(elf, section);
-	while (section && (!gelf_getshdr(section, &h) || h.sh_type != type));
-	if (!section || !is_readable_table(elf, &h))
-		return false;
-
-	Elf_Data *data = elf_getdata(section, NULL);
-	for (int i = 0; data && gelf_getsym(data, i, &sym); i++) {
-		int kind = GELF_ST_TYPE(sym.st_info);
-		bool is_function = kind == STT_FUNC || kind == STT_GNU_IFUNC;
-
-		/* Without a size, a symbol could lend its name to a stripped neighbour. */
-		if (!is_function || sym.st_shndx == SHN_UNDEF || sym.st_size == 0)
-			continue;
-
-		const char *name = elf_strptr(elf, h.sh_link, sym.st_name);
-		if (name && *name)
-			symtab_add(out, sym.st_value, sym.st_size, name, rank_of(&sym, name));
-	}
-	return data != NULL;
-}
-
 static void read_debug_symbols(struct image *image, const char *debug_dir)
 {
 	g_autofree char *path =
@@ -121,7 +66,23 @@ static void read_debug_symbols(struct image *image, const char *debug_dir)
 	g_autoptr(Elf) elf = fd < 0 ? NULL : elf_begin(fd, ELF_C_READ, NULL);
 
 	if (elf)
-		read_symbols(elf, SHT_SYMTAB, image->symbols);
+		add_symbol_table(elf, SHT_SYMTAB, image->symbols);
+}
+
+/* Each source may add only where the better ones before it know of no function. */
+static void fill_gaps(Elf *elf, struct symtab *symbols)
+{
+	static void (*const sources[])(Elf *, struct symtab *) = { add_go_functions, add_plt_stubs,
+								   add_unwind_ranges };
+
+	for (size_t i = 0; i < G_N_ELEMENTS(sources); i++) {
+		struct symtab *more = symtab_new();
+
+		sources[i](elf, more);
+		symtab_finish(more, 0);
+		symtab_fill(symbols, more);
+		symtab_free(more);
+	}
 }
 
 static int from_elf(Elf *elf, const char *debug_dir, struct image **out, struct error *err)
@@ -134,12 +95,14 @@ static int from_elf(Elf *elf, const char *debug_dir, struct image **out, struct 
 	image->symbols = symtab_new();
 	image->segments = ARRAY_OF(struct segment);
 	read_program_headers(elf, image);
-	if (!read_symbols(elf, SHT_SYMTAB, image->symbols)) {
-		read_symbols(elf, SHT_DYNSYM, image->symbols);
+	if (!add_symbol_table(elf, SHT_SYMTAB, image->symbols)) {
+		add_symbol_table(elf, SHT_DYNSYM, image->symbols);
+		add_mini_debug_info(elf, image->symbols);
 		if (debug_dir && image->id)
 			read_debug_symbols(image, debug_dir);
 	}
 	symtab_finish(image->symbols, 0);
+	fill_gaps(elf, image->symbols);
 	*out = image;
 	return 0;
 }

@@ -5,9 +5,8 @@
 
 #include "base/array.h"
 
-/* Longer names are cut. It also bounds the demangler's recursion. */
-#define MAX_NAME 4096
 #define MAX_NAMES_BYTES (256 << 20)
+#define MAX_SYMBOLS (4 << 20)
 
 struct symbol {
 	uint64_t start;
@@ -33,10 +32,10 @@ void symtab_add(struct symtab *t, uint64_t start, uint64_t size, const char *nam
 {
 	struct symbol symbol = { start, (uint32_t)MIN(size, UINT32_MAX), t->names->len, rank };
 
-	if (t->names->len > MAX_NAMES_BYTES)
+	if (t->names->len > MAX_NAMES_BYTES || t->symbols->len == MAX_SYMBOLS)
 		return;
 	g_array_append_val(t->symbols, symbol);
-	g_byte_array_append(t->names, (const guint8 *)name, (guint)strnlen(name, MAX_NAME));
+	g_byte_array_append(t->names, (const guint8 *)name, (guint)strnlen(name, SYMTAB_MAX_NAME));
 	g_byte_array_append(t->names, (const guint8 *)"", 1);
 }
 
@@ -63,6 +62,28 @@ void symtab_finish(struct symtab *t, uint64_t end)
 			symbols[i].size = (uint32_t)MIN(next - symbols[i].start, UINT32_MAX);
 	}
 	g_array_set_size(t->symbols, n);
+}
+
+void symtab_fill(struct symtab *t, const struct symtab *more)
+{
+	guint known = t->symbols->len, next = 0;
+	uint64_t covered = 0;
+
+	ARRAY_EACH(const struct symbol, s, more->symbols) {
+		for (; next < known && ARRAY_AT(t->symbols, struct symbol, next)->start <= s->start;
+		     next++) {
+			const struct symbol *before = ARRAY_AT(t->symbols, struct symbol, next);
+
+			covered = MAX(covered, before->start + MAX(before->size, 1));
+		}
+		if (s->size && s->start >= covered &&
+		    (next == known ||
+		     s->size <= ARRAY_AT(t->symbols, struct symbol, next)->start - s->start))
+			symtab_add(t, s->start, s->size, (const char *)more->names->data + s->name,
+				   0);
+	}
+	if (t->symbols->len > known)
+		g_array_sort(t->symbols, by_start_then_rank);
 }
 
 const char *symtab_find(const struct symtab *t, uint64_t address, uint64_t *start)
@@ -103,8 +124,10 @@ void symtab_free(struct symtab *t)
 
 char *demangle(const char *name)
 {
+	size_t len = strcspn(name, "@");
+	g_autofree char *bare = g_strndup(name, len);
 	/* With parameters, so that overloads stay apart. */
-	char *plain = cplus_demangle(name, DMGL_AUTO | DMGL_PARAMS | DMGL_ANSI);
+	g_autofree char *plain = cplus_demangle(bare, DMGL_AUTO | DMGL_PARAMS | DMGL_ANSI);
 
-	return plain ? plain : g_strdup(name);
+	return g_strconcat(plain ? plain : bare, name + len, NULL);
 }

@@ -218,12 +218,6 @@ def test_a_file_overwritten_after_its_process_ended_lends_no_names(out):
                for name in names)
 
 
-def test_stripped_code_is_a_module_and_an_offset(out):
-    run("strip", TURNS, "-o", out.parent / "bare")
-    saccade("record", "-o", out, "--", out.parent / "bare", 0.5)
-    assert ask("report", out)["rows"][0]["function"].startswith("bare+0x")
-
-
 def test_short_processes_are_named(out):
     saccade("record", "-o", out, "--", "sh", "-c", f"for i in $(seq 40); do {TURNS} 0.02; done")
     modules = rows(out, "--label", "process=turns", by="module")

@@ -26,12 +26,37 @@ static void an_address_between_functions_has_no_name(void **state)
 	symtab_free(t);
 }
 
+static void a_lesser_source_fills_only_the_gaps(void **state)
+{
+	struct symtab *t = symtab_new(), *more = symtab_new();
+	uint64_t start = 0;
+
+	symtab_add(t, 0x200, 0x100, "known", 0);
+	symtab_finish(t, 0);
+	symtab_add(more, 0x100, 0x100, "", 0);
+	symtab_add(more, 0x180, 0x81, "runs into it", 0);
+	symtab_add(more, 0x200, 0x10, "twin", 0);
+	symtab_add(more, 0x2ff, 0x10, "starts in it", 0);
+	symtab_add(more, 0x300, 0x8, "after", 0);
+	symtab_finish(more, 0);
+	symtab_fill(t, more);
+	assert_string_equal(symtab_find(t, 0x1ff, &start), "");
+	assert_int_equal(start, 0x100);
+	assert_string_equal(symtab_find(t, 0x200, &start), "known");
+	assert_string_equal(symtab_find(t, 0x2ff, &start), "known");
+	assert_string_equal(symtab_find(t, 0x300, &start), "after");
+	assert_null(symtab_find(t, 0x308, &start));
+	symtab_free(t);
+	symtab_free(more);
+}
+
 static void demangles_cpp_and_both_rust_schemes(void **state)
 {
 	const char *const cases[][2] = {
 		{ "_ZN4shop4Cart3addEi", "shop::Cart::add(int)" },
 		{ "_ZN4shop4cart3add17h0123456789abcdefE", "shop::cart::add" },
 		{ "_RNvNtCs1234_4shop4cart3add", "shop::cart::add" },
+		{ "_ZdlPv@plt", "operator delete(void*)@plt" },
 		{ "main", "main" },
 		{ "f", "f" },
 	};
@@ -201,8 +226,9 @@ static void windows_are_judged_by_function_and_stacks_end_at_data(void **state)
 	processes_free(namers.processes);
 }
 
-RUN_TESTS(TEST(an_address_between_functions_has_no_name), TEST(demangles_cpp_and_both_rust_schemes),
-	  TEST(kernel_names_stop_where_the_text_does), TEST(a_damaged_elf_file_is_read_or_refused),
+RUN_TESTS(TEST(an_address_between_functions_has_no_name), TEST(a_lesser_source_fills_only_the_gaps),
+	  TEST(demangles_cpp_and_both_rust_schemes), TEST(kernel_names_stop_where_the_text_does),
+	  TEST(a_damaged_elf_file_is_read_or_refused),
 	  TEST(services_come_from_units_and_containers),
 	  TEST(mappings_follow_forks_execs_and_overlaps),
 	  TEST(windows_are_judged_by_function_and_stacks_end_at_data))

@@ -1,0 +1,23 @@
+/* A small library with a call through the PLT, a nameless function, and a table like Go's. */
+#include <stdio.h>
+
+__asm__(".section .gopclntab, \"a\"\n"
+	"0: .long 0xfffffff1\n"
+	"   .byte 0, 0, 1, 8\n"
+	"   .quad 1, 0, 0x2000, 1f - 0b, 0, 0, 0, 2f - 0b\n"
+	"1: .asciz \"main.serve\"\n"
+	"2: .long 0, 12, 64\n"
+	"   .long 0, 0\n"
+	".text");
+
+static int hidden(const char *text)
+{
+	return puts(text);
+}
+
+int shown(void);
+
+int shown(void)
+{
+	return hidden("seed");
+}
