@@ -103,7 +103,7 @@ int sideband_add(struct sideband *s, const GArray *cpus, struct error *err)
 		if (cpus_include(cpus, ARRAY_AT(s->buffers, struct buffer, i)->cpu))
 			g_array_remove_index_fast(s->buffers, i);
 	ARRAY_EACH(const int, cpu, cpus) {
-		struct buffer buffer;
+		struct buffer buffer = { 0 };
 		int rc = open_buffer(*cpu, &buffer, err);
 
 		if (rc == -ENODEV) /* it has gone offline */

@@ -85,7 +85,7 @@ int profile_kernels(struct workbench *w, const struct settings *settings, int64_
 	if (rc == 0)
 		rc = agent_open(&(struct agent_opts){ catalog, true, on_batch, on_stopped, &s },
 				&agent, err);
-	if (rc < 0)
+	if (rc != 0)
 		return rc;
 
 	struct truth during;
