@@ -151,7 +151,7 @@ static int hold(int cpu, GPtrArray *events, struct counters **out, struct error 
 	g_ptr_array_add(groups, events);
 
 	int rc = counters_open(&(struct counters_opts){ groups, cpu, false, true }, out, err);
-	if (rc < 0)
+	if (rc != 0)
 		return rc;
 	counters_start(*out, 0);
 	return (*out)->running < 0 || perf_read((*out)->running, &unused) ? 0 : -ENOSPC;
