@@ -167,7 +167,8 @@ void pipeline_run(struct pipeline *p, struct job *job)
 		processes_rescan(p->namers.processes);
 	processes_sweep(p->namers.processes, job->until_ns);
 	files_tidy(p->namers.files);
-	if (job->seal)
+	/* A batch states one rate, and the kernel's limit may just have changed it. */
+	if (job->seal || p->batch->effective_rate != sampler_info(p->sampler)->effective_rate)
 		seal(p, job->until_ns, job->sealed);
 }
 
