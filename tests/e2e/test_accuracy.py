@@ -102,7 +102,8 @@ def test_a_counters_own_probe_effect_is_subtracted(tmp_path):
     assert clock["low"] < 1e6 < clock["high"] < 2e6
     # This counter is time itself, so its probe effect is known by another way.
     sampling = batches.decode(batches.split((tmp_path / "r").read_bytes())[-1]).sampling
-    assert 0.25 < sampling.groups[0].counters[0].probe.mean / sampling.probe_ns.mean < 4
+    [counter] = [c for c in sampling.groups[0].counters if c.name == "cpu-clock"]
+    assert 0.25 < counter.probe.mean / sampling.probe_ns.mean < 4
 
 
 def plain(module, name):
