@@ -208,6 +208,16 @@ static struct reach try_as_chosen(struct trial *t)
 	return any ? try_each_source(&copy) : (struct reach){ 0 };
 }
 
+/* Counts are never negative, and errors added in quadrature do not know that. */
+static double least_possible(const struct formula *f)
+{
+	ARRAY_EACH(const struct term, t, f->terms) {
+		if (t->op == OP_SUBTRACT || t->op == OP_NEGATE || t->number < 0)
+			return -INFINITY;
+	}
+	return 0;
+}
+
 static struct estimate estimate_any(const struct moments *m, const struct formula *f,
 				    struct population of)
 {
@@ -234,7 +244,8 @@ static struct estimate estimate_any(const struct moments *m, const struct formul
 	if (t.fault)
 		return (struct estimate){ t.fault == FAULT_DIVISION ? ESTIMATE_NO_DENOMINATOR
 								    : ESTIMATE_NOT_A_NUMBER };
-	return (struct estimate){ ESTIMATE_OK, t.centre.value, t.centre.value - r.below,
+	return (struct estimate){ ESTIMATE_OK, t.centre.value,
+				  fmax(t.centre.value - r.below, least_possible(f)),
 				  t.centre.value + r.above };
 }
 

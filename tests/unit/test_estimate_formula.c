@@ -148,5 +148,26 @@ static void covers_with_an_uncertain_probe(void **state)
 	assert_covers((struct scenario){ "an uncertain probe", 200, 3000, 0, 0.25, .most = 0.99 });
 }
 
-RUN_TESTS(TEST(covers_without_waste_given_plenty_of_events), TEST(covers_with_few_windows),
+static void only_a_formula_that_subtracts_can_reach_below_zero(void **state)
+{
+	const char *const texts[] = { "a", "a - 1" };
+	g_autofree struct moments *m = moments_new(2);
+
+	for (int i = 0; i < 5; i++)
+		moments_add(m, &(struct window_context){ 1 }, MS,
+			    (double[]){ 100 * US, i ? 0 : 50 });
+	for (size_t i = 0; i < G_N_ELEMENTS(texts); i++) {
+		g_autoptr(Formula) f = NULL;
+		struct error err;
+
+		assert_int_equal(formula_parse(texts[i], &f, &err), 0);
+
+		struct estimate e = estimate_formula(m, f, (struct population){ 5 * MS, 5 });
+		assert_near(e.value, 500 - (double)i, 1e-6);
+		assert_true(i ? e.low < 0 : e.low == 0);
+	}
+}
+
+RUN_TESTS(TEST(only_a_formula_that_subtracts_can_reach_below_zero),
+	  TEST(covers_without_waste_given_plenty_of_events), TEST(covers_with_few_windows),
 	  TEST(covers_rare_events), TEST(covers_with_an_uncertain_probe))
