@@ -97,7 +97,7 @@ static void put_kind(GString *line, const struct kind *k)
 
 	g_string_append_printf(line, " of %s (probe effect %s), counting",
 			       kind_length(k, (double)kind_setting(k)).text,
-			       kind_length(k, probe_length(kind_probe(k), k->by_cycles)).text);
+			       kind_length(k, kind_probe_length(k)).text);
 	for (guint i = 0; i < events->len; i++)
 		g_string_append_printf(line, "%s %s", i ? "," : "",
 				       ((const struct event *)events->pdata[i])->name);
@@ -159,7 +159,7 @@ void describe_shortfalls(const struct sampler_info *info, const struct settings 
 		log_info("this kernel does not tell BPF whether counters ran, so they are pinned");
 	for (guint i = 0; i < info->kinds->len; i++) {
 		const struct kind *k = info->kinds->pdata[i];
-		double probe = probe_length(kind_probe(k), k->by_cycles);
+		double probe = kind_probe_length(k);
 
 		if ((double)k->window < 4 * probe)
 			log_warn(

@@ -132,3 +132,8 @@ char **text_list(const char *list)
 	items[kept] = NULL;
 	return items;
 }
+
+int text_order(const void *a, const void *b)
+{
+	return strcmp(*(const char *const *)a, *(const char *const *)b);
+}

@@ -9,9 +9,10 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
+
+from perf_script import totals_by_function
 
 BUILD = Path(__file__).resolve().parents[1] / "build"
 RATE = 499
@@ -52,13 +53,7 @@ def read_saccade(recording: Path) -> Profile:
 
 
 def read_perf(perf: str, data: Path) -> Profile:
-    """Charges each count to the innermost user frame, as Saccade does."""
-    totals: dict[str, Counter[str]] = {"cpu-clock": Counter(), "page-faults": Counter()}
-    script = output_of(perf, "script", "-i", data, "-F", "period,event,ip,sym")
-    for sample in filter(str.strip, script.split("\n\n")):
-        (count, event), *frames = (line.split(maxsplit=1) for line in sample.strip().splitlines())
-        user = [name for address, name in frames if int(address, 16) < 1 << 63]
-        totals[event.strip().partition(":")[0]][user[0] if user else ""] += int(count)
+    totals = totals_by_function(output_of(perf, "script", "-i", data, "-F", "period,event,ip,sym"))
     time = totals["cpu-clock"]
     return {name: Figure(ns / time.total(), 1e6 * totals["page-faults"][name] / ns)
             for name, ns in time.items()}

@@ -8,10 +8,11 @@ which time in the kernel lowers as a stall would.
 import importlib
 import json
 import sys
-from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from perf_script import totals_by_function
 
 # An instruction takes 4 cycles, and a call of the workload about 750,000.
 SHIFT = 2
@@ -57,12 +58,7 @@ def commands(engines: list[str]) -> dict[str, str]:
 
 
 def read_perf(script: str) -> Profile:
-    """Charges each count to the innermost user frame, as Saccade does."""
-    totals: dict[str, Counter[str]] = {"cycles": Counter(), "instructions": Counter()}
-    for sample in filter(str.strip, script.split("\n\n")):
-        (count, event), *frames = (line.split(maxsplit=1) for line in sample.strip().splitlines())
-        user = [name for address, name in frames if int(address, 16) < 1 << 63]
-        totals[event.strip().partition(":")[0]][user[0] if user else ""] += int(count)
+    totals = totals_by_function(script)
     return {name: totals["instructions"][name] / n for name, n in totals["cycles"].items()}
 
 

@@ -60,7 +60,7 @@ static char *describe_engine(const struct sampler_info *info)
 			"; %s%swindows of %s, with a probe effect of %s; each costs about %s",
 			k->type->hybrid ? k->type->pmu : "", k->type->hybrid ? " has " : "",
 			kind_length(k, (double)kind_setting(k)).text,
-			kind_length(k, probe_length(kind_probe(k), k->by_cycles)).text,
+			kind_length(k, kind_probe_length(k)).text,
 			format_duration(kind_probe(k)->pair_ns).text);
 	}
 	return g_string_free(detail, FALSE);
@@ -80,7 +80,7 @@ static enum engine check_engine(json_t *report, const struct catalog *catalog)
 
 	const struct sampler_info *info = sampler_info(sampler);
 	const struct kind *k = info->kinds->pdata[0];
-	double probe_ns = probe_length(kind_probe(k), k->by_cycles) * kind_probe(k)->ns_per_unit;
+	double probe_ns = kind_probe_length(k) * kind_probe(k)->ns_per_unit;
 	g_autofree char *detail = describe_engine(info);
 	json_t *passed_over = json_object();
 

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/infile.h"
+#include "base/text.h"
 #include "metrics/cpuid.h"
 #include "metrics/events.h"
 #include "metrics/metric.h"
@@ -257,11 +258,6 @@ static int read_file(struct reader *r, const char *path, struct error *err)
 	return 0;
 }
 
-static int by_name(const void *a, const void *b)
-{
-	return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 static int read_path(struct reader *r, const char *path, struct error *err)
 {
 	g_autoptr(GDir) folder = g_dir_open(path, 0, NULL);
@@ -273,7 +269,7 @@ static int read_path(struct reader *r, const char *path, struct error *err)
 	for (const char *name; folder && (name = g_dir_read_name(folder));)
 		if (*name != '.' && g_str_has_suffix(name, ".json"))
 			g_ptr_array_add(files, g_build_filename(path, name, NULL));
-	g_ptr_array_sort(files, by_name);
+	g_ptr_array_sort(files, text_order);
 	for (guint i = 0; rc == 0 && i < files->len; i++)
 		rc = read_file(r, files->pdata[i], err);
 	if (rc == 0 && r->out->len == r->first)

@@ -1,5 +1,6 @@
 #include "agent/pmu/cpus.h"
 
+#include <sched.h>
 #include <stdlib.h>
 
 #include "base/array.h"
@@ -45,4 +46,17 @@ bool cpus_include(const GArray *cpus, int cpu)
 			return true;
 	}
 	return false;
+}
+
+bool cpus_confine(const int *cpus, size_t n)
+{
+	if (n == 0)
+		return false;
+
+	size_t bytes = CPU_ALLOC_SIZE(cpus[n - 1] + 1);
+	g_autofree cpu_set_t *set = g_malloc0(bytes);
+
+	for (size_t i = 0; i < n; i++)
+		CPU_SET_S(cpus[i], bytes, set);
+	return sched_setaffinity(0, bytes, set) == 0;
 }

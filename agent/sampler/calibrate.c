@@ -3,8 +3,9 @@
 #include <math.h>
 #include <sched.h>
 
-#include "agent/pmu/perf.h"
+#include "agent/pmu/cpus.h"
 #include "agent/sampler/spin.h"
+#include "base/array.h"
 #include "base/clock.h"
 #include "base/units.h"
 
@@ -92,7 +93,7 @@ static int find_faithful(const struct calibration *c, int64_t *window, struct er
 
 		spin_under_windows(c->used, 0, tried, &spin, err);
 		spin_under_windows(c->used, 0, REFERENCE_OVER_WINDOW * tried, &reference, err);
-		if (probe_is_faithful(&spin, &reference, probe_length(kind_probe(k), true))) {
+		if (probe_is_faithful(&spin, &reference, kind_probe_length(k))) {
 			*window <<= i;
 			return 0;
 		}
@@ -186,16 +187,15 @@ static struct station *station_at(const struct calibration *c, int cpu)
 	return s && s->kind == c->kind ? s : NULL;
 }
 
-/* To this station's CPU or, given NULL, to whichever of the kind the scheduler likes. */
-static bool move_to(const struct calibration *c, const struct station *only)
+/* To whichever CPU of the kind the scheduler likes. */
+static bool move_to_kind(const struct calibration *c)
 {
-	size_t bytes = CPU_ALLOC_SIZE(c->stations->len);
-	g_autofree cpu_set_t *set = g_malloc0(bytes);
+	g_autoptr(GArray) cpus = ARRAY_OF(int);
 
-	for (guint cpu = 0; cpu < c->stations->len; cpu++)
-		if (only ? only->cpu == (int)cpu : station_at(c, (int)cpu) != NULL)
-			CPU_SET_S(cpu, bytes, set);
-	return sched_setaffinity(0, bytes, set) == 0;
+	for (int cpu = 0; (guint)cpu < c->stations->len; cpu++)
+		if (station_at(c, cpu))
+			g_array_append_val(cpus, cpu);
+	return cpus_confine((const int *)(void *)cpus->data, cpus->len);
 }
 
 struct visit {
@@ -211,9 +211,9 @@ static void *run_visit(void *data)
 	struct visit *v = data;
 	struct station *here = station_at(v->c, sched_getcpu());
 
-	if (!here && move_to(v->c, NULL))
+	if (!here && move_to_kind(v->c))
 		here = station_at(v->c, sched_getcpu());
-	if (!here || !move_to(v->c, here)) {
+	if (!here || !cpus_confine(&here->cpu, 1)) {
 		v->rc = error_set(v->err, -EXDEV,
 				  "the agent's cpuset has no core of the kind %s to calibrate on",
 				  v->c->kind->type->pmu);

@@ -33,6 +33,11 @@ static inline const struct probe *kind_probe(const struct kind *k)
 	return &k->probes[0].mean;
 }
 
+static inline double kind_probe_length(const struct kind *k)
+{
+	return probe_length(kind_probe(k), k->by_cycles);
+}
+
 /* The window as the setting has it. */
 static inline int64_t kind_setting(const struct kind *k)
 {

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/ioctl.h>
 
+#include "agent/pmu/cpus.h"
 #include "agent/pmu/perf.h"
 #include "base/array.h"
 #include "base/clock.h"
@@ -57,15 +58,6 @@ struct reading {
 static void call(struct workbench *w, int k)
 {
 	loops[k](&w->data, w->turns[k]);
-}
-
-static void stay_on_cpu(int cpu)
-{
-	size_t bytes = CPU_ALLOC_SIZE(cpu + 1);
-	g_autofree cpu_set_t *set = g_malloc0(bytes);
-
-	CPU_SET_S(cpu, bytes, set);
-	sched_setaffinity(0, bytes, set);
 }
 
 static void size_calls(struct workbench *w, int k)
@@ -202,7 +194,7 @@ static void *run_kernels(void *data)
 	g_array_set_clear_func(fds, (GDestroyNotify)close_fd);
 	for (int k = 0; k < KERNELS; k++)
 		lengths[k] = ARRAY_OF(uint64_t);
-	stay_on_cpu(w->cpu);
+	cpus_confine(&w->cpu, 1);
 	open_group(w->cpu, w->order != ORDER_PROFILED, fds, names);
 
 	int leader = fds->len ? g_array_index(fds, int, 0) : -1, next;

@@ -62,8 +62,7 @@ static void note_window(const struct catalog *c, const struct sampler_info *info
 		const struct kind *k = info->kinds->pdata[i];
 
 		if (k->type == c->types->pdata[core_type_of(c->types, cpu)])
-			*out = (struct profile){ kind_setting(k),
-						 probe_length(kind_probe(k), k->by_cycles),
+			*out = (struct profile){ kind_setting(k), kind_probe_length(k),
 						 kind_window_ns(k),
 						 kind_probe(k)->pair_ns * info->effective_rate /
 							 SECOND };

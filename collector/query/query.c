@@ -41,11 +41,6 @@ bool query_exists(const char *name)
 	return find_kind(name) != NULL;
 }
 
-static int by_text(const void *a, const void *b)
-{
-	return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 const char **sorted_keys(json_t *object)
 {
 	const char **keys = g_new0(const char *, json_object_size(object) + 1);
@@ -53,7 +48,7 @@ const char **sorted_keys(json_t *object)
 
 	for (void *it = json_object_iter(object); it; it = json_object_iter_next(object, it))
 		keys[n++] = json_object_iter_key(it);
-	qsort(keys, n, sizeof(*keys), by_text);
+	qsort(keys, n, sizeof(*keys), text_order);
 	return keys;
 }
 
