@@ -165,7 +165,7 @@ def _emulate(machine, kernel, folder, shift, cpus):
         machine.qemu, *machine.flags.split(), "-smp", str(cpus), "-m", "512",
         "-nodefaults", "-display", "none", "-no-reboot", "-serial", f"file:{folder}/console",
         "-accel", "tcg,thread=single", "-icount", f"shift={shift},sleep=off",
-        "-seed", "1", "-rtc", "base=2020-01-01,clock=vm",
+        "-seed", os.environ.get("GUEST_SEED", "1"), "-rtc", "base=2020-01-01,clock=vm",
         "-object",
         f"memory-backend-file,id=outbox,share=on,size={OUTBOX_BYTES},mem-path={folder}/outbox",
         "-device", "ivshmem-plain,memdev=outbox,addr=8",
