@@ -158,6 +158,14 @@ uint64_t image_address(const struct image *image, uint64_t file_offset)
 	return file_offset;
 }
 
+bool image_function(const struct image *image, int fd, uint64_t address, struct function *out)
+{
+	const char *name = symtab_find(image->symbols, address, &out->start);
+
+	g_strlcpy(out->name, name ? name : "", sizeof(out->name));
+	return name != NULL;
+}
+
 void image_free(struct image *image)
 {
 	if (!image)
