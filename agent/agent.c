@@ -29,15 +29,10 @@ struct agent {
 	} phase;
 };
 
-static void on_sample(void *ctx, const struct sample_record *record, size_t len)
-{
-	inbox_add_sample(((struct agent *)ctx)->inbox, record, len);
-}
-
 int agent_open(const struct agent_opts *opts, struct agent **out, struct error *err)
 {
 	g_autoptr(Agent) a = g_new0(struct agent, 1);
-	struct sampler_opts sampling = { opts->catalog, opts->follow_some, on_sample, a };
+	struct sampler_opts sampling = { opts->catalog, opts->follow_some };
 	int rc = host_check_privileges(err);
 
 	a->opts = *opts;
@@ -76,7 +71,7 @@ static void run_job(uv_work_t *work)
 
 static void after_job(uv_work_t *work, int status);
 
-/* Empties the kernel's buffers, and hands what was in them to the pool as soon as that is free. */
+/* Empties the side band, and has the pool take it with the samples as soon as that is free. */
 static void collect(struct agent *a)
 {
 	/* Later events wait: a sample may still be on its way that happened before them. */
@@ -89,8 +84,8 @@ static void collect(struct agent *a)
 		a->next.maintain = false;
 		a->phase = LAST_JOB;
 	}
-	sampler_drain(a->sampler);
-	a->inbox->lost_changes += sideband_drain(a->sideband, inbox_add_change, a->inbox);
+	sampler_answer(a->sampler);
+	a->inbox->lost += sideband_drain(a->sideband, inbox_add, a->inbox);
 	a->due = a->working;
 	if (a->working)
 		return;
@@ -109,7 +104,7 @@ static void listen_again(struct agent *a)
 {
 	struct error err;
 
-	a->inbox->lost_changes += 1 + sideband_drain(a->sideband, inbox_add_change, a->inbox);
+	a->inbox->lost += 1 + sideband_drain(a->sideband, inbox_add, a->inbox);
 	if (sideband_add(a->sideband, a->job.returned, &err) < 0)
 		log_warn("some processes will have no names: %s", err.text);
 	a->due = true;

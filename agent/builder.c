@@ -21,6 +21,7 @@ struct builder {
 	uint64_t last_us;
 	struct intern *modules, *functions, *nodes, *label_sets;
 	GString *key;
+	GPtrArray *labels; /* of the sample at hand */
 };
 
 static const struct frame unknown_frame = { "", "[unknown]", .name = "[unknown]" };
@@ -40,6 +41,7 @@ struct builder *builder_new(struct batch *b, const struct namers *namers, int64_
 		.nodes = intern_new(),
 		.label_sets = intern_new(),
 		.key = g_string_new(NULL),
+		.labels = g_ptr_array_new(),
 	};
 	return builder;
 }
@@ -102,31 +104,16 @@ static uint32_t add_stack(struct builder *builder, const struct frame *frames, s
 	return caller;
 }
 
-static uint32_t add_labels(struct builder *builder, const struct sample_record *r,
-			   const struct process *p, const char *core_type)
+static uint32_t add_labels(struct builder *builder)
 {
-	static const char *const names[] = { "service", "process", "thread", "container",
-					     "core_type" };
-	char thread[sizeof(r->thread_name) + 1] = { 0 };
-	const char *values[] = { thread, thread, thread, "", core_type };
+	const char *const *texts = (const char *const *)builder->labels->pdata;
 	bool added;
-
-	memcpy(thread, r->thread_name, sizeof(r->thread_name));
-	if (r->is_kernel_thread) {
-		values[0] = values[1] = "kernel";
-	} else if (p && *p->command) {
-		values[0] = process_service(p);
-		values[1] = p->command;
-		values[3] = p->cgroup.container;
-	}
-
 	uint32_t index =
-		intern_texts(builder, builder->label_sets, values, G_N_ELEMENTS(values), &added);
+		intern_texts(builder, builder->label_sets, texts, builder->labels->len, &added);
 	GArray *set = added ? batch_add_label_set(builder->batch) : NULL;
 
-	for (size_t i = 0; set && i < G_N_ELEMENTS(names); i++)
-		if (*values[i])
-			batch_add_label(builder->batch, set, names[i], values[i]);
+	for (guint i = 0; set && i < builder->labels->len; i += 2)
+		batch_add_label(builder->batch, set, texts[i], texts[i + 1]);
 	return index;
 }
 
@@ -152,7 +139,7 @@ static size_t name_user_frames(const struct namers *namers, const struct process
 	size_t n = MIN(r->user_frames, SAMPLE_MAX_FRAMES), depth = 0;
 
 	/* Inside exec the addresses are the old program's, and the mappings the new one's. */
-	if (p && p->in_exec && r->kernel_frames > 0 && n > 0 && !r->is_kernel_thread) {
+	if (r->flags & SAMPLE_IN_EXEC) {
 		*out = exec_frame;
 		return 1;
 	}
@@ -204,12 +191,13 @@ void builder_add(struct builder *builder, const struct sample_record *r)
 {
 	struct batch *b = builder->batch;
 	const struct batch_group *group = ARRAY_AT(b->groups, struct batch_group, r->group);
-	struct process *p = processes_find(builder->namers->processes, r->pid);
+	struct process *p = processes_sampled(builder->namers->processes, r);
 	struct frame frames[2 * SAMPLE_MAX_FRAMES + 1];
 	size_t n_kernel = MIN(r->kernel_frames, SAMPLE_MAX_FRAMES);
 
-	if (p && !r->is_kernel_thread)
-		process_note_cgroup(p, r->cgroup_id);
+	g_ptr_array_set_size(builder->labels, 0);
+	if (!labeler_describe(builder->namers->labeler, r, p, group->core_type, builder->labels))
+		return;
 	for (size_t i = 0; i < n_kernel; i++)
 		kernel_name(builder->namers->kernel, call_site(r->frames, i), &frames[i]);
 
@@ -221,7 +209,7 @@ void builder_add(struct builder *builder, const struct sample_record *r)
 	struct batch_sample s = {
 		.time_us = builder->last_us = MAX(builder->last_us, (uint64_t)MAX(time_us, 0)),
 		.tid = r->tid,
-		.label_set = add_labels(builder, r, p, group->core_type),
+		.label_set = add_labels(builder),
 		.stack = add_stack(builder, frames, n_kernel + n_user),
 		.period_us = MAX(r->period_us, 1),
 		.group = r->group,
@@ -259,5 +247,6 @@ void builder_free(struct builder *builder)
 	intern_free(builder->nodes);
 	intern_free(builder->label_sets);
 	g_string_free(builder->key, TRUE);
+	g_ptr_array_unref(builder->labels);
 	g_free(builder);
 }

@@ -1,6 +1,7 @@
 /* Fills one batch with samples: names their frames, labels them, and judges their windows. */
 #pragma once
 
+#include "agent/labels/labeler.h"
 #include "agent/process/files.h"
 #include "agent/process/kernel.h"
 #include "batch/batch.h"
@@ -10,6 +11,7 @@ struct namers {
 	struct processes *processes;
 	struct files *files;
 	struct kernel *kernel;
+	struct labeler *labeler;
 };
 
 struct builder;

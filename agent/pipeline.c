@@ -27,7 +27,7 @@ struct pipeline {
 	struct batch *batch;
 	struct builder *builder;
 	int64_t start_ns;
-	uint64_t lost_in_inbox, lost_in_drops, lost_changes;
+	uint64_t lost_in_drops, lost_changes;
 };
 
 struct pipeline *pipeline_new(const struct settings *settings, struct sampler *sampler)
@@ -36,12 +36,13 @@ struct pipeline *pipeline_new(const struct settings *settings, struct sampler *s
 
 	p->settings = settings;
 	p->sampler = sampler;
-	p->namers = (struct namers){ processes_new(), files_new(), kernel_new() };
+	p->namers = (struct namers){ processes_new(), files_new(), kernel_new(),
+				     labeler_new(settings, sampler) };
 	p->cpu_model = host_cpu_model();
 	/* Two runs with one identity would lose each other's batches as duplicates. */
 	if (uv_random(NULL, NULL, p->run_id, sizeof(p->run_id), 0, NULL) < 0)
 		g_error("the kernel gives no random numbers");
-	processes_rescan(p->namers.processes);
+	processes_scan(p->namers.processes);
 	if (!kernel_has_names(p->namers.kernel))
 		log_warn("kernel functions will have no names; grant CAP_SYSLOG, and set "
 			 "kernel.kptr_restrict below 2");
@@ -102,12 +103,12 @@ static void keep_to_budget(struct pipeline *p, double cost_cores)
 
 static void add_losses(struct pipeline *p, struct batch *b)
 {
-	batch_add_loss(b, "agent_behind", p->lost_in_inbox, true);
 	batch_add_loss(b, "batch_dropped", p->lost_in_drops, true);
 	batch_add_loss(b, "process_events", p->lost_changes, false);
 	batch_add_loss(b, "unreadable_files", files_take_unreadable(p->namers.files), false);
+	labeler_charge(p->namers.labeler, b);
 	b->batches_dropped = p->batches_dropped;
-	p->lost_in_inbox = p->lost_in_drops = p->lost_changes = 0;
+	p->lost_in_drops = p->lost_changes = 0;
 }
 
 static void count_drops(struct pipeline *p, struct drops drops)
@@ -141,6 +142,39 @@ static void seal(struct pipeline *p, int64_t end_ns, GArray *out)
 	open_batch(p, MAX(end_ns, p->start_ns));
 }
 
+/* Returns the index of the first change that is later. */
+static guint apply_changes(struct pipeline *p, const GPtrArray *changes, guint i, int64_t until_ns)
+{
+	for (; i < changes->len; i++) {
+		const struct change *c = changes->pdata[i];
+
+		if (c->time_ns > until_ns)
+			break;
+		processes_apply(p->namers.processes, c);
+	}
+	return i;
+}
+
+/*
+ * CPUs can enter their samples slightly out of order. That does no harm, since a process can
+ * neither exec nor end while one of its threads is being sampled.
+ */
+static void take_samples(struct pipeline *p, struct job *job)
+{
+	const GPtrArray *changes = job->inbox->changes;
+	const struct sample_record *r;
+	guint next = 0;
+
+	while ((r = sampler_peek(p->sampler)) && (int64_t)r->window.closed_ns <= job->until_ns) {
+		next = apply_changes(p, changes, next, (int64_t)r->window.closed_ns);
+		if (builder_is_full(p->builder))
+			seal(p, (int64_t)r->window.closed_ns, job->sealed);
+		builder_add(p->builder, r);
+		sampler_pop(p->sampler);
+	}
+	apply_changes(p, changes, next, job->until_ns);
+}
+
 void pipeline_run(struct pipeline *p, struct job *job)
 {
 	sampler_repair(p->sampler);
@@ -149,22 +183,11 @@ void pipeline_run(struct pipeline *p, struct job *job)
 		describe_to_batch(sampler_info(p->sampler), p->batch);
 	}
 	count_drops(p, job->drops);
-	p->lost_in_inbox += job->inbox->lost_samples;
-	p->lost_changes += job->inbox->lost_changes;
-	inbox_sort(job->inbox);
-	for (guint i = 0; i < job->inbox->items->len; i++) {
-		const struct inbox_item *item = job->inbox->items->pdata[i];
-
-		if (item->change) {
-			processes_apply(p->namers.processes, item->change);
-			continue;
-		}
-		if (builder_is_full(p->builder))
-			seal(p, item->time_ns, job->sealed);
-		builder_add(p->builder, item->sample);
-	}
-	if (job->inbox->lost_changes)
-		processes_rescan(p->namers.processes);
+	p->lost_changes += job->inbox->lost;
+	if (job->inbox->lost)
+		processes_doubt(p->namers.processes, monotonic_ns());
+	take_samples(p, job);
+	labeler_tidy(p->namers.labeler, job->until_ns);
 	processes_sweep(p->namers.processes, job->until_ns);
 	files_tidy(p->namers.files);
 	/* A batch states one rate, and the kernel's limit may just have changed it. */
@@ -181,6 +204,7 @@ void pipeline_free(struct pipeline *p)
 	meter_free(p->meter);
 	processes_free(p->namers.processes);
 	files_free(p->namers.files);
+	labeler_free(p->namers.labeler);
 	kernel_free(p->namers.kernel);
 	g_free(p->cpu_model);
 	g_free(p);

@@ -17,7 +17,7 @@ struct drops {
 
 /* One turn of work. Nothing else touches a job or its pipeline while it runs. */
 struct job {
-	struct inbox *inbox; /* all that happened up to until_ns */
+	struct inbox *inbox; /* the changes up to until_ns */
 	int64_t until_ns;
 	bool maintain; /* the sampler */
 	bool seal;

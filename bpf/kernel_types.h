@@ -24,14 +24,65 @@ struct pid {
 	struct upid numbers[1];
 };
 
+struct mnt_namespace {
+	struct ns_common ns;
+};
+
+struct nsproxy {
+	struct mnt_namespace *mnt_ns;
+};
+
+struct inode {
+	unsigned long i_ino;
+	long long i_size;
+	unsigned int i_generation;
+};
+
+struct file {
+	struct inode *f_inode;
+};
+
+struct mm_struct {
+	unsigned long start_stack;
+	struct file *exe_file;
+};
+
+struct pt_regs {
+	unsigned long sp;
+};
+
 struct task_struct {
+	void *stack;
 	unsigned int flags;
+	unsigned int in_execve : 1;
 	int pid;
 	int tgid;
 	struct task_struct *group_leader;
 	struct pid *thread_pid;
+	struct mm_struct *mm;
+	struct nsproxy *nsproxy;
 	unsigned long nvcsw;
 	unsigned long nivcsw;
+	unsigned long long start_boottime;
+	unsigned long long start_time;
+};
+
+struct thread_struct___x86 {
+	unsigned long fsbase;
+};
+
+struct task_struct___x86 {
+	struct thread_struct___x86 thread;
+};
+
+struct thread_struct___arm64 {
+	struct {
+		unsigned long tp_value;
+	} uw;
+};
+
+struct task_struct___arm64 {
+	struct thread_struct___arm64 thread;
 };
 
 struct hw_perf_event {

@@ -6,15 +6,11 @@
  *
  * This is built twice, since only a kernel that has the module can load a call to it.
  */
-#include "bpf/follow.bpf.h"
+#include "bpf/emit.bpf.h"
 #include "bpf/period.bpf.h"
-
-#define STACK_BYTES (SAMPLE_MAX_FRAMES * sizeof(__u64))
-#define OUTPUT_TRIES 4
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
-const volatile __u64 wakeup_bytes = 0;
 const volatile __u32 agent_pid = 0;
 
 /* Calibration measures the windows of one thread of the agent. */
@@ -41,53 +37,9 @@ struct {
 	__type(value, struct opening);
 } openings SEC(".maps");
 
-struct {
-	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-	__uint(max_entries, 1);
-	__uint(key_size, sizeof(__u32));
-	__uint(value_size, sizeof(struct sample_record) + 2 * STACK_BYTES);
-} drafts SEC(".maps");
-
-struct {
-	__uint(type, BPF_MAP_TYPE_RINGBUF);
-} samples SEC(".maps");
-
-static __always_inline void *lookup(void *map, __u32 key)
-{
-	return bpf_map_lookup_elem(map, &key);
-}
-
 static __always_inline bool is_idle(void)
 {
 	return bpf_get_current_pid_tgid() == 0;
-}
-
-static __always_inline __u64 take_stack(void *ctx, void *frames, __u64 flags)
-{
-	__u64 bytes = bpf_get_stack(ctx, frames, STACK_BYTES, flags);
-
-	return bytes <= STACK_BYTES ? bytes : 0;
-}
-
-static __always_inline bool emit(void *ctx, struct sample_record *s)
-{
-	__u64 kernel_bytes = take_stack(ctx, s->frames, 0);
-	__u64 user_bytes = take_stack(ctx, (char *)s->frames + kernel_bytes, BPF_F_USER_STACK);
-	/* The agent drains on a timer; waking it each time would cost more than the sample. */
-	bool filling = bpf_ringbuf_query(&samples, BPF_RB_AVAIL_DATA) > wakeup_bytes;
-
-	s->kernel_frames = kernel_bytes / sizeof(__u64);
-	s->user_frames = user_bytes / sizeof(__u64);
-	s->tid = (__u32)bpf_get_current_pid_tgid();
-	s->cgroup_id = bpf_get_current_cgroup_id();
-	bpf_get_current_comm(s->thread_name, sizeof(s->thread_name));
-	/* In an NMI the ring refuses a writer while another CPU has its lock, however empty it is.
-	 */
-	for (int try = 0; try < OUTPUT_TRIES; try++)
-		if (bpf_ringbuf_output(&samples, s, sizeof(*s) + kernel_bytes + user_bytes,
-				       filling ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP) == 0)
-			return true;
-	return false;
 }
 
 static __always_inline struct cpu_state *this_cpu(void)
@@ -181,7 +133,6 @@ static __always_inline void take_sample(void *ctx, struct cpu_state *cpu, const 
 	s->period_us = (period_ns + 500) / 1000;
 	s->group = cpu->group;
 	s->ps_per_cycle = cpu->ps_per_cycle;
-	s->is_kernel_thread = (BPF_CORE_READ(task, flags) & PF_KTHREAD) != 0;
 	if (!emit(ctx, s))
 		cpu->usage.lost++;
 	cpu->usage.capture_ns += bpf_ktime_get_ns() - start_ns;

@@ -6,8 +6,12 @@
 
 #define WINDOW_MAX_COUNTERS 12
 #define SAMPLE_MAX_FRAMES 127 /* of each stack; the kernel's default limit */
+#define SAMPLE_REGISTERS 34
+#define STACK_CHUNK_BYTES 2048
+#define STACK_MAX_BYTES (64 * STACK_CHUNK_BYTES)
 #define CALIBRATION_MAX_WINDOWS 32
 #define PS_PER_NS 1000
+#define YOUNG_PROCESS_NS 2000000000LL
 
 enum window_status {
 	WINDOW_VALID,
@@ -36,22 +40,41 @@ struct window {
 };
 _Static_assert(sizeof(struct window) == 120, "shared with BPF");
 
+enum sample_flag {
+	SAMPLE_KERNEL_THREAD = 1,
+	SAMPLE_IN_EXEC = 2,    /* its registers are the old program's */
+	SAMPLE_HAS_STACK = 4,  /* and registers; without them, the record ends after its frames */
+	SAMPLE_STACK_SHED = 8, /* the ring had no room for them */
+};
+
+/* The registers and the stack hold secrets. They are never copied out of the ring. */
 struct sample_record {
 	struct window window;
 	__u64 cgroup_id;
-	__u32 pid;       /* in the agent's namespace; 0 if it has none there */
-	__u32 period_us; /* the CPU time that it stands for */
+	__u64 started_ns;  /* the process, since boot */
+	__u64 start_stack; /* where its program began; 0 once it has let go of its memory */
+	__u32 pid;         /* in the agent's namespace; 0 if it has none there */
+	__u32 visible_tid; /* likewise */
+	__u32 own_pid;     /* as the process knows it */
+	__u32 tid;         /* in the host's namespace */
+	__u32 uid;
+	__u32 mount_namespace; /* its inode; 0 while the process exits */
 	char thread_name[16];
-	__u16 kernel_frames;
-	__u16 user_frames;
-	__u32 is_kernel_thread;
-	__u32 tid; /* in the host's namespace */
+	__u32 period_us; /* the CPU time that it stands for */
 	__u32 group;
 	__u32 ps_per_cycle; /* where cycles end windows; or else 0 */
-	__u32 reserved;
-	__u64 frames[]; /* the kernel's, then the user's, each innermost first */
+	__u32 flags;        /* enum sample_flag */
+	__u16 kernel_frames;
+	__u16 user_frames; /* as the kernel found them, by frame pointers */
+	__u32 stack_bytes;
+	__u64 stack_start;
+	__u64 stack_holes;                   /* a bit for each chunk that could not be read */
+	__u64 frames[2 * SAMPLE_MAX_FRAMES]; /* the kernel's, then the user's, innermost first */
+	__u64 registers[SAMPLE_REGISTERS];   /* the start of the kernel's struct pt_regs */
+	__u8 stack[];
 };
-_Static_assert(sizeof(struct sample_record) == 176, "shared with BPF");
+_Static_assert(sizeof(struct sample_record) == 2528, "shared with BPF");
+#define SAMPLE_HEADER_BYTES __builtin_offsetof(struct sample_record, frames)
 
 enum cpu_mode {
 	MODE_OFF,

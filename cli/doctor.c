@@ -31,10 +31,6 @@ static bool add_check(json_t *report, const char *name, bool ok, const char *goo
 	return ok;
 }
 
-static void ignore_sample(void *ctx, const struct sample_record *record, size_t len)
-{
-}
-
 static void check_counters(json_t *report, const struct schedule *schedule)
 {
 	const char *reason = schedule_why_not(schedule, "cycles");
@@ -69,7 +65,7 @@ static char *describe_engine(const struct sampler_info *info)
 /* Gives ENGINE_AUTO if none works. */
 static enum engine check_engine(json_t *report, const struct catalog *catalog)
 {
-	struct sampler_opts opts = { catalog, false, ignore_sample, NULL };
+	struct sampler_opts opts = { catalog, false };
 	g_autoptr(Sampler) sampler = NULL;
 	struct error err;
 

@@ -16,6 +16,11 @@
 #define ENTRY_OVERHEAD_BYTES 4096
 #define DELETED " (deleted)"
 
+struct file_key {
+	uint64_t device, inode;
+	int64_t size, changed_ns;
+};
+
 struct entry {
 	struct file_key key;
 	struct image *image; /* NULL if it is not an ELF file */
@@ -85,7 +90,7 @@ static int64_t to_ns(struct timespec t)
  * Inode numbers are reused, so the file must also be unchanged since. One that the process holds
  * may have been unlinked, which changes its inode but not its content.
  */
-static int locate(const char *path, const struct mapping *m, bool held, struct stat *st)
+static int locate(const char *path, const struct backing *m, bool held, struct stat *st)
 {
 	AUTO_CLOSE int fd = open(path, O_PATH | O_CLOEXEC);
 	int64_t mapped_unix_ns = m->time_ns + (unix_ns() - monotonic_ns());
@@ -99,7 +104,7 @@ static int locate(const char *path, const struct mapping *m, bool held, struct s
 	return take_fd(&fd);
 }
 
-static int locate_mapped(uint32_t pid, const struct mapping *m, struct stat *st)
+static int locate_mapped(uint32_t pid, const struct backing *m, struct stat *st)
 {
 	g_autofree char *by_range =
 		g_strdup_printf("/proc/%u/map_files/%" PRIx64 "-%" PRIx64, pid, m->start, m->end);
@@ -134,30 +139,25 @@ static struct entry *read_entry(struct files *f, int located_fd, const struct fi
 	return e;
 }
 
-static struct entry *find_entry(struct files *f, uint32_t pid, struct mapping *m)
+static struct entry *find_entry(struct files *f, uint32_t pid, struct backing *m)
 {
 	struct stat st;
 	AUTO_CLOSE int fd = locate_mapped(pid, m, &st);
 
 	if (fd < 0)
 		return NULL;
-	m->file = (struct file_key){ st.st_dev, st.st_ino, st.st_size, to_ns(st.st_ctim) };
+	struct file_key key = { st.st_dev, st.st_ino, st.st_size, to_ns(st.st_ctim) };
 
-	struct entry *e = g_hash_table_lookup(f->entries, &m->file);
-	return e ? e : read_entry(f, fd, &m->file);
+	struct entry *e = g_hash_table_lookup(f->entries, &key);
+	return e ? e : read_entry(f, fd, &key);
 }
 
-static const struct image *image_of(struct files *f, uint32_t pid, struct mapping *m)
+static const struct image *image_of(struct files *f, uint32_t pid, struct backing *m)
 {
 	if (*m->path != '/')
 		return strcmp(m->path, "[vdso]") == 0 && m->start > UINT32_MAX ? f->vdso : NULL;
-	if (m->state == FILE_UNREADABLE)
-		return NULL;
 
-	struct entry *e = m->state == FILE_FOUND ? g_hash_table_lookup(f->entries, &m->file) : NULL;
-	if (!e)
-		e = find_entry(f, pid, m);
-	m->state = e ? FILE_FOUND : FILE_UNREADABLE;
+	struct entry *e = find_entry(f, pid, m);
 	if (!e) {
 		f->unreadable++;
 		return NULL;
@@ -182,7 +182,8 @@ static const char *module_name(struct files *f, const char *path)
 
 bool files_name(struct files *f, const struct process *p, uint64_t address, struct frame *out)
 {
-	struct mapping *m = p ? process_mapping_at(p, address) : NULL;
+	struct mapping *at_address = p ? mappings_at(p->mappings, address) : NULL;
+	struct backing *m = at_address ? at_address->own : NULL;
 
 	if (!m)
 		return false;

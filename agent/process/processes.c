@@ -8,23 +8,11 @@
 
 /* A process is still sampled while it frees its memory, after its exit is reported. */
 #define EXIT_GRACE_NS SECOND
-/* The kernel's default limit for all mappings. Parts of old ones can pile up; munmap is silent. */
-#define MAX_MAPPINGS 65530
 
 struct processes {
 	GHashTable *by_pid;
+	int64_t doubt_ns; /* what was known by then may have changed unseen */
 };
-
-static void mapping_clear(void *mapping)
-{
-	g_ref_string_release(((struct mapping *)mapping)->path);
-}
-
-static void insert_copy(GArray *mappings, guint index, struct mapping m)
-{
-	g_ref_string_acquire(m.path);
-	g_array_insert_val(mappings, index, m);
-}
 
 static void process_free(void *process)
 {
@@ -34,7 +22,7 @@ static void process_free(void *process)
 
 struct processes *processes_new(void)
 {
-	struct processes *table = g_new(struct processes, 1);
+	struct processes *table = g_new0(struct processes, 1);
 
 	table->by_pid = g_hash_table_new_full(g_int_hash, g_int_equal, NULL, process_free);
 	return table;
@@ -51,72 +39,9 @@ static struct process *add_process(struct processes *table, uint32_t pid)
 	struct process *p = g_new0(struct process, 1);
 
 	p->pid = pid;
-	p->mappings = ARRAY_OF(struct mapping);
-	g_array_set_clear_func(p->mappings, mapping_clear);
+	p->mappings = mappings_new();
 	g_hash_table_replace(table->by_pid, &p->pid, p);
 	return p;
-}
-
-/* The index of the first mapping that ends after address. */
-static guint first_after(const GArray *mappings, uint64_t address)
-{
-	guint low = 0, high = mappings->len;
-
-	while (low < high) {
-		guint middle = low + (high - low) / 2;
-
-		if (ARRAY_AT(mappings, struct mapping, middle)->end <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
-}
-
-struct mapping *process_mapping_at(const struct process *p, uint64_t address)
-{
-	guint i = first_after(p->mappings, address);
-	struct mapping *m = i < p->mappings->len ? ARRAY_AT(p->mappings, struct mapping, i) : NULL;
-
-	return m && m->start <= address ? m : NULL;
-}
-
-/* Makes address a boundary, and returns the index of the first mapping from there on. */
-static guint split_at(GArray *mappings, uint64_t address)
-{
-	guint i = first_after(mappings, address);
-	struct mapping *m = i < mappings->len ? ARRAY_AT(mappings, struct mapping, i) : NULL;
-
-	if (!m || m->start >= address)
-		return i;
-
-	struct mapping upper = *m;
-	upper.offset += address - m->start;
-	upper.start = m->end = address;
-	insert_copy(mappings, i + 1, upper);
-	return i + 1;
-}
-
-static void add_mapping(struct process *p, const struct change *c)
-{
-	guint first = split_at(p->mappings, c->start);
-	guint after = split_at(p->mappings, c->end);
-
-	/* An exec maps the program, its loader and the vDSO; a fourth mapping is the program's
-	 * doing. */
-	p->in_exec &= strcmp(c->name, "[vdso]") != 0 && p->mappings->len < 3;
-	if (after > first)
-		g_array_remove_range(p->mappings, first, after - first);
-	if (p->mappings->len >= MAX_MAPPINGS)
-		return;
-
-	struct mapping m = { .start = c->start,
-			     .end = c->end,
-			     .offset = c->offset,
-			     .inode = c->inode,
-			     .time_ns = c->time_ns,
-			     .path = g_ref_string_new_intern(c->name) };
-	g_array_insert_val(p->mappings, first, m);
 }
 
 static void read_cgroup(struct process *p)
@@ -128,19 +53,56 @@ static void read_cgroup(struct process *p)
 	p->cgroup_read = true;
 }
 
+static bool is_in_doubt(const struct processes *table, const struct process *p)
+{
+	return p->known_ns <= table->doubt_ns;
+}
+
+/* The caller checks first that /proc still shows the program that it means. */
+static struct process *read_afresh(struct processes *table, uint32_t pid, struct program program)
+{
+	procfs_scan_one(pid, processes_apply, table);
+
+	struct process *p = processes_find(table, pid);
+	if (p)
+		p->start_stack = program.start_stack;
+	return p;
+}
+
 static void fork_process(struct processes *table, const struct change *c)
 {
 	struct process *child = add_process(table, c->pid);
 	struct process *parent = c->parent == c->pid ? NULL : processes_find(table, c->parent);
+	struct program now;
 
+	child->parent = c->parent;
+	child->began_ns = c->time_ns;
+	/* A server that only forks is seldom sampled itself. Its children's samples check this. */
+	if (parent && is_in_doubt(table, parent) && procfs_program(parent->pid, &now))
+		parent = read_afresh(table, parent->pid, now);
 	if (!parent)
 		return;
 	if (!parent->cgroup_read)
 		read_cgroup(parent);
 	child->cgroup = parent->cgroup;
+	child->known_ns = MIN(parent->known_ns, c->time_ns);
+	child->start_stack = parent->start_stack;
 	memcpy(child->command, parent->command, sizeof(child->command));
-	ARRAY_EACH(const struct mapping, m, parent->mappings)
-		insert_copy(child->mappings, child->mappings->len, *m);
+	mappings_copy(child->mappings, parent->mappings);
+}
+
+static void start_program(struct process *p, const struct change *c)
+{
+	g_strlcpy(p->command, c->name, sizeof(p->command));
+	g_array_set_size(p->mappings, 0);
+	if (c->kind == CHANGE_EXEC)
+		p->began_ns = c->time_ns;
+	else
+		p->parent = c->parent;
+	p->known_ns = c->time_ns;
+	p->exit_ns = 0;
+	p->start_stack = 0;
+	p->cgroup_read = p->files_held = false;
 }
 
 void processes_apply(void *processes, const struct change *c)
@@ -149,41 +111,91 @@ void processes_apply(void *processes, const struct change *c)
 
 	if (c->kind == CHANGE_FORK) {
 		fork_process(processes, c);
-	} else if (c->kind == CHANGE_EXEC) {
-		p = p ? p : add_process(processes, c->pid);
-		g_strlcpy(p->command, c->name, sizeof(p->command));
-		g_array_set_size(p->mappings, 0);
-		p->cgroup_read = false;
-		p->in_exec = true;
-		p->exit_ns = 0;
+	} else if (c->kind == CHANGE_EXEC || c->kind == CHANGE_FOUND) {
+		start_program(p ? p : add_process(processes, c->pid), c);
 	} else if (c->kind == CHANGE_RENAME && p) {
 		/* As /proc would say, so that a name does not depend on when the agent started. */
 		g_strlcpy(p->command, c->name, sizeof(p->command));
 	} else if (c->kind == CHANGE_MAP && c->start < c->end) {
-		add_mapping(p ? p : add_process(processes, c->pid), c);
+		mappings_add((p ? p : add_process(processes, c->pid))->mappings, c);
 	} else if (c->kind == CHANGE_EXIT && p) {
 		p->exit_ns = c->time_ns;
 	}
 }
 
-static gboolean has_ended(void *pid, void *process, void *now_ns)
+static bool is_another(const struct process *p, const struct sample_record *r)
 {
-	const struct process *p = process;
+	return (p->started_ns && p->started_ns != r->started_ns) ||
+	       (p->start_stack && p->start_stack != r->start_stack);
+}
 
+static struct process *settle_doubt(struct processes *table, struct process *p,
+				    const struct sample_record *r)
+{
+	bool confirmed = p && p->start_stack && !is_another(p, r);
+	struct program now;
+
+	if (!confirmed)
+		p = add_process(table, r->pid);
+	if (procfs_program(r->visible_tid, &now) && now.start_stack == r->start_stack &&
+	    procfs_started_at(r->pid, r->started_ns))
+		p = read_afresh(table, r->pid, now);
+	else
+		p->exit_ns = (int64_t)r->window.closed_ns;
+	p->known_ns = MAX(p->known_ns, table->doubt_ns + 1);
+	return p;
+}
+
+struct process *processes_sampled(struct processes *table, const struct sample_record *r)
+{
+	struct process *p = processes_find(table, r->pid);
+
+	/* Between programs, or past the last, nothing can be checked, and no user code is named. */
+	if (!r->pid || !r->start_stack || (r->flags & (SAMPLE_IN_EXEC | SAMPLE_KERNEL_THREAD)))
+		return p;
+	if (!p || is_another(p, r) || is_in_doubt(table, p))
+		p = settle_doubt(table, p, r);
+	p->started_ns = r->started_ns;
+	p->start_stack = r->start_stack;
+	if (r->mount_namespace)
+		p->mount_namespace = r->mount_namespace;
+	return p;
+}
+
+struct sweep {
+	const struct processes *table;
+	int64_t before_ns;
+};
+
+static gboolean has_ended(void *pid, void *process, void *ctx)
+{
+	const struct sweep *s = ctx;
+	struct process *p = process;
+
+	/* Its exit may be among what was lost. */
+	if (!p->exit_ns && is_in_doubt(s->table, p) && p->looked_ns < s->table->doubt_ns) {
+		p->looked_ns = s->table->doubt_ns;
+		if (!procfs_exists(p->pid))
+			p->exit_ns = s->before_ns + EXIT_GRACE_NS;
+	}
 	/* Its other threads may outlive the first. */
-	return p->exit_ns && *(int64_t *)now_ns - p->exit_ns > EXIT_GRACE_NS &&
-	       !procfs_exists(p->pid);
+	return p->exit_ns && p->exit_ns < s->before_ns && !procfs_exists(p->pid);
 }
 
 void processes_sweep(struct processes *table, int64_t now_ns)
 {
-	g_hash_table_foreach_remove(table->by_pid, has_ended, &now_ns);
+	g_hash_table_foreach_remove(table->by_pid, has_ended,
+				    &(struct sweep){ table, now_ns - EXIT_GRACE_NS });
 }
 
-void processes_rescan(struct processes *table)
+void processes_scan(struct processes *table)
 {
-	g_hash_table_remove_all(table->by_pid);
 	procfs_scan(processes_apply, table);
+}
+
+void processes_doubt(struct processes *table, int64_t until_ns)
+{
+	table->doubt_ns = until_ns;
 }
 
 void processes_free(struct processes *table)

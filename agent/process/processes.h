@@ -4,37 +4,26 @@
 #include <glib.h>
 #include <stdbool.h>
 
-#include "agent/process/cgroup.h"
-#include "agent/process/change.h"
-
-/* Tells apart the files on this host, and a file from what it held before. */
-struct file_key {
-	uint64_t device, inode;
-	int64_t size, changed_ns;
-};
-
-struct mapping {
-	uint64_t start, end, offset, inode;
-	int64_t time_ns; /* when the file was known to be there */
-	char *path;      /* a GRefString */
-	/* The namer's notes. */
-	enum {
-		FILE_UNTRIED,
-		FILE_FOUND,
-		FILE_UNREADABLE
-	} state;
-	struct file_key file;
-};
+#include "agent/labels/cgroup.h"
+#include "agent/process/mappings.h"
+#include "bpf/shared.h"
 
 struct process {
-	uint32_t pid;
+	uint32_t pid, parent;
 	char command[16];
-	GArray *mappings; /* struct mapping, ascending and apart */
+	GArray *mappings;
+	int64_t began_ns;  /* its last fork or exec; 0 if that was not seen */
+	int64_t known_ns;  /* when all of its mappings were last known */
+	int64_t exit_ns;   /* 0 until its first thread exits */
+	int64_t looked_ns; /* the last loss after which it was seen to exist */
+	/* As in its samples; 0 until one says. The first two tell programs with one PID apart. */
+	uint64_t started_ns, start_stack;
+	uint32_t mount_namespace;
+	bool files_held; /* the namer's note */
+
 	struct cgroup_labels cgroup;
 	bool cgroup_read;
-	bool in_exec; /* its registers are still the old program's */
 	uint64_t cgroup_id;
-	int64_t exit_ns; /* 0 until its first thread exits */
 };
 
 struct processes;
@@ -44,13 +33,17 @@ struct processes *processes_new(void);
 void processes_apply(void *processes, const struct change *change);
 /* Valid until the next change or sweep. NULL for an unknown process. */
 struct process *processes_find(struct processes *table, uint32_t pid);
+/* The process that a sample is of, read afresh if it may have changed unseen. NULL without a PID.
+ */
+struct process *processes_sampled(struct processes *table, const struct sample_record *r);
 /* Forgets the processes that ended well before now_ns. */
 void processes_sweep(struct processes *table, int64_t now_ns);
-/* Starts again from /proc, after changes were lost. */
-void processes_rescan(struct processes *table);
+/* Reads all processes from /proc. */
+void processes_scan(struct processes *table);
+/* Changes were lost, at some time up to until_ns. */
+void processes_doubt(struct processes *table, int64_t until_ns);
 void processes_free(struct processes *table); /* accepts NULL */
 
-struct mapping *process_mapping_at(const struct process *p, uint64_t address);
 /* Reads the cgroup if the process is new or has moved. One that has gone keeps its parent's. */
 void process_note_cgroup(struct process *p, uint64_t cgroup_id);
 /* Its container, or else its systemd service, or else its command. */

@@ -2,7 +2,10 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
 
+#include "agent/process/mappings.h"
 #include "base/array.h"
 #include "base/clock.h"
 
@@ -67,25 +70,96 @@ GArray *procfs_family(uint32_t root)
 	return family;
 }
 
+bool procfs_program(uint32_t pid, struct program *out)
+{
+	enum {
+		STATE = 3,
+		PARENT = 4,
+		STARTED = 22,
+		START_STACK = 28
+	};
+	g_autofree char *text = procfs_read(pid, "stat");
+	const char *after_command = text ? strrchr(text, ')') : NULL;
+	g_auto(GStrv) fields = g_strsplit(after_command ? after_command + 2 : "", " ", -1);
+
+	if (g_strv_length(fields) <= START_STACK - STATE)
+		return false;
+	*out = (struct program){ (uint32_t)strtoul(fields[PARENT - STATE], NULL, 10),
+				 strtoull(fields[STARTED - STATE], NULL, 10),
+				 strtoull(fields[START_STACK - STATE], NULL, 10) };
+	return true;
+}
+
+bool procfs_started_at(uint32_t pid, uint64_t started_ns)
+{
+	struct program now;
+
+	return procfs_program(pid, &now) &&
+	       now.started_ticks == started_ns / (uint64_t)(SECOND / sysconf(_SC_CLK_TCK));
+}
+
 /* "55d0c0a00000-55d0c0a21000 r-xp 00002000 fe:00 1234    /usr/bin/a b" */
-bool procfs_parse_mapping(const char *line, struct change *c)
+static bool parse_mapping(const char *line, struct change *c, bool *executable)
 {
 	char *p;
 
-	c->kind = CHANGE_MAP;
 	c->start = strtoull(line, &p, 16);
 	if (*p != '-')
 		return false;
 	c->end = strtoull(p + 1, &p, 16);
-	if (strnlen(p, 6) < 6 || p[3] != 'x')
+	if (strnlen(p, 6) < 6)
 		return false;
+	*executable = p[3] == 'x';
 	c->offset = strtoull(p + 5, &p, 16);
-	p = *p ? strchr(p + 1, ' ') : NULL;
-	if (!p)
+
+	unsigned int major = (unsigned int)strtoul(p, &p, 16);
+	if (*p != ':')
 		return false;
+	c->device = makedev(major, (unsigned int)strtoul(p + 1, &p, 16));
 	c->inode = strtoull(p, &p, 10);
 	c->name = p + strspn(p, " ");
 	return true;
+}
+
+/* Code that a loader has moved to huge pages lies in a gap among its file's other mappings. */
+static const struct change *file_beside(const struct change *before, const struct change *c,
+					const struct change *after)
+{
+	if (before->end == c->start && *before->name == '/' && before->inode != c->inode)
+		return before;
+	return after->start == c->end && *after->name == '/' && after->inode != c->inode &&
+			       after->offset >= c->end - c->start
+		       ? after
+		       : NULL;
+}
+
+void procfs_parse_maps(char *text, struct change c, change_fn *fn, void *ctx)
+{
+	struct change before = { .name = "" }, after;
+	bool executable = false, next_executable = false;
+
+	c.kind = CHANGE_MAP;
+	c.name = "";
+	for (bool more = true; more; before = c, c = after, executable = next_executable) {
+		const char *line = strsep(&text, "\n");
+
+		after = c;
+		more = line && parse_mapping(line, &after, &next_executable);
+		if (!executable)
+			continue;
+
+		const struct change *file =
+			could_be_copy(c.name) ? file_beside(&before, &c, &after) : NULL;
+		if (file) {
+			struct change under = *file;
+
+			under.offset += c.start - file->start;
+			under.start = c.start;
+			under.end = c.end;
+			fn(ctx, &under);
+		}
+		fn(ctx, &c);
+	}
 }
 
 /* A thread that has exited shows none, and the first may have, while the others go on. */
@@ -101,19 +175,19 @@ static char *read_maps(uint32_t pid)
 	return procfs_read(g_array_index(tids, uint32_t, 1), "maps");
 }
 
-static void scan_process(uint32_t pid, change_fn *fn, void *ctx)
+void procfs_scan_one(uint32_t pid, change_fn *fn, void *ctx)
 {
+	struct change c = { .kind = CHANGE_FOUND, .time_ns = monotonic_ns(), .pid = pid };
 	g_autofree char *command = procfs_read(pid, "comm");
 	g_autofree char *maps = read_maps(pid);
-	struct change c = { .kind = CHANGE_EXEC, .time_ns = monotonic_ns(), .pid = pid };
+	struct program program;
 
-	if (!command)
+	if (!command || !procfs_program(pid, &program))
 		return;
 	c.name = g_strchomp(command);
+	c.parent = program.parent;
 	fn(ctx, &c);
-	for (char *rest = maps, *line; (line = strsep(&rest, "\n"));)
-		if (procfs_parse_mapping(line, &c))
-			fn(ctx, &c);
+	procfs_parse_maps(maps, c, fn, ctx);
 }
 
 void procfs_scan(change_fn *fn, void *ctx)
@@ -121,5 +195,5 @@ void procfs_scan(change_fn *fn, void *ctx)
 	g_autoptr(GArray) pids = numbers_in("/proc");
 
 	ARRAY_EACH(const uint32_t, pid, pids)
-		scan_process(*pid, fn, ctx);
+		procfs_scan_one(*pid, fn, ctx);
 }

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
+#include <sys/sysmacros.h>
 #include <time.h>
 
 #include "agent/pmu/cpus.h"
@@ -43,6 +44,13 @@ union record {
 		struct perf_event_header header;
 		uint64_t id, count;
 	} lost;
+	struct {
+		struct perf_event_header header;
+		uint64_t start;
+		uint32_t len;
+		uint16_t type, flags;
+		char name[512];
+	} code;
 	char bytes[UINT16_MAX + 1];
 };
 
@@ -69,6 +77,7 @@ static int open_buffer(int cpu, struct buffer *out, struct error *err)
 		.comm = 1,
 		.comm_exec = 1,
 		.task = 1,
+		.ksymbol = 1,
 		.use_clockid = 1,
 		.clockid = CLOCK_MONOTONIC,
 		.watermark = 1,
@@ -158,8 +167,16 @@ static bool to_change(const union record *r, struct change *c)
 		c->start = r->map.start;
 		c->end = r->map.start + r->map.len;
 		c->offset = r->map.offset;
+		c->device = makedev(r->map.major, r->map.minor);
 		c->inode = r->map.inode;
 		c->name = strcmp(r->map.path, "//anon") == 0 ? "" : r->map.path;
+		return true;
+	case PERF_RECORD_KSYMBOL:
+		c->kind = CHANGE_KERNEL_CODE;
+		c->pid = 0;
+		c->start = r->code.start;
+		c->end = r->code.start + r->code.len;
+		c->name = r->code.flags & PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER ? "" : r->code.name;
 		return true;
 	default:
 		return false;
@@ -193,7 +210,8 @@ uint64_t sideband_drain(struct sideband *s, change_fn *fn, void *ctx)
 			copy_out(b, at, r, r->header.size);
 			if (r->header.type == PERF_RECORD_LOST)
 				lost += r->lost.count;
-			else if (to_change(r, &change) && change.pid != 0)
+			else if (to_change(r, &change) &&
+				 (change.pid != 0 || change.kind == CHANGE_KERNEL_CODE))
 				fn(ctx, &change);
 		}
 		__atomic_store_n(&b->page->data_tail, head, __ATOMIC_RELEASE);

@@ -9,6 +9,7 @@
 
 #include "bpf/sampler.skel.h"
 #include "bpf/with_module.skel.h"
+#include "symbols/machine.h"
 
 #define HOST_PID_NAMESPACE 0xEFFFFFFCU
 
@@ -70,7 +71,9 @@ static int load(struct programs *p, const struct programs_opts *opts, struct err
 	bpf->rodata->pid_namespace = pid_namespace;
 	bpf->rodata->agent_pid = (uint32_t)getpid();
 	bpf->rodata->tick_ns = (uint64_t)tick.tv_nsec;
-	bpf->rodata->wakeup_bytes = opts->ring_bytes / 4;
+	bpf->rodata->ring_bytes = opts->ring_bytes;
+	bpf->rodata->pc_index = host_machine->saved_pc;
+	bpf->rodata->sp_index = host_machine->saved[host_machine->sp];
 	bpf_map__set_max_entries(bpf->maps.samples, opts->ring_bytes);
 	bpf_map__set_max_entries(bpf->maps.cpu_states, (uint32_t)p->n_cpus);
 	bpf_map__set_max_entries(bpf->maps.counters, (uint32_t)p->n_cpus * WINDOW_MAX_COUNTERS);

@@ -5,6 +5,7 @@
 #include "agent/pmu/cpus.h"
 #include "agent/pmu/perf.h"
 #include "agent/sampler/calibrate.h"
+#include "agent/sampler/ring.h"
 #include "agent/sampler/roster.h"
 #include "base/array.h"
 #include "base/clock.h"
@@ -17,36 +18,25 @@
 #define RATE_UNDER_LIMIT 4
 #define RETRY_NS (30 * SECOND)
 
-#define RING_SECONDS 4
-#define TYPICAL_RECORD_BYTES 400
-#define MIN_RING_BYTES (256 << 10)
-#define MAX_RING_BYTES (32 << 20)
+#define TYPICAL_RECORD_BYTES (16 << 10)
+#define LARGEST_RECORD_BYTES (sizeof(struct sample_record) + STACK_MAX_BYTES + 8)
+#define MIN_RING_BYTES (4 << 20)
+#define MAX_RING_BYTES (16 << 20)
 
 struct sampler {
 	struct sampler_opts opts;
 	struct sampler_info info;
 	struct programs programs;
 	struct roster roster;
-	struct ring_buffer *ring;
+	struct ring *ring;
 	int64_t next_calibration_ns;
 	int64_t next_retry_ns; /* for CPUs that could not be opened; 0 if there are none */
 };
 
-static int on_record(void *ctx, void *data, size_t len)
-{
-	const struct sampler *s = ctx;
-	const struct sample_record *r = data;
-
-	if (len >= sizeof(*r) &&
-	    len >= sizeof(*r) + ((size_t)r->kernel_frames + r->user_frames) * sizeof(r->frames[0]))
-		s->opts.on_sample(s->opts.ctx, r, len);
-	return 0;
-}
-
+/* For a second's samples. */
 static uint32_t ring_bytes(const struct sampler *s)
 {
-	double needed = s->opts.catalog->settings->rate * s->info.cpus->len * RING_SECONDS *
-			TYPICAL_RECORD_BYTES;
+	double needed = s->opts.catalog->settings->rate * s->info.cpus->len * TYPICAL_RECORD_BYTES;
 
 	return (uint32_t)CLAMP(exp2(ceil(log2(needed))), MIN_RING_BYTES, MAX_RING_BYTES);
 }
@@ -54,7 +44,7 @@ static uint32_t ring_bytes(const struct sampler *s)
 static void unload(struct sampler *s)
 {
 	roster_clear(&s->roster);
-	ring_buffer__free(g_steal_pointer(&s->ring));
+	ring_free(g_steal_pointer(&s->ring));
 	programs_unload(&s->programs);
 }
 
@@ -108,8 +98,8 @@ static int try_engine(struct sampler *s, enum engine engine, bool may_pass, stru
 	}
 	if (rc < 0)
 		return rc;
-	s->ring = ring_buffer__new(sampler_fd(s), on_record, s, NULL);
-	return s->ring ? 0 : error_sys(err, "map the buffer of samples");
+	return ring_open(bpf_map__fd(s->programs.bpf->maps.samples), load.ring_bytes,
+			 LARGEST_RECORD_BYTES, &s->ring, err);
 }
 
 static int take_engine(struct sampler *s, struct error *err)
@@ -242,12 +232,42 @@ void sampler_stop(struct sampler *s)
 
 int sampler_fd(const struct sampler *s)
 {
-	return bpf_map__fd(s->programs.bpf->maps.samples);
+	return ring_fd(s->ring);
 }
 
-void sampler_drain(struct sampler *s)
+void sampler_answer(const struct sampler *s)
 {
-	ring_buffer__consume(s->ring);
+	ring_answer(s->ring);
+}
+
+static bool is_sample(const struct sample_record *r, size_t len)
+{
+	if (len < SAMPLE_HEADER_BYTES || MAX(r->kernel_frames, r->user_frames) > SAMPLE_MAX_FRAMES)
+		return false;
+	if (r->flags & SAMPLE_HAS_STACK)
+		return len >= sizeof(*r) + r->stack_bytes;
+	return len >= SAMPLE_HEADER_BYTES +
+			      ((size_t)r->kernel_frames + r->user_frames) * sizeof(r->frames[0]);
+}
+
+const struct sample_record *sampler_peek(struct sampler *s)
+{
+	const struct sample_record *r;
+	size_t len;
+
+	while ((r = ring_peek(s->ring, &len)) && !is_sample(r, len))
+		ring_pop(s->ring);
+	return r;
+}
+
+void sampler_pop(struct sampler *s)
+{
+	ring_pop(s->ring);
+}
+
+void sampler_avoid_lock(struct sampler *s, uint64_t address)
+{
+	s->programs.bpf->bss->vmap_lock = address;
 }
 
 struct cpu_usage sampler_usage(const struct sampler *s, int cpu, double *pair_ns)

@@ -1,6 +1,6 @@
 /*
  * Windows on every CPU, by the best engine that works. One thread at a time may use a sampler,
- * except that sampler_drain() and sampler_follow() may run beside the rest.
+ * except that sampler_answer() and sampler_follow() may run beside the rest.
  */
 #pragma once
 
@@ -8,14 +8,9 @@
 
 typedef struct sampler Sampler;
 
-/* Borrows the record, which has been checked against its length. */
-typedef void sample_fn(void *ctx, const struct sample_record *record, size_t len);
-
 struct sampler_opts {
 	const struct catalog *catalog; /* with the settings; must outlive the sampler */
 	bool follow_some;              /* sample only what sampler_follow() names */
-	sample_fn *on_sample;
-	void *ctx;
 };
 
 struct sampler_info {
@@ -51,8 +46,14 @@ void sampler_maintain(struct sampler *s, GArray *returned);
 void sampler_repair(struct sampler *s);
 void sampler_stop(struct sampler *s);
 
-int sampler_fd(const struct sampler *s); /* readable when the buffer is filling */
-void sampler_drain(struct sampler *s);
+/* Readable from when samples should not wait any longer, until sampler_answer(). */
+int sampler_fd(const struct sampler *s);
+void sampler_answer(const struct sampler *s);
+/* The oldest sample, checked against its length, or NULL. It lasts until sampler_pop(). */
+const struct sample_record *sampler_peek(struct sampler *s);
+void sampler_pop(struct sampler *s);
+/* See vmap_lock in bpf/stack.bpf.h. Call before sampling starts. */
+void sampler_avoid_lock(struct sampler *s, uint64_t address);
 /* Since the sampler started. *pair_ns is what each close has cost, with its opening. */
 struct cpu_usage sampler_usage(const struct sampler *s, int cpu, double *pair_ns);
 

@@ -179,20 +179,18 @@ static void the_rate_falls_to_the_budget_and_recovers(void **state)
 static void the_inbox_orders_events_holds_late_ones_back_and_counts_overflow(void **state)
 {
 	struct inbox *in = inbox_new();
-	struct sample_record record = { .window.closed_ns = 20 };
 
-	inbox_add_sample(in, &record, sizeof(record));
-	inbox_add_change(in, &(struct change){ .time_ns = 30, .name = "later" });
-	inbox_add_change(in, &(struct change){ .time_ns = 10, .name = "first" });
+	inbox_add(in, &(struct change){ .time_ns = 20, .name = "second" });
+	inbox_add(in, &(struct change){ .time_ns = 30, .name = "later" });
+	inbox_add(in, &(struct change){ .time_ns = 10, .name = "first" });
 
 	struct inbox *taken = inbox_take(in, 25);
-	inbox_sort(taken);
-	assert_int_equal(taken->items->len, 2);
-	assert_string_equal(((struct inbox_item *)taken->items->pdata[0])->change->name, "first");
+	assert_int_equal(taken->changes->len, 2);
+	assert_string_equal(((struct change *)taken->changes->pdata[0])->name, "first");
 	for (int i = 0; i < 400000; i++)
-		inbox_add_sample(in, &record, sizeof(record));
-	assert_true(in->lost_samples > 0);
-	assert_int_equal(in->items->len + in->lost_samples, 400001);
+		inbox_add(in, &(struct change){ .name = "" });
+	assert_true(in->lost > 0);
+	assert_int_equal(in->changes->len + in->lost, 400001);
 	inbox_free(taken);
 	inbox_free(in);
 }

@@ -1,4 +1,4 @@
-#include "agent/process/cgroup.h"
+#include "agent/labels/cgroup.h"
 
 #include <glib.h>
 #include <stdbool.h>

@@ -1,0 +1,22 @@
+/* Says whose work a sample is. */
+#pragma once
+
+#include "agent/process/processes.h"
+#include "agent/sampler/sampler.h"
+#include "batch/batch.h"
+
+struct labeler;
+
+/* Borrows both. */
+struct labeler *labeler_new(const struct settings *settings, struct sampler *sampler);
+/*
+ * Appends each label's name and then its value to out. They last until the next call. p is NULL
+ * for a process that is unknown. Returns false for a sample that the settings leave out.
+ */
+bool labeler_describe(struct labeler *l, const struct sample_record *r, struct process *p,
+		      const char *core_type, GPtrArray *out);
+/* Call after each turn of samples. */
+void labeler_tidy(struct labeler *l, int64_t now_ns);
+/* Adds what it could not do since the last call to b's losses. */
+void labeler_charge(struct labeler *l, struct batch *b);
+void labeler_free(struct labeler *l); /* accepts NULL */
