@@ -1,11 +1,16 @@
 #include "agent/agent.h"
 
+#include <malloc.h>
+#include <sys/prctl.h>
+
 #include "agent/host.h"
 #include "agent/process/sideband.h"
 #include "agent/sampler/jitter.h"
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/log.h"
+
+#define LARGE_ALLOCATION_BYTES (256 << 10)
 
 struct agent {
 	struct agent_opts opts;
@@ -35,6 +40,11 @@ int agent_open(const struct agent_opts *opts, struct agent **out, struct error *
 	struct sampler_opts sampling = { opts->catalog, opts->follow_some };
 	int rc = host_check_privileges(err);
 
+	/* glibc would else keep what large files took, and once more for each thread. */
+	mallopt(M_MMAP_THRESHOLD, LARGE_ALLOCATION_BYTES);
+	mallopt(M_ARENA_MAX, 1);
+	/* Other processes' registers pass through this one's. */
+	prctl(PR_SET_DUMPABLE, 0);
 	a->opts = *opts;
 	a->settings = opts->catalog->settings;
 	a->inbox = inbox_new();

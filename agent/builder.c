@@ -21,12 +21,9 @@ struct builder {
 	uint64_t last_us;
 	struct intern *modules, *functions, *nodes, *label_sets;
 	GString *key;
-	GPtrArray *labels; /* of the sample at hand */
+	GPtrArray *labels;  /* of the sample at hand */
+	struct stack stack; /* likewise */
 };
-
-static const struct frame unknown_frame = { "", "[unknown]", .name = "[unknown]" };
-static const struct frame exec_frame = { "", "[exec]", .name = "[exec]" };
-static const struct frame cut_frame = { "", "[cut]", .name = "[cut]" };
 
 struct builder *builder_new(struct batch *b, const struct namers *namers, int64_t start_ns)
 {
@@ -74,7 +71,10 @@ static uint32_t add_module(struct builder *builder, const struct frame *f)
 
 static uint32_t add_function(struct builder *builder, const struct frame *f)
 {
-	uint64_t key[] = { add_module(builder, f), f->start };
+	/* Files with one build ID can differ in their names, and must not lend them to each other.
+	 */
+	uint64_t key[] = { add_module(builder, f), f->start,
+			   f->name ? frame_start_of_name(f->name) : 0 };
 	bool added;
 	uint32_t index = intern_add(builder->functions, key, sizeof(key), &added);
 
@@ -117,50 +117,13 @@ static uint32_t add_labels(struct builder *builder)
 	return index;
 }
 
-static bool name_address(const struct namers *namers, const struct process *p, uint64_t address,
-			 struct frame *out)
-{
-	if (!is_kernel_address(address))
-		return files_name(namers->files, p, address, out);
-	kernel_name(namers->kernel, address, out);
-	return true;
-}
-
-/* A return address can be the first byte of the next function; the call is just before it. */
-static uint64_t call_site(const __u64 *addresses, size_t i)
-{
-	return addresses[i] - (i > 0);
-}
-
-static size_t name_user_frames(const struct namers *namers, const struct process *p,
-			       const struct sample_record *r, struct frame *out)
-{
-	const __u64 *addresses = r->frames + r->kernel_frames;
-	size_t n = MIN(r->user_frames, SAMPLE_MAX_FRAMES), depth = 0;
-
-	/* Inside exec the addresses are the old program's, and the mappings the new one's. */
-	if (r->flags & SAMPLE_IN_EXEC) {
-		*out = exec_frame;
-		return 1;
-	}
-	/* Without frame pointers the walk strays into data, which must not leave the host. */
-	while (depth < n && files_name(namers->files, p, call_site(addresses, depth), &out[depth]))
-		depth++;
-	if (depth == SAMPLE_MAX_FRAMES)
-		out[depth++] = cut_frame;
-	/* The kernel's own workers in a process, such as io_uring's, have the address 0. */
-	if (depth == 0 && n > 0 && addresses[0] != 0)
-		out[depth++] = unknown_frame;
-	return depth;
-}
-
 static bool same_module(const struct frame *a, const struct frame *b)
 {
 	return strcmp(a->module_id, b->module_id) == 0 && strcmp(a->module, b->module) == 0;
 }
 
-static enum verdict judge(const struct builder *builder, const struct window *w,
-			  const struct process *p, const struct frame *closed_in)
+static enum verdict judge(const struct window *w, const struct frame *opened_in,
+			  const struct frame *closed_in)
 {
 	static const enum verdict rejections[] = {
 		[WINDOW_UNOPENED] = VERDICT_UNOPENED,
@@ -169,14 +132,12 @@ static enum verdict judge(const struct builder *builder, const struct window *w,
 		[WINDOW_TOO_LONG] = VERDICT_TOO_LONG,
 		[WINDOW_COUNTERS_STOPPED] = VERDICT_COUNTERS_STOPPED,
 	};
-	struct frame opened_in;
 
 	if (w->status != WINDOW_VALID)
 		return w->status < G_N_ELEMENTS(rejections) ? rejections[w->status] : VERDICT_OTHER;
-	if (!name_address(builder->namers, p, w->opened_at, &opened_in) ||
-	    !same_module(&opened_in, closed_in))
+	if (!opened_in->module || !same_module(opened_in, closed_in))
 		return VERDICT_CROSSED_MODULE;
-	return opened_in.start == closed_in->start ? VERDICT_KEPT : VERDICT_CROSSED;
+	return opened_in->start == closed_in->start ? VERDICT_KEPT : VERDICT_CROSSED;
 }
 
 /* Without the probe effect. */
@@ -192,29 +153,23 @@ void builder_add(struct builder *builder, const struct sample_record *r)
 	struct batch *b = builder->batch;
 	const struct batch_group *group = ARRAY_AT(b->groups, struct batch_group, r->group);
 	struct process *p = processes_sampled(builder->namers->processes, r);
-	struct frame frames[2 * SAMPLE_MAX_FRAMES + 1];
-	size_t n_kernel = MIN(r->kernel_frames, SAMPLE_MAX_FRAMES);
+	struct stack *stack = &builder->stack;
 
 	g_ptr_array_set_size(builder->labels, 0);
 	if (!labeler_describe(builder->namers->labeler, r, p, group->core_type, builder->labels))
 		return;
-	for (size_t i = 0; i < n_kernel; i++)
-		kernel_name(builder->namers->kernel, call_site(r->frames, i), &frames[i]);
-
-	size_t n_user = name_user_frames(builder->namers, p, r, frames + n_kernel);
-	if (n_kernel + n_user == 0)
-		frames[n_user++] = unknown_frame;
+	namer_name(builder->namers->namer, p, r, stack);
 
 	int64_t time_us = ((int64_t)r->window.closed_ns - builder->start_ns) / US;
 	struct batch_sample s = {
 		.time_us = builder->last_us = MAX(builder->last_us, (uint64_t)MAX(time_us, 0)),
 		.tid = r->tid,
 		.label_set = add_labels(builder),
-		.stack = add_stack(builder, frames, n_kernel + n_user),
+		.stack = add_stack(builder, stack->frames, stack->depth),
 		.period_us = MAX(r->period_us, 1),
 		.group = r->group,
 		.first_count = b->counts->len,
-		.verdict = judge(builder, &r->window, p, &frames[n_user ? n_kernel : 0]),
+		.verdict = judge(&r->window, &stack->opened_in, stack->function),
 	};
 
 	double net_ns = net_length_ns(r, group);
@@ -227,6 +182,11 @@ void builder_add(struct builder *builder, const struct sample_record *r)
 		g_array_append_vals(b->counts, r->window.counts, group->n_counters);
 	}
 	g_array_append_val(b->samples, s);
+}
+
+void builder_add_late_name(struct builder *builder, const struct frame *named)
+{
+	add_function(builder, named);
 }
 
 bool builder_is_full(const struct builder *builder)

@@ -2,15 +2,13 @@
 #pragma once
 
 #include "agent/labels/labeler.h"
-#include "agent/process/files.h"
-#include "agent/process/kernel.h"
+#include "agent/process/namer.h"
 #include "batch/batch.h"
 #include "bpf/shared.h"
 
 struct namers {
 	struct processes *processes;
-	struct files *files;
-	struct kernel *kernel;
+	struct namer *namer;
 	struct labeler *labeler;
 };
 
@@ -19,6 +17,8 @@ struct builder;
 /* Borrows both. b must have each sample's group. start_ns is on the samples' clock. */
 struct builder *builder_new(struct batch *b, const struct namers *namers, int64_t start_ns);
 void builder_add(struct builder *builder, const struct sample_record *record);
+/* The batch then has a function that no stack refers to. */
+void builder_add_late_name(struct builder *builder, const struct frame *named);
 /* Whether the batch should close early, to stay well inside the format's limits. */
 bool builder_is_full(const struct builder *builder);
 void builder_free(struct builder *builder); /* accepts NULL */

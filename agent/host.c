@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #define BTF_PATH "/sys/kernel/btf/vmlinux"
-#define OTHER_FILES 256
+#define OTHER_FILES 1000 /* most are for mapped files, and for runtimes' maps */
 
 static bool has_capability(int capability)
 {

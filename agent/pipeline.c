@@ -8,6 +8,7 @@
 #include "agent/host.h"
 #include "agent/overhead/governor.h"
 #include "agent/overhead/meter.h"
+#include "agent/process/kernel.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "batch/codec.h"
@@ -15,6 +16,7 @@
 struct pipeline {
 	const struct settings *settings;
 	struct sampler *sampler;
+	struct kernel *kernel;
 	struct namers namers;
 	struct meter *meter;
 	char *cpu_model;
@@ -36,16 +38,22 @@ struct pipeline *pipeline_new(const struct settings *settings, struct sampler *s
 
 	p->settings = settings;
 	p->sampler = sampler;
-	p->namers = (struct namers){ processes_new(), files_new(), kernel_new(),
-				     labeler_new(settings, sampler) };
+	p->kernel = kernel_new();
+	p->namers.processes = processes_new();
+	p->namers.namer = namer_new(p->namers.processes, p->kernel);
+	p->namers.labeler = labeler_new(settings, sampler);
+	sampler_avoid_lock(sampler, kernel_vmap_lock(p->kernel));
 	p->cpu_model = host_cpu_model();
 	/* Two runs with one identity would lose each other's batches as duplicates. */
 	if (uv_random(NULL, NULL, p->run_id, sizeof(p->run_id), 0, NULL) < 0)
 		g_error("the kernel gives no random numbers");
 	processes_scan(p->namers.processes);
-	if (!kernel_has_names(p->namers.kernel))
+	if (!kernel_has_names(p->kernel))
 		log_warn("kernel functions will have no names; grant CAP_SYSLOG, and set "
 			 "kernel.kptr_restrict below 2");
+	if (kernel_vmap_lock(p->kernel) == 1)
+		log_warn(
+			"samples in the kernel will be unwound by frame pointers alone, since copying a stack there can hang Linux 5.19 to 6.3; grant CAP_SYSLOG on a kernel with CONFIG_KALLSYMS_ALL, or upgrade");
 	if (!host_can_read_processes())
 		log_warn("other users' processes may have no names; grant CAP_SYS_PTRACE");
 	return p;
@@ -105,7 +113,7 @@ static void add_losses(struct pipeline *p, struct batch *b)
 {
 	batch_add_loss(b, "batch_dropped", p->lost_in_drops, true);
 	batch_add_loss(b, "process_events", p->lost_changes, false);
-	batch_add_loss(b, "unreadable_files", files_take_unreadable(p->namers.files), false);
+	namer_charge(p->namers.namer, b);
 	labeler_charge(p->namers.labeler, b);
 	b->batches_dropped = p->batches_dropped;
 	p->lost_in_drops = p->lost_changes = 0;
@@ -138,7 +146,6 @@ static void seal(struct pipeline *p, int64_t end_ns, GArray *out)
 	/* The last batch can be too short to judge by. */
 	if (b->duration_ns > p->settings->interval_ns / 2 || b->samples->len > 1000)
 		keep_to_budget(p, (double)cost_ns / (double)b->duration_ns);
-	kernel_tidy(p->namers.kernel);
 	open_batch(p, MAX(end_ns, p->start_ns));
 }
 
@@ -150,7 +157,10 @@ static guint apply_changes(struct pipeline *p, const GPtrArray *changes, guint i
 
 		if (c->time_ns > until_ns)
 			break;
-		processes_apply(p->namers.processes, c);
+		if (c->kind == CHANGE_KERNEL_CODE)
+			kernel_apply(p->kernel, c);
+		else
+			processes_apply(p->namers.processes, c);
 	}
 	return i;
 }
@@ -175,6 +185,20 @@ static void take_samples(struct pipeline *p, struct job *job)
 	apply_changes(p, changes, next, job->until_ns);
 }
 
+struct late {
+	struct pipeline *pipeline;
+	struct job *job;
+};
+
+static void add_late_name(void *late, const struct frame *named)
+{
+	const struct late *l = late;
+
+	if (builder_is_full(l->pipeline->builder))
+		seal(l->pipeline, l->job->until_ns, l->job->sealed);
+	builder_add_late_name(l->pipeline->builder, named);
+}
+
 void pipeline_run(struct pipeline *p, struct job *job)
 {
 	sampler_repair(p->sampler);
@@ -186,10 +210,11 @@ void pipeline_run(struct pipeline *p, struct job *job)
 	p->lost_changes += job->inbox->lost;
 	if (job->inbox->lost)
 		processes_doubt(p->namers.processes, monotonic_ns());
+	kernel_doubt(p->kernel, job->inbox->lost);
 	take_samples(p, job);
+	namer_tidy(p->namers.namer, job->until_ns, add_late_name, &(struct late){ p, job });
 	labeler_tidy(p->namers.labeler, job->until_ns);
 	processes_sweep(p->namers.processes, job->until_ns);
-	files_tidy(p->namers.files);
 	/* A batch states one rate, and the kernel's limit may just have changed it. */
 	if (job->seal || p->batch->effective_rate != sampler_info(p->sampler)->effective_rate)
 		seal(p, job->until_ns, job->sealed);
@@ -203,9 +228,9 @@ void pipeline_free(struct pipeline *p)
 	batch_free(p->batch);
 	meter_free(p->meter);
 	processes_free(p->namers.processes);
-	files_free(p->namers.files);
+	namer_free(p->namers.namer);
 	labeler_free(p->namers.labeler);
-	kernel_free(p->namers.kernel);
+	kernel_free(p->kernel);
 	g_free(p->cpu_model);
 	g_free(p);
 }

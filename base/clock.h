@@ -28,3 +28,20 @@ static inline int64_t unix_ns(void)
 {
 	return clock_ns(CLOCK_REALTIME);
 }
+
+/* Clamped, since a file can claim any time. */
+static inline int64_t timespec_ns(struct timespec t)
+{
+	const int64_t most = INT64_MAX / SECOND / 2;
+
+	return (t.tv_sec < 0 ? 0 : t.tv_sec > most ? most : t.tv_sec) * SECOND + t.tv_nsec;
+}
+
+/* How far the times of files may lag. */
+static inline int64_t coarse_tick_ns(void)
+{
+	struct timespec tick;
+
+	clock_getres(CLOCK_REALTIME_COARSE, &tick);
+	return timespec_ns(tick);
+}

@@ -1,177 +1,308 @@
 #include "symbols/image.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
+#include <lzma.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <xxhash.h>
 
 #include "base/array.h"
-#include "base/fd.h"
-#include "base/text.h"
-#include "symbols/sources.h"
+#include "symbols/eh_frame.h"
+#include "symbols/golang.h"
+#include "symbols/plt.h"
+#include "symbols/table.h"
 
-#define MAX_NOTE_BYTES 65536
-#define MAX_HEADERS 1024
-#define MAX_BUILD_ID_BYTES 64
 #define MAX_HASHED_BYTES (1 << 30)
+#define HASH_BLOCK_BYTES 16384
+#define SIGRETURN_MAX_BYTES 16
 
-struct segment {
-	uint64_t offset, size, address;
+/* In the order in which they are asked. */
+enum {
+	TABLE_OWN,
+	TABLE_DYNAMIC,
+	TABLE_MINI,
+	TABLE_DEBUG,
+	TABLES
 };
 
-char *build_id_in_notes(const void *notes, size_t len)
+struct image_parts {
+	const uint8_t *memory;
+	uint64_t file_bytes;
+	struct layout layout;
+	const struct machine *machine; /* NULL if its frames cannot be unwound */
+	uint32_t debug_checksum;
+	struct table tables[TABLES];
+	struct go_table go;
+	struct plt plt;
+	struct eh_frame eh;
+};
+
+static char *identify(struct reader *r, const struct layout *l, uint64_t file_bytes)
 {
-	for (size_t at = 0; at + sizeof(Elf64_Nhdr) <= len;) {
-		Elf64_Nhdr h;
+	struct section file = { .size = MIN(file_bytes, MAX_HASHED_BYTES) };
+	char block[HASH_BLOCK_BYTES];
+	uint64_t hash = 0;
 
-		memcpy(&h, (const char *)notes + at, sizeof(h));
-
-		size_t name = at + sizeof(h);
-		size_t desc = name + (((size_t)h.n_namesz + 3) & ~(size_t)3);
-
-		if (desc + h.n_descsz > len)
-			break;
-		if (h.n_type == NT_GNU_BUILD_ID && h.n_namesz == 4 && h.n_descsz > 1 &&
-		    h.n_descsz <= MAX_BUILD_ID_BYTES &&
-		    memcmp((const char *)notes + name, "GNU", 4) == 0)
-			return text_hex((const char *)notes + desc, h.n_descsz);
-		at = desc + (((size_t)h.n_descsz + 3) & ~(size_t)3);
-	}
-	return NULL;
-}
-
-static void read_program_headers(Elf *elf, struct image *image)
-{
-	GElf_Phdr h;
-
-	for (int i = 0; i < MAX_HEADERS && gelf_getphdr(elf, i, &h); i++) {
-		if (h.p_type == PT_LOAD && (h.p_flags & PF_X)) {
-			struct segment s = { h.p_offset, h.p_filesz, h.p_vaddr };
-
-			g_array_append_val(image->segments, s);
-		} else if (h.p_type == PT_NOTE && !image->id && h.p_filesz <= MAX_NOTE_BYTES) {
-			Elf_Data *notes = elf_getdata_rawchunk(elf, (int64_t)h.p_offset, h.p_filesz,
-							       ELF_T_BYTE);
-
-			image->id = notes ? build_id_in_notes(notes->d_buf, notes->d_size) : NULL;
-		}
-	}
-}
-
-static void read_debug_symbols(struct image *image, const char *debug_dir)
-{
-	g_autofree char *path =
-		g_strdup_printf("%s/.build-id/%.2s/%s.debug", debug_dir, image->id, image->id + 2);
-	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-	g_autoptr(Elf) elf = fd < 0 ? NULL : elf_begin(fd, ELF_C_READ, NULL);
-
-	if (elf)
-		add_symbol_table(elf, SHT_SYMTAB, image->symbols);
-}
-
-/* Each source may add only where the better ones before it know of no function. */
-static void fill_gaps(Elf *elf, struct symtab *symbols)
-{
-	static void (*const sources[])(Elf *, struct symtab *) = { add_go_functions, add_plt_stubs,
-								   add_unwind_ranges };
-
-	for (size_t i = 0; i < G_N_ELEMENTS(sources); i++) {
-		struct symtab *more = symtab_new();
-
-		sources[i](elf, more);
-		symtab_finish(more, 0);
-		symtab_fill(symbols, more);
-		symtab_free(more);
-	}
-}
-
-static int from_elf(Elf *elf, const char *debug_dir, struct image **out, struct error *err)
-{
-	if (!elf || elf_kind(elf) != ELF_K_ELF)
-		return error_set(err, -ENOEXEC, "not an ELF file");
-
-	struct image *image = g_new0(struct image, 1);
-
-	image->symbols = symtab_new();
-	image->segments = ARRAY_OF(struct segment);
-	read_program_headers(elf, image);
-	if (!add_symbol_table(elf, SHT_SYMTAB, image->symbols)) {
-		add_symbol_table(elf, SHT_DYNSYM, image->symbols);
-		add_mini_debug_info(elf, image->symbols);
-		if (debug_dir && image->id)
-			read_debug_symbols(image, debug_dir);
-	}
-	symtab_finish(image->symbols, 0);
-	fill_gaps(elf, image->symbols);
-	*out = image;
-	return 0;
-}
-
-static char *content_id(uint64_t hash)
-{
+	if (l->build_id)
+		return g_strdup(l->build_id);
+	for (size_t at = 0, n; (n = section_read(r, &file, at, block, sizeof(block))); at += n)
+		hash = XXH3_64bits_withSeed(block, n, hash);
 	return g_strdup_printf("xxh3:%016" PRIx64, hash);
 }
 
-static uint64_t hash_file(int fd)
+/* A file's name, padded to four bytes, and then its CRC-32. */
+static void read_debug_link(struct reader *r, struct image *image)
 {
-	char block[16384];
-	uint64_t hash = 0;
-	ssize_t n;
+	const struct section *s = &image->parts->layout.sections[SECTION_DEBUG_LINK];
+	char name[NAME_MAX + 1];
 
-	for (off_t at = 0; at < MAX_HASHED_BYTES && (n = pread(fd, block, sizeof(block), at)) > 0;
-	     at += n)
-		hash = XXH3_64bits_withSeed(block, (size_t)n, hash);
-	return hash;
+	section_text(r, s, 0, name, sizeof(name));
+	if (!*name || strchr(name, '/'))
+		return;
+	image->debug_link = g_strdup(name);
+	image->parts->debug_checksum = (uint32_t)section_number(r, s, (strlen(name) + 4) & ~3U, 4);
 }
 
-int image_read(int fd, const char *debug_dir, struct image **out, struct error *err)
+/* The most useful first. */
+static void copy_sections(struct reader *r, struct image *image, struct image_opts opts)
 {
-	elf_version(EV_CURRENT);
+	struct image_parts *p = image->parts;
+	struct section *sections[] = {
+		&p->eh.header,
+		&p->eh.frames,
+		&p->tables[TABLE_OWN].symbols,
+		&p->tables[TABLE_OWN].texts,
+		&p->go.s,
+		&p->tables[TABLE_DYNAMIC].symbols,
+		&p->tables[TABLE_DYNAMIC].texts,
+	};
 
-	/* Not mapped: a file that shrinks meanwhile would raise SIGBUS. */
-	g_autoptr(Elf) elf = elf_begin(fd, ELF_C_READ, NULL);
-	int rc = from_elf(elf, debug_dir, out, err);
-
-	if (rc == 0 && !(*out)->id)
-		(*out)->id = content_id(hash_file(fd));
-	return rc;
+	for (size_t i = 0; i < G_N_ELEMENTS(sections); i++) {
+		if (section_load(r, sections[i], &opts.copy_bytes))
+			continue;
+		if (opts.only_copy)
+			sections[i]->size = 0;
+		image->partial |= opts.only_copy;
+		image->needs_file |= !opts.only_copy;
+	}
 }
 
-int image_from_memory(void *data, size_t len, struct image **out, struct error *err)
+static int read_any(struct reader *r, uint64_t file_bytes, struct image_opts opts,
+		    struct image **out, struct error *err)
 {
-	elf_version(EV_CURRENT);
+	g_autoptr(Image) image = g_new0(struct image, 1);
+	struct image_parts *p = image->parts = g_new0(struct image_parts, 1);
+	const struct layout *l = &p->layout;
 
-	g_autoptr(Elf) elf = elf_memory(data, len);
-	int rc = from_elf(elf, NULL, out, err);
+	if (!layout_read(r, file_bytes, &p->layout))
+		return error_set(err, -ENOEXEC, "not an ELF file");
+	p->memory = r->memory;
+	p->file_bytes = file_bytes;
+	p->machine = l->word == 8 ? machine_of(l->machine) : NULL;
+	image->id = identify(r, l, file_bytes);
+	image->has_build_id = l->build_id != NULL;
+	table_read(r, l, SECTION_SYMTAB, &p->tables[TABLE_OWN]);
+	table_read(r, l, SECTION_DYNSYM, &p->tables[TABLE_DYNAMIC]);
+	image->has_symtab = p->tables[TABLE_OWN].index.len > 0;
+	if (!image->has_symtab)
+		table_unpack(r, l, &p->tables[TABLE_MINI]);
+	go_table_read(r, l, &p->go);
+	plt_read(r, l, &p->plt);
+	eh_frame_read(r, l, &p->eh);
+	read_debug_link(r, image);
+	if (!r->memory)
+		copy_sections(r, image, opts);
+	image->partial |= p->eh.index.partial || r->failed;
+	for (size_t i = 0; i < TABLES; i++)
+		image->partial |= p->tables[i].index.partial;
+	*out = g_steal_pointer(&image);
+	return 0;
+}
 
-	if (rc == 0 && !(*out)->id)
-		(*out)->id = content_id(XXH3_64bits(data, len));
-	return rc;
+static uint64_t size_of(int fd)
+{
+	struct stat st;
+
+	return fstat(fd, &st) == 0 ? (uint64_t)st.st_size : 0;
+}
+
+int image_read(int fd, const struct image_opts *opts, struct image **out, struct error *err)
+{
+	return read_any(&(struct reader){ fd }, size_of(fd),
+			opts ? *opts : (struct image_opts){ 0 }, out, err);
+}
+
+int image_from_memory(const void *data, size_t len, struct image **out, struct error *err)
+{
+	return read_any(&(struct reader){ -1, data, len }, len, (struct image_opts){ 0 }, out, err);
+}
+
+bool image_is_in(const struct image *image, int fd)
+{
+	struct reader r = { fd };
+	AUTO_LAYOUT struct layout l = { 0 };
+
+	/* Stripping keeps the build ID, but moves the sections. */
+	if (size_of(fd) != image->parts->file_bytes || !layout_read(&r, size_of(fd), &l))
+		return false;
+
+	g_autofree char *id = identify(&r, &l, image->parts->file_bytes);
+	return strcmp(id, image->id) == 0;
+}
+
+static bool has_checksum(struct reader *r, uint64_t file_bytes, uint32_t checksum)
+{
+	struct section file = { .size = file_bytes };
+	uint8_t block[HASH_BLOCK_BYTES];
+	uint32_t crc = 0;
+
+	if (file_bytes > MAX_HASHED_BYTES)
+		return false;
+	for (size_t at = 0, n; (n = section_read(r, &file, at, block, sizeof(block))); at += n)
+		crc = lzma_crc32(block, n, crc);
+	return crc == checksum;
+}
+
+bool image_add_debug_file(struct image *image, int fd)
+{
+	struct table *table = &image->parts->tables[TABLE_DEBUG];
+	struct reader r = { fd };
+	AUTO_LAYOUT struct layout l = { 0 };
+
+	if (!layout_read(&r, size_of(fd), &l) || !l.sections[SECTION_SYMTAB].size)
+		return false;
+	if (image->has_build_id ? g_strcmp0(l.build_id, image->id) != 0
+				: !has_checksum(&r, size_of(fd), image->parts->debug_checksum))
+		return false;
+	l.base = image->parts->layout.base;
+	table_clear(table);
+	table_copy(&r, &l, table);
+	image->partial |= table->index.partial;
+	return true;
+}
+
+static bool find_in_tables(struct reader *r, const struct image_parts *p, uint64_t address,
+			   struct function *out)
+{
+	for (size_t i = 0; i < TABLES; i++)
+		if (table_find(r, &p->tables[i], address, out))
+			return true;
+	return false;
+}
+
+/* musl, Go and arm64's vDSO have no rules for it. address may be just before it, or just after. */
+static bool is_at_sigreturn(struct reader *r, const struct image_parts *p, uint64_t address)
+{
+	size_t len = p->machine->sigreturn_bytes;
+	uint8_t code[2 * SIGRETURN_MAX_BYTES + 1];
+	bool found = false;
+
+	ARRAY_EACH(const struct section, s, p->layout.code) {
+		if (address - s->address >= s->size)
+			continue;
+
+		uint64_t at = address - s->address, from = at - MIN(at, len);
+		size_t n = section_read(r, s, from, code, at - from + 1 + len);
+		found |= memmem(code, n, p->machine->sigreturn, len) != NULL;
+	}
+	return found;
+}
+
+bool image_place(const struct image *image, int fd, uint64_t address, struct place *out)
+{
+	const struct image_parts *p = image->parts;
+	struct reader r = { fd, p->memory, p->file_bytes };
+	struct function other;
+	struct fde fde;
+	bool described = eh_frame_find(&r, &p->eh, address, &fde);
+
+	out->step = (struct step){ STEP_UNKNOWN };
+	out->in_function = find_in_tables(&r, p, address, &out->function);
+	if (go_table_find(&r, &p->go, address, out->in_function ? &other : &out->function,
+			  &out->step)) {
+		out->in_function = true;
+	} else if (!out->in_function && plt_find(&r, &p->plt, &p->tables[TABLE_DYNAMIC].texts,
+						 address, &out->function)) {
+		out->in_function = true;
+		out->step.kind = STEP_SIZED;
+	} else if (!out->in_function && described && !find_in_tables(&r, p, fde.start, &other)) {
+		out->in_function = true;
+		out->function.start = fde.start;
+		*out->function.name = 0;
+	}
+	if (!p->machine)
+		out->step.kind = STEP_UNKNOWN;
+	else if (described)
+		out->step = eh_frame_step(&r, &p->eh, &fde, p->machine, address);
+	else if (is_at_sigreturn(&r, p, address))
+		out->step.kind = STEP_SIGNAL;
+	return !r.failed;
+}
+
+bool image_function(const struct image *image, int fd, uint64_t address, struct function *out)
+{
+	struct place place;
+
+	if (!image_place(image, fd, address, &place) || !place.in_function)
+		return false;
+	out->start = place.function.start;
+	g_strlcpy(out->name, place.function.name, sizeof(out->name));
+	return true;
 }
 
 uint64_t image_address(const struct image *image, uint64_t file_offset)
 {
-	ARRAY_EACH(const struct segment, s, image->segments) {
+	ARRAY_EACH(const struct section, s, image->parts->layout.code) {
 		if (file_offset - s->offset < s->size)
 			return s->address + (file_offset - s->offset);
 	}
 	return file_offset;
 }
 
-bool image_function(const struct image *image, int fd, uint64_t address, struct function *out)
+uint64_t image_offset_of_loaded(const struct image *image, uint64_t distance)
 {
-	const char *name = symtab_find(image->symbols, address, &out->start);
+	uint64_t address = image->parts->layout.base + distance;
 
-	g_strlcpy(out->name, name ? name : "", sizeof(out->name));
-	return name != NULL;
+	ARRAY_EACH(const struct section, s, image->parts->layout.code) {
+		if (address - s->address < s->size)
+			return s->offset + (address - s->address);
+	}
+	return distance;
+}
+
+static size_t copied_bytes(const struct section *s)
+{
+	return s->bytes ? s->size : 0;
+}
+
+size_t image_bytes(const struct image *image)
+{
+	const struct image_parts *p = image->parts;
+	size_t bytes = sizeof(*p) + copied_bytes(&p->eh.frames) + copied_bytes(&p->eh.header) +
+		       copied_bytes(&p->go.s) + plt_bytes(&p->plt) +
+		       p->eh.index.len * sizeof(uint64_t);
+
+	for (const struct table *t = p->tables; t < p->tables + TABLES; t++)
+		bytes += copied_bytes(&t->symbols) + copied_bytes(&t->texts) +
+			 t->index.len * sizeof(uint64_t);
+	return bytes;
 }
 
 void image_free(struct image *image)
 {
 	if (!image)
 		return;
-	symtab_free(image->symbols);
-	g_array_unref(image->segments);
+
+	struct image_parts *p = image->parts;
+	for (size_t i = 0; i < TABLES; i++)
+		table_clear(&p->tables[i]);
+	section_clear(&p->go.s);
+	if (p->plt.stubs)
+		g_array_unref(p->plt.stubs);
+	eh_frame_clear(&p->eh);
+	layout_clear(&p->layout);
+	g_free(p);
+	g_free(image->debug_link);
 	g_free(image->id);
 	g_free(image);
 }

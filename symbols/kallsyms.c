@@ -7,6 +7,8 @@
 
 struct parser {
 	GPtrArray *parts;
+	struct symtab *bpf;
+	uint64_t vmap_lock;
 	GArray *ends; /* of each part's text */
 	guint current;
 	uint32_t line;
@@ -53,9 +55,13 @@ static void parse_line(struct parser *p, char *line)
 
 	if (!module)
 		p->highest = MAX(p->highest, address);
+	if (name && strcmp(name, "vmap_area_lock") == 0)
+		p->vmap_lock = address;
 	if (!address || !name || !strchr("tTwW", *type) || *name == '$')
 		return;
-	/* BPF programs and trampolines come and go, and have no sizes here to bound them. */
+	if (g_strcmp0(module, "bpf") == 0)
+		symtab_add(p->bpf, address, 1, name, 0);
+	/* These lie scattered among other code, and have no sizes here to bound them. */
 	if (module && (strcmp(module, "bpf") == 0 || g_str_has_prefix(module, "__builtin__")))
 		return;
 
@@ -71,14 +77,14 @@ static void parse_line(struct parser *p, char *line)
 	symtab_add(part->symbols, address, 0, name, p->line++);
 }
 
-GPtrArray *kallsyms_parse(FILE *file)
+struct kallsyms kallsyms_parse(FILE *file)
 {
 	g_autoptr(GArray) ends = g_array_new(FALSE, TRUE, sizeof(uint64_t));
-	struct parser p = { g_ptr_array_new_with_free_func(part_free), ends };
+	struct parser p = { g_ptr_array_new_with_free_func(part_free), symtab_new(), 0, ends };
 	g_autofree char *line = NULL;
 	size_t room = 0;
 
-	while (getline(&line, &room, file) > 0)
+	while (file && getline(&line, &room, file) > 0)
 		parse_line(&p, line);
 	for (guint i = 0; i < p.parts->len; i++) {
 		const struct kernel_part *part = p.parts->pdata[i];
@@ -87,5 +93,12 @@ GPtrArray *kallsyms_parse(FILE *file)
 		/* Some architectures do not list _etext as text. */
 		symtab_finish(part->symbols, end ? end : p.highest);
 	}
-	return p.parts;
+	symtab_finish(p.bpf, 0);
+	return (struct kallsyms){ p.parts, p.bpf, p.vmap_lock };
+}
+
+void kallsyms_clear(struct kallsyms *k)
+{
+	g_ptr_array_unref(k->parts);
+	symtab_free(k->bpf);
 }

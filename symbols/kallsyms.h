@@ -12,5 +12,12 @@ struct kernel_part {
 	struct symtab *symbols; /* by absolute address */
 };
 
-/* An array of struct kernel_part, which frees them. Empty if the addresses are hidden. */
-GPtrArray *kallsyms_parse(FILE *file);
+struct kallsyms {
+	GPtrArray *parts;   /* struct kernel_part; empty if the addresses are hidden */
+	struct symtab *bpf; /* where programs start; how far they reach is not known */
+	uint64_t vmap_lock; /* the address of vmap_area_lock, or 0 */
+};
+
+/* file may be NULL. */
+struct kallsyms kallsyms_parse(FILE *file);
+void kallsyms_clear(struct kallsyms *k);

@@ -12,7 +12,7 @@ struct machine {
 	uint8_t registers;
 	uint8_t sp, fp;
 	uint8_t link; /* the column of the return address; on x86-64, no real register */
-	/* What a call preserves, and the link: all that a caller's frame can depend on. */
+	/* All that a caller's frame can depend on: the link, fp, and what else a call preserves. */
 	uint8_t kept[MACHINE_MAX_KEPT];
 	uint8_t n_kept;
 

@@ -35,7 +35,8 @@ void symtab_add(struct symtab *t, uint64_t start, uint64_t size, const char *nam
 	if (t->names->len > MAX_NAMES_BYTES || t->symbols->len == MAX_SYMBOLS)
 		return;
 	g_array_append_val(t->symbols, symbol);
-	g_byte_array_append(t->names, (const guint8 *)name, (guint)strnlen(name, SYMTAB_MAX_NAME));
+	g_byte_array_append(t->names, (const guint8 *)name,
+			    (guint)strnlen(name, FUNCTION_MAX_NAME));
 	g_byte_array_append(t->names, (const guint8 *)"", 1);
 }
 
@@ -64,28 +65,6 @@ void symtab_finish(struct symtab *t, uint64_t end)
 	g_array_set_size(t->symbols, n);
 }
 
-void symtab_fill(struct symtab *t, const struct symtab *more)
-{
-	guint known = t->symbols->len, next = 0;
-	uint64_t covered = 0;
-
-	ARRAY_EACH(const struct symbol, s, more->symbols) {
-		for (; next < known && ARRAY_AT(t->symbols, struct symbol, next)->start <= s->start;
-		     next++) {
-			const struct symbol *before = ARRAY_AT(t->symbols, struct symbol, next);
-
-			covered = MAX(covered, before->start + MAX(before->size, 1));
-		}
-		if (s->size && s->start >= covered &&
-		    (next == known ||
-		     s->size <= ARRAY_AT(t->symbols, struct symbol, next)->start - s->start))
-			symtab_add(t, s->start, s->size, (const char *)more->names->data + s->name,
-				   0);
-	}
-	if (t->symbols->len > known)
-		g_array_sort(t->symbols, by_start_then_rank);
-}
-
 const char *symtab_find(const struct symtab *t, uint64_t address, uint64_t *start)
 {
 	guint low = 0, high = t->symbols->len;
@@ -106,11 +85,6 @@ const char *symtab_find(const struct symtab *t, uint64_t address, uint64_t *star
 		return NULL;
 	*start = s->start;
 	return (const char *)t->names->data + s->name;
-}
-
-size_t symtab_bytes(const struct symtab *t)
-{
-	return t->symbols->len * sizeof(struct symbol) + t->names->len;
 }
 
 void symtab_free(struct symtab *t)

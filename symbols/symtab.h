@@ -1,12 +1,11 @@
-/* Functions by address. */
+/* Functions by address, with their names in memory. */
 #pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
-/* Longer names are cut. It also bounds the demangler's recursion. */
-#define SYMTAB_MAX_NAME 4096
+#include "symbols/function.h"
 
 struct symtab;
 
@@ -15,11 +14,8 @@ struct symtab *symtab_new(void);
 void symtab_add(struct symtab *t, uint64_t start, uint64_t size, const char *name, uint32_t rank);
 /* Call once, after the last add. A symbol of size 0 reaches to the next one, or to end. */
 void symtab_finish(struct symtab *t, uint64_t end);
-/* Both are finished. Copies those of more's functions that overlap none of t's. */
-void symtab_fill(struct symtab *t, const struct symtab *more);
 /* The function around address: its name as the file spells it, "" if it has none, or NULL. */
 const char *symtab_find(const struct symtab *t, uint64_t address, uint64_t *start);
-size_t symtab_bytes(const struct symtab *t);
 void symtab_free(struct symtab *t); /* accepts NULL */
 
 /* A new string: a C++ or Rust name as its source spells it, with any @plt, and any other as it is.

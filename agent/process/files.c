@@ -1,40 +1,60 @@
 #include "agent/process/files.h"
 
-#include <fcntl.h>
-#include <inttypes.h>
 #include <string.h>
-#include <sys/auxv.h>
-#include <sys/stat.h>
 #include <xxhash.h>
 
+#include "agent/process/fetch.h"
+#include "agent/process/places.h"
 #include "base/clock.h"
 #include "base/fd.h"
-#include "symbols/image.h"
 
-#define DEBUG_DIR "/usr/lib/debug"
-#define MAX_CACHED_BYTES (48 << 20)
-#define ENTRY_OVERHEAD_BYTES 4096
-#define DELETED " (deleted)"
+#define MAX_CACHED_BYTES (20 << 20)
+#define MAX_PLACES_BYTES (3 << 20)
+#define FILE_OVERHEAD_BYTES 4096
+#define MAX_FILES 1024
+#define MAX_OPEN 128
+#define RETRY_NS (10 * SECOND)
+/* An open file keeps its mount busy, which does no harm to the root's. */
+#define HOLD_ON_ROOT_NS (10 * SECOND)
+#define HOLD_FOREIGN_NS YOUNG_PROCESS_NS
+/* One user's large files may take a tenth of the time, and a few seconds at once. */
+#define LARGE_FILE_BYTES (16 << 20)
+#define READING_SHARE 10
+#define MAX_DEBT_NS (30 * SECOND)
+#define DEBTORS 61
 
-struct file_key {
+/* How the kernel's records of mappings refer to a file. */
+struct sighting {
 	uint64_t device, inode;
-	int64_t size, changed_ns;
+	uint64_t mount_namespace; /* 0 where the two above are enough */
 };
 
-struct entry {
+struct file {
 	struct file_key key;
 	struct image *image; /* NULL if it is not an ELF file */
-	GList link;          /* in files.by_use */
+	struct places places;
+	size_t bytes;
+	bool remote, ours;
+	int64_t used_ns;
+	GList link; /* in files.by_use */
+
+	/* While it is open, and so in files.open. */
+	int fd;
+	struct sighting sighting;
+	struct stat st;
+	GList open_link;
 };
 
 struct files {
-	GHashTable *entries;
-	GQueue by_use; /* the most recent first */
+	GHashTable *by_key, *open;
+	GQueue by_use, open_by_use; /* the most recent first */
 	size_t bytes;
-	struct image *vdso;
-	GStringChunk *names;
+	dev_t root_device;
+	int64_t paid_off_ns[DEBTORS];
 	uint64_t unreadable;
 };
+
+_Static_assert(sizeof(struct sighting) == sizeof(struct file_key), "one hash serves both");
 
 static guint key_hash(const void *key)
 {
@@ -46,171 +66,262 @@ static gboolean key_equal(const void *a, const void *b)
 	return memcmp(a, b, sizeof(struct file_key)) == 0;
 }
 
-static size_t entry_bytes(const struct entry *e)
-{
-	return ENTRY_OVERHEAD_BYTES + (e->image ? symtab_bytes(e->image->symbols) : 0);
-}
-
-static void entry_free(void *entry)
-{
-	image_free(((struct entry *)entry)->image);
-	g_free(entry);
-}
-
-/* Every 64-bit process has the same vDSO as this one. */
-static struct image *read_vdso(void)
-{
-	/* NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel passes the address as a number */
-	const Elf64_Ehdr *h = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
-	size_t len = h ? h->e_shoff + (size_t)h->e_shnum * h->e_shentsize : 0;
-	g_autofree void *copy = g_memdup2(h, len);
-	struct image *image = NULL;
-	struct error err;
-
-	return copy && image_from_memory(copy, len, &image, &err) == 0 ? image : NULL;
-}
-
 struct files *files_new(void)
 {
 	struct files *f = g_new0(struct files, 1);
+	struct stat root;
 
-	f->entries = g_hash_table_new_full(key_hash, key_equal, NULL, entry_free);
-	f->vdso = read_vdso();
-	f->names = g_string_chunk_new(1024);
+	f->by_key = g_hash_table_new(key_hash, key_equal);
+	f->open = g_hash_table_new(key_hash, key_equal);
+	f->root_device = stat("/", &root) == 0 ? root.st_dev : 0;
 	return f;
 }
 
-static int64_t to_ns(struct timespec t)
+static void close_file(struct files *f, struct file *file)
 {
-	return CLAMP(t.tv_sec, 0, INT64_MAX / SECOND - 1) * SECOND + t.tv_nsec;
+	if (!file || file->fd < 0)
+		return;
+	close_fd(&file->fd);
+	g_hash_table_remove(f->open, &file->sighting);
+	g_queue_unlink(&f->open_by_use, &file->open_link);
 }
 
-/*
- * Opens path without touching what it leads to, if that is still the file that was mapped.
- * Inode numbers are reused, so the file must also be unchanged since. One that the process holds
- * may have been unlinked, which changes its inode but not its content.
- */
-static int locate(const char *path, const struct backing *m, bool held, struct stat *st)
+static void recount(struct files *f, struct file *file)
 {
-	AUTO_CLOSE int fd = open(path, O_PATH | O_CLOEXEC);
-	int64_t mapped_unix_ns = m->time_ns + (unix_ns() - monotonic_ns());
-
-	/* Overlay file systems put their layer in the number's upper bits. */
-	if (fd < 0 || fstat(fd, st) < 0 || !S_ISREG(st->st_mode) ||
-	    (uint32_t)st->st_ino != (uint32_t)m->inode)
-		return -1;
-	if (to_ns(st->st_ctim) > mapped_unix_ns && !(held && to_ns(st->st_mtim) <= mapped_unix_ns))
-		return -1;
-	return take_fd(&fd);
+	f->bytes -= file->bytes;
+	file->bytes = FILE_OVERHEAD_BYTES + file->places.bytes +
+		      (file->image ? image_bytes(file->image) : 0);
+	f->bytes += file->bytes;
 }
 
-static int locate_mapped(uint32_t pid, const struct backing *m, struct stat *st)
+static void drop_file(struct files *f, struct file *file)
 {
-	g_autofree char *by_range =
-		g_strdup_printf("/proc/%u/map_files/%" PRIx64 "-%" PRIx64, pid, m->start, m->end);
-	g_autofree char *executable = g_strdup_printf("/proc/%u/exe", pid);
-	g_autofree char *in_its_root = g_strdup_printf("/proc/%u/root%s", pid, m->path);
-	int fd = locate(by_range, m, true, st);
-
-	if (fd < 0)
-		fd = locate(executable, m, true, st);
-	if (fd < 0)
-		fd = locate(in_its_root, m, false, st);
-	return fd < 0 ? locate(m->path, m, false, st) : fd;
+	close_file(f, file);
+	g_hash_table_remove(f->by_key, &file->key);
+	g_queue_unlink(&f->by_use, &file->link);
+	f->bytes -= file->bytes;
+	places_clear(&file->places);
+	image_free(file->image);
+	g_free(file);
 }
 
-static struct entry *read_entry(struct files *f, int located_fd, const struct file_key *key)
+static void touch(struct files *f, struct file *file, int64_t now_ns)
 {
-	g_autofree char *path = g_strdup_printf("/proc/self/fd/%d", located_fd);
-	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-	struct error err;
-
-	if (fd < 0)
-		return NULL;
-
-	struct entry *e = g_new0(struct entry, 1);
-	e->key = *key;
-	e->link.data = e;
-	if (image_read(fd, DEBUG_DIR, &e->image, &err) < 0)
-		f->unreadable++;
-	g_hash_table_insert(f->entries, &e->key, e);
-	g_queue_push_head_link(&f->by_use, &e->link);
-	f->bytes += entry_bytes(e);
-	return e;
+	file->used_ns = now_ns;
+	g_queue_unlink(&f->by_use, &file->link);
+	g_queue_push_head_link(&f->by_use, &file->link);
+	if (file->fd < 0)
+		return;
+	g_queue_unlink(&f->open_by_use, &file->open_link);
+	g_queue_push_head_link(&f->open_by_use, &file->open_link);
 }
 
-static struct entry *find_entry(struct files *f, uint32_t pid, struct backing *m)
+/* Closes a file whose content has changed. Unlinking or renaming it changes only its times. */
+static bool is_intact(struct files *f, struct file *file)
 {
 	struct stat st;
-	AUTO_CLOSE int fd = locate_mapped(pid, m, &st);
 
-	if (fd < 0)
-		return NULL;
-	struct file_key key = { st.st_dev, st.st_ino, st.st_size, to_ns(st.st_ctim) };
-
-	struct entry *e = g_hash_table_lookup(f->entries, &key);
-	return e ? e : read_entry(f, fd, &key);
-}
-
-static const struct image *image_of(struct files *f, uint32_t pid, struct backing *m)
-{
-	if (*m->path != '/')
-		return strcmp(m->path, "[vdso]") == 0 && m->start > UINT32_MAX ? f->vdso : NULL;
-
-	struct entry *e = find_entry(f, pid, m);
-	if (!e) {
-		f->unreadable++;
-		return NULL;
+	if (file->fd < 0)
+		return false;
+	if (fstat(file->fd, &st) == 0 && st.st_size == file->st.st_size &&
+	    timespec_ns(st.st_mtim) == timespec_ns(file->st.st_mtim) &&
+	    (timespec_ns(st.st_ctim) == timespec_ns(file->st.st_ctim) ||
+	     (!st.st_nlink && file->image && image_is_in(file->image, file->fd)))) {
+		file->st = st;
+		return true;
 	}
-	g_queue_unlink(&f->by_use, &e->link);
-	g_queue_push_head_link(&f->by_use, &e->link);
-	return e->image;
+	close_file(f, file);
+	return false;
 }
 
-static const char *module_name(struct files *f, const char *path)
+/* While a file is open, nothing else can have its inode. */
+static struct file *find_open(struct files *f, const struct seeker *who, const struct backing *b)
 {
-	const char *slash = strrchr(path, '/');
-	const char *name = slash ? slash + 1 : path;
+	struct file *file = g_hash_table_lookup(f->open, &(struct sighting){ b->device, b->inode });
 
-	if (!*name)
-		return "[anon]";
-	if (!g_str_has_suffix(name, DELETED))
-		return name;
-	g_autofree char *bare = g_strndup(name, strlen(name) - strlen(DELETED));
-	return g_string_chunk_insert_const(f->names, bare);
+	if (!file)
+		file = g_hash_table_lookup(
+			f->open, &(struct sighting){ b->device, b->inode, who->mount_namespace });
+	return file && is_intact(f, file) && reach_unchanged(who, b, file->key.changed_ns) ? file
+											   : NULL;
 }
 
-bool files_name(struct files *f, const struct process *p, uint64_t address, struct frame *out)
+static void hold(struct files *f, struct file *file, struct fetch *found)
 {
-	struct mapping *at_address = p ? mappings_at(p->mappings, address) : NULL;
-	struct backing *m = at_address ? at_address->own : NULL;
+	const struct backing *b = &found->backing;
+	bool exact = found->st.st_dev == b->device && found->st.st_ino == b->inode;
+	struct sighting sighting = { b->device, b->inode, exact ? 0 : found->who.mount_namespace };
 
-	if (!m)
+	file->remote = found->remote;
+	file->ours = found->ours;
+	if (found->remote)
+		return;
+	close_file(f, file);
+	close_file(f, g_hash_table_lookup(f->open, &sighting));
+	file->fd = take_fd(&found->fd);
+	file->st = found->st;
+	file->sighting = sighting;
+	g_hash_table_insert(f->open, &file->sighting, file);
+	g_queue_push_head_link(&f->open_by_use, &file->open_link);
+}
+
+static bool read_in_time(struct files *f, struct fetch **found)
+{
+	int64_t *paid_off_ns = &f->paid_off_ns[(*found)->who.uid % DEBTORS],
+		start_ns = monotonic_ns();
+
+	if ((*found)->st.st_size < LARGE_FILE_BYTES)
+		return fetch_image(found);
+	if (*paid_off_ns > start_ns + MAX_DEBT_NS)
 		return false;
 
-	const struct image *image = image_of(f, p->pid, m);
-	/* The offset of anonymous memory is its address, which should not leave the host. */
-	uint64_t at = address - m->start + (*m->path == '/' ? m->offset : 0);
+	bool done = fetch_image(found);
+	*paid_off_ns = MAX(*paid_off_ns, start_ns) + READING_SHARE * (monotonic_ns() - start_ns);
+	return done;
+}
 
-	*out = (struct frame){ .module_id = "", .module = module_name(f, m->path), .start = at };
-	if (image) {
-		out->module_id = image->id;
-		out->start = at = image_address(image, at);
-		out->name = symtab_find(image->symbols, at, &out->start);
-		out->offset = (uint32_t)(at - out->start);
+static struct file *find_afresh(struct files *f, const struct seeker *who, const struct backing *b)
+{
+	g_autoptr(Fetch) found = fetch_find(who, b);
+
+	if (!found)
+		return NULL;
+
+	/* Without the device, which is another in each container that shares the file. */
+	struct file_key key = { found->st.st_ino, found->st.st_size,
+				timespec_ns(found->st.st_ctim) };
+	struct file *file = g_hash_table_lookup(f->by_key, &key);
+
+	if (!file) {
+		if (!read_in_time(f, &found))
+			return NULL;
+		file = g_new(struct file, 1);
+		*file = (struct file){ key, g_steal_pointer(&found->image), .link.data = file,
+				       .fd = -1, .open_link.data = file };
+		f->unreadable += file->image ? file->image->partial : !could_be_copy(b->path);
+		g_hash_table_insert(f->by_key, &file->key, file);
+		g_queue_push_head_link(&f->by_use, &file->link);
+		recount(f, file);
+	}
+	hold(f, file, found);
+	return file;
+}
+
+/* The file of b, open unless it is remote. */
+static struct file *find(struct files *f, const struct seeker *who, struct backing *b)
+{
+	if (b->failed_pid == who->pids[1] && who->alive_ns - b->failed_ns < RETRY_NS)
+		return NULL;
+
+	struct file *file = find_open(f, who, b);
+	if (!file)
+		file = find_afresh(f, who, b);
+	if (file) {
+		b->file = file->key;
+	} else {
+		b->failed_pid = who->pids[1];
+		b->failed_ns = who->alive_ns;
+		f->unreadable += !could_be_copy(b->path) || b->file.inode;
+	}
+	return file;
+}
+
+static struct file *file_of(struct files *f, const struct seeker *who, struct backing *b)
+{
+	struct file *file = b->file.inode ? g_hash_table_lookup(f->by_key, &b->file) : NULL;
+
+	if (!file)
+		file = find(f, who, b);
+	if (file)
+		touch(f, file, who->alive_ns);
+	return file && file->image ? file : NULL;
+}
+
+const struct image *files_image(struct files *f, const struct seeker *who, struct backing *b)
+{
+	struct file *file = file_of(f, who, b);
+
+	return file ? file->image : NULL;
+}
+
+static const struct known_place *look_up(struct files *f, const struct seeker *who,
+					 struct backing *b, struct file *file, uint64_t address)
+{
+	struct place place;
+	bool was_open = file->fd >= 0;
+	bool whole = image_place(file->image, file->fd, address, &place);
+
+	if (was_open && !is_intact(f, file))
+		whole = image_place(file->image, -1, address, &place);
+	if (!whole && !file->remote && find(f, who, b) == file)
+		whole = image_place(file->image, file->fd, address, &place) && is_intact(f, file);
+	if (!whole && file->image->needs_file)
+		return NULL;
+
+	const struct known_place *known = places_add(&file->places, address, &place);
+	recount(f, file);
+	return known;
+}
+
+bool files_place(struct files *f, const struct seeker *who, struct backing *b, uint64_t offset,
+		 struct file_place *out)
+{
+	static const struct step unknown = { STEP_UNKNOWN };
+	struct file *file = NULL;
+	const struct known_place *known = NULL;
+	uint64_t address = 0;
+
+	/* A file that was closed may turn out to have been replaced by an equal one. */
+	for (struct file *next; !known && (next = file_of(f, who, b)) && next != file;) {
+		file = next;
+		address = image_address(file->image, offset);
+		known = places_find(&file->places, address);
+		if (!known)
+			known = look_up(f, who, b, file, address);
+	}
+	if (!file)
+		return false;
+	*out = (struct file_place){ file->image, address, address, NULL, &unknown, file->ours };
+	if (known) {
+		out->start = known->start;
+		out->name = known->name;
+		out->step = known->step;
 	}
 	return true;
 }
 
-void files_tidy(struct files *f)
+void files_trim(struct files *f)
 {
-	g_string_chunk_clear(f->names);
-	/* The newest stays whatever its size, or a huge one would be read again every second. */
-	while (f->bytes > MAX_CACHED_BYTES && f->by_use.length > 1) {
-		struct entry *e = g_queue_pop_tail_link(&f->by_use)->data;
+	while (f->open_by_use.length > MAX_OPEN)
+		close_file(f, f->open_by_use.tail->data);
+	for (GList *link = f->by_use.head; link && f->bytes > MAX_CACHED_BYTES; link = link->next) {
+		struct file *file = link->data;
 
-		f->bytes -= entry_bytes(e);
-		g_hash_table_remove(f->entries, &e->key);
+		if (file->places.bytes > MAX_PLACES_BYTES) {
+			places_clear(&file->places);
+			recount(f, file);
+		}
+	}
+	while (f->bytes > MAX_CACHED_BYTES || f->by_use.length > MAX_FILES) {
+		/* The newest stays whatever its size, or a huge one would be read for each sample.
+		 */
+		if (f->by_use.length == 1)
+			break;
+		drop_file(f, f->by_use.tail->data);
+	}
+}
+
+void files_tidy(struct files *f, int64_t now_ns)
+{
+	for (GList *link = f->open_by_use.head, *next; link; link = next) {
+		struct file *file = link->data;
+		int64_t hold_ns = file->st.st_dev == f->root_device ? HOLD_ON_ROOT_NS
+				  : file->ours                      ? 0
+								    : HOLD_FOREIGN_NS;
+
+		next = link->next;
+		if (now_ns - file->used_ns >= hold_ns)
+			close_file(f, file);
 	}
 }
 
@@ -226,8 +337,9 @@ void files_free(struct files *f)
 {
 	if (!f)
 		return;
-	g_hash_table_unref(f->entries);
-	g_string_chunk_free(f->names);
-	image_free(f->vdso);
+	while (f->by_use.head)
+		drop_file(f, f->by_use.head->data);
+	g_hash_table_unref(f->by_key);
+	g_hash_table_unref(f->open);
 	g_free(f);
 }

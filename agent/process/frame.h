@@ -2,8 +2,10 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <string.h>
+#include <xxhash.h>
 
-/* Where an address is. The strings last until the namer that made it is next tidied. */
+/* Where an address is. The strings last until its namer is next called. */
 struct frame {
 	const char *module_id; /* "" if unknown */
 	const char *module;
@@ -12,3 +14,9 @@ struct frame {
 	uint32_t offset;
 	bool kernel;
 };
+
+/* For code that is in no file: its address would differ between hosts, and should not leave one. */
+static inline uint64_t frame_start_of_name(const char *name)
+{
+	return XXH3_64bits(name, strlen(name)) >> 16;
+}

@@ -1,18 +1,22 @@
 #include "agent/process/kernel.h"
 
 #include <string.h>
+#include <sys/utsname.h>
 
+#include "agent/process/bpf_code.h"
 #include "base/array.h"
-#include "symbols/image.h"
 #include "symbols/kallsyms.h"
+#include "symbols/layout.h"
 
 /* Randomisation moves the kernel by multiples of 2 MiB, so these bits give nothing away. */
 #define HARMLESS_BITS ((UINT64_C(1) << 21) - 1)
 
 struct kernel {
-	GPtrArray *parts; /* struct kernel_part */
+	struct kallsyms listed;
+	struct bpf_code *bpf;
 	GPtrArray *ids, *names;
 	char *modules;
+	bool modules_checked, bpf_in_doubt;
 };
 
 static char *read_build_id(const char *module)
@@ -49,13 +53,16 @@ static void load(struct kernel *k)
 	FILE *file = fopen("/proc/kallsyms", "re");
 
 	k->modules = read_modules();
-	k->parts = file ? kallsyms_parse(file) : g_ptr_array_new();
+	k->listed = kallsyms_parse(file);
+	k->bpf = bpf_code_new(k->listed.bpf);
+	k->bpf_in_doubt = false;
 	k->ids = g_ptr_array_new_with_free_func(g_free);
 	k->names = g_ptr_array_new_with_free_func(g_free);
 	if (file)
 		fclose(file);
-	for (guint i = 0; i < k->parts->len; i++) {
-		const char *module = ((const struct kernel_part *)k->parts->pdata[i])->module;
+	for (guint i = 0; i < k->listed.parts->len; i++) {
+		const char *module =
+			((const struct kernel_part *)k->listed.parts->pdata[i])->module;
 
 		g_ptr_array_add(k->ids, read_build_id(module));
 		g_ptr_array_add(k->names, g_strdup_printf("[%s]", module ? module : "kernel"));
@@ -64,7 +71,8 @@ static void load(struct kernel *k)
 
 static void unload(struct kernel *k)
 {
-	g_ptr_array_unref(k->parts);
+	kallsyms_clear(&k->listed);
+	bpf_code_free(k->bpf);
 	g_ptr_array_unref(k->ids);
 	g_ptr_array_unref(k->names);
 	g_free(k->modules);
@@ -72,7 +80,7 @@ static void unload(struct kernel *k)
 
 struct kernel *kernel_new(void)
 {
-	struct kernel *k = g_new(struct kernel, 1);
+	struct kernel *k = g_new0(struct kernel, 1);
 
 	load(k);
 	return k;
@@ -80,16 +88,25 @@ struct kernel *kernel_new(void)
 
 bool kernel_has_names(const struct kernel *k)
 {
-	return k->parts->len > 0;
+	return k->listed.parts->len > 0;
 }
 
 void kernel_name(const struct kernel *k, uint64_t address, struct frame *out)
 {
-	for (guint i = 0; i < k->parts->len; i++) {
-		const struct kernel_part *part = k->parts->pdata[i];
-		uint64_t start;
-		const char *name = symtab_find(part->symbols, address, &start);
+	uint64_t start;
+	const char *name = bpf_code_find(k->bpf, address, &start);
 
+	if (name) {
+		*out = (struct frame){
+			"",  "[bpf]", frame_start_of_name(name), name, (uint32_t)(address - start),
+			true
+		};
+		return;
+	}
+	for (guint i = 0; i < k->listed.parts->len; i++) {
+		const struct kernel_part *part = k->listed.parts->pdata[i];
+
+		name = symtab_find(part->symbols, address, &start);
 		if (name) {
 			*out = (struct frame){ k->ids->pdata[i],
 					       k->names->pdata[i],
@@ -103,14 +120,52 @@ void kernel_name(const struct kernel *k, uint64_t address, struct frame *out)
 	*out = (struct frame){ "", "[kernel-unnamed]", address & HARMLESS_BITS, .kernel = true };
 }
 
-void kernel_tidy(struct kernel *k)
+uint64_t kernel_vmap_lock(const struct kernel *k)
 {
-	g_autofree char *modules = read_modules();
+	struct utsname host;
+	char *rest;
 
-	if (strcmp(modules, k->modules) != 0) {
-		unload(k);
-		load(k);
+	uname(&host);
+
+	uint64_t major = g_ascii_strtoull(host.release, &rest, 10);
+	uint64_t version = 1000 * major + g_ascii_strtoull(*rest ? rest + 1 : rest, NULL, 10);
+
+	/* Where the lock cannot be watched, only the version tells whether it matters. */
+	return k->listed.vmap_lock ? k->listed.vmap_lock : version >= 5019 && version <= 6003;
+}
+
+static bool is_in_core(const struct kernel *k, uint64_t address)
+{
+	const struct kernel_part *first = k->listed.parts->pdata[0];
+	uint64_t start;
+
+	return symtab_find(first->symbols, address, &start) && !first->module;
+}
+
+void kernel_prepare(struct kernel *k, const uint64_t *addresses, size_t n)
+{
+	for (size_t i = 0; i < n && !k->modules_checked && kernel_has_names(k); i++) {
+		if (is_in_core(k, addresses[i]))
+			continue;
+
+		g_autofree char *modules = read_modules();
+		if (k->bpf_in_doubt || strcmp(modules, k->modules) != 0) {
+			unload(k);
+			load(k);
+		}
+		k->modules_checked = true;
 	}
+}
+
+void kernel_apply(struct kernel *k, const struct change *c)
+{
+	bpf_code_apply(k->bpf, c);
+}
+
+void kernel_doubt(struct kernel *k, bool lost_changes)
+{
+	k->modules_checked = false;
+	k->bpf_in_doubt |= lost_changes;
 }
 
 void kernel_free(struct kernel *k)

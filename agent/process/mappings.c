@@ -100,7 +100,8 @@ void mappings_add(GArray *mappings, const struct change *c)
 				 c->device,
 				 c->inode,
 				 c->time_ns,
-				 g_ref_string_new_intern(c->name) };
+				 g_ref_string_new_intern(c->name),
+				 .is_program = mappings->len == 0 && *c->name == '/' };
 	struct backing *own = g_rc_box_dup(sizeof(fresh), &fresh);
 	guint first = split_at(mappings, c->start), after = split_at(mappings, c->end);
 	g_autoptr(GArray) pieces = mappings_new();

@@ -6,17 +6,24 @@
 
 #include "agent/process/change.h"
 
+/* Tells apart the files on this host, and a file from what it held before. */
+struct file_key {
+	uint64_t inode;
+	int64_t size, changed_ns;
+};
+
 /* What one call mapped. Its pieces share it, also across forks. */
 struct backing {
 	uint64_t start, end, offset;
 	uint64_t device, inode;
 	int64_t time_ns; /* when the file was known to be there */
 	char *path;      /* a GRefString; a file's starts with a slash */
+	bool is_program; /* the first file of its process */
 
 	/* The namer's notes. */
-	uint64_t file;       /* its number for the file; 0: not found yet */
-	uint64_t shift;      /* what a guessed offset turned out to be short by */
-	uint32_t failed_pid; /* through which it was last not found */
+	struct file_key file; /* all zero until it is found */
+	uint64_t shift;       /* what a guessed offset turned out to be short by */
+	uint32_t failed_pid;  /* through which it was last not found */
 	int64_t failed_ns;
 };
 

@@ -11,15 +11,15 @@ int main(int argc, char **argv)
 	g_autoptr(Image) image = NULL;
 	struct error err;
 	char line[64];
+	int fd = argc == 2 ? open(argv[1], O_RDONLY) : -1;
 
-	if (image_read(argc == 2 ? open(argv[1], O_RDONLY) : -1, NULL, &image, &err) < 0)
+	if (image_read(fd, NULL, &image, &err) < 0)
 		return log_fail(&err, STATUS_FAILED);
 	while (fgets(line, sizeof(line), stdin)) {
-		uint64_t start = 0;
-		const char *name =
-			symtab_find(image->symbols, g_ascii_strtoull(line, NULL, 16), &start);
+		struct function f;
+		bool found = image_function(image, fd, g_ascii_strtoull(line, NULL, 16), &f);
 
-		printf("%" PRIx64 " %s\n", start, name ? name : "");
+		printf("%" PRIx64 " %s\n", found ? f.start : 0, found ? f.name : "");
 	}
 	return 0;
 }

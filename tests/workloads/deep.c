@@ -1,7 +1,7 @@
-/* deep [SECONDS]: works at the bottom of a stack deeper than the kernel will walk. */
+/* deep [SECONDS]: works at the bottom of a stack deeper than the agent will walk. */
 #include "tests/workloads/workload.h"
 
-#define DEPTH 200
+#define DEPTH 600
 
 /* NOLINTNEXTLINE(misc-no-recursion): the depth is the point */
 FUNCTION void descend(int depth, int64_t end_ns)
