@@ -127,8 +127,8 @@ endif()
 need(sqlite sqlite3 libsqlite3-dev)
 need(microhttpd libmicrohttpd>=0.9.71 libmicrohttpd-dev)
 
-part(collector USES batch metrics PkgConfig::jansson PkgConfig::sqlite PkgConfig::microhttpd
-  Threads::Threads)
+part(collector USES batch metrics symbols PkgConfig::jansson PkgConfig::sqlite PkgConfig::microhttpd
+  PkgConfig::curl Threads::Threads)
 add_executable(saccade-collector collector/main.c)
 target_link_libraries(saccade-collector collector)
 

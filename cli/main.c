@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/commands.h"
+#include "collector/names/reader.h"
 
 static const struct command {
 	const char *name, *about;
@@ -15,6 +16,8 @@ static const struct command {
 	{ "overhead", "show what profiling cost", overhead_main },
 	{ "labels", "list the labels and their values", labels_main },
 	{ "fleet", "list the hosts that report to a collector", fleet_main },
+	{ "symbols", "upload debug files, to name the functions of stripped programs",
+	  symbols_main },
 	{ "metrics", "list the metrics, and say which work on this host", metrics_main },
 	{ "doctor", "say what this host can measure, and how to get the rest", doctor_main },
 };
@@ -44,6 +47,7 @@ static int run(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
+	reader_run_if_child(argc, argv);
 	if (argc < 2) {
 		print_help(stderr);
 		return STATUS_USAGE;

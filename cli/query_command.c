@@ -13,6 +13,11 @@
 #include "collector/query/json.h"
 #include "collector/query/query.h"
 
+static const struct flag symbols_flags[] = {
+	{ "symbols", 0, "PATH", "debug files or their folder, for a recording; may be repeated" },
+	{ 0 },
+};
+
 static void render_json(json_t *answer, const struct view *view)
 {
 	g_autofree char *text = json_text(answer, JSON_INDENT(2));
@@ -72,11 +77,24 @@ static int write_output(const char *path, const GString *text, struct error *err
 	return rc < 0 ? rc : outfile_publish(file, err);
 }
 
+/* NULL if there are none. */
+static char **symbol_paths(const struct args *args)
+{
+	g_autoptr(GStrvBuilder) paths = g_strv_builder_new();
+
+	ARRAY_EACH(const struct param, p, args->flags) {
+		if (strcmp(p->name, "symbols") == 0)
+			g_strv_builder_add(paths, p->value);
+	}
+	return params_get(args->flags, "symbols") ? g_strv_builder_end(paths) : NULL;
+}
+
 static int ask(const struct query_command *command, const struct format *format,
 	       const struct args *args, const char *where, const char *output)
 {
+	g_auto(GStrv) symbols = symbol_paths(args);
 	struct source source = { where, params_get(args->flags, "token-file"),
-				 params_get(args->flags, "ca-file") };
+				 params_get(args->flags, "ca-file"), (const char *const *)symbols };
 	g_autoptr(GArray) params = ARRAY_OF(struct param);
 	g_autoptr(GString) text = g_string_new(NULL);
 	json_auto_t *answer = NULL;
@@ -116,7 +134,9 @@ int query_command_run(const struct query_command *command, int argc, char **argv
 	const struct usage usage = { name,
 				     "[SOURCE] [FLAGS]",
 				     about,
-				     { command->own_flags, selection_flags, flags },
+				     { command->own_flags,
+				       command->shows_names ? symbols_flags : NULL, selection_flags,
+				       flags },
 				     false };
 	AUTO_ARGS struct args args = { 0 };
 	int status;
@@ -140,6 +160,10 @@ int query_command_run(const struct query_command *command, int argc, char **argv
 	if (args.operands[0] && args.operands[1])
 		return usage_fail(&usage, "unexpected argument '%s'; name one source",
 				  args.operands[1]);
+	if (params_get(args.flags, "symbols") && source_is_url(where))
+		return usage_fail(&usage,
+				  "--symbols is for a recording; give a collector its debug "
+				  "files with: saccade symbols upload URL PATH");
 	if (output && same_file(output, where))
 		return usage_fail(&usage, "-o would overwrite the recording %s; name another file",
 				  where);

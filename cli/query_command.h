@@ -21,6 +21,7 @@ struct query_command {
 	const char *name, *about;
 	const struct flag *own_flags; /* or NULL */
 	struct format formats[4];     /* the default first; json is added */
+	bool shows_names;             /* and so takes --symbols */
 };
 
 int query_command_run(const struct query_command *command, int argc, char **argv);

@@ -1,6 +1,8 @@
-/* One query to a collector. */
+/* One request to a collector. */
 #include <curl/curl.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/array.h"
 #include "base/clock.h"
@@ -12,6 +14,9 @@
 
 #define CONNECT_TIMEOUT_S 10L
 #define STALL_TIMEOUT_S 300L
+/* The collector answers an upload only once it has read the file. */
+#define UPLOAD_STALL_TIMEOUT_S 3600L
+#define CONTINUE_TIMEOUT_MS 10000L
 #define MAX_ANSWER_BYTES (1 << 30)
 
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(CURL, curl_easy_cleanup)
@@ -60,16 +65,16 @@ static int on_progress(void *start_ns, curl_off_t total, curl_off_t done, curl_o
 {
 	int64_t seconds = (monotonic_ns() - *(int64_t *)start_ns) / SECOND;
 
-	if (seconds > 0)
+	if (seconds > 0 && up_done < up_total)
+		log_progress("sending, %d%%", (int)(100 * up_done / up_total));
+	else if (seconds > 0)
 		log_progress("waiting for the collector, %d s", (int)seconds);
 	return 0;
 }
 
-static int fetch(const struct source *s, const char *url, GString *body, long *status,
-		 struct error *err)
+static int fetch(const struct source *s, CURL *curl, GString *body, long *status, struct error *err)
 {
 	g_autofree char *token = NULL;
-	g_autoptr(CURL) curl = curl_easy_init();
 	char reason[CURL_ERROR_SIZE] = "";
 	int64_t start_ns = monotonic_ns();
 
@@ -81,11 +86,9 @@ static int fetch(const struct source *s, const char *url, GString *body, long *s
 	}
 	if (s->ca_file)
 		curl_easy_setopt(curl, CURLOPT_CAINFO, s->ca_file);
-	curl_easy_setopt(curl, CURLOPT_URL, url);
 	curl_easy_setopt(curl, CURLOPT_USERAGENT, "saccade/" SACCADE_VERSION);
 	curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, CONNECT_TIMEOUT_S);
 	curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
-	curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, STALL_TIMEOUT_S);
 	curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, reason);
 	curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_data);
 	curl_easy_setopt(curl, CURLOPT_WRITEDATA, body);
@@ -104,13 +107,11 @@ static int fetch(const struct source *s, const char *url, GString *body, long *s
 	return 0;
 }
 
-int remote_ask(const struct source *s, const char *query, const GArray *params, json_t **answer,
-	       struct error *err)
+static int exchange(const struct source *s, CURL *curl, json_t **answer, struct error *err)
 {
-	g_autofree char *url = url_for(s->where, query, params);
 	g_autoptr(GString) body = g_string_new(NULL);
 	long status = 0;
-	int rc = fetch(s, url, body, &status, err);
+	int rc = fetch(s, curl, body, &status, err);
 
 	if (rc < 0)
 		return rc;
@@ -126,11 +127,72 @@ int remote_ask(const struct source *s, const char *query, const GArray *params, 
 	if (schema > QUERY_SCHEMA)
 		return error_set(err, -EPROTO,
 				 "the collector answers in a newer schema; upgrade saccade");
-	if (status == 400 && refusal)
+	if ((status == 400 || status == 413) && refusal)
 		return error_set(err, -EINVAL, "%s", refusal);
+	if (status == 404)
+		return error_set(
+			err, -EIO,
+			"the collector has no such route (HTTP 404); check the URL, or upgrade it");
 	if (status != 200)
 		return error_set(err, -EIO, "the collector answered HTTP %ld: %s", status,
 				 refusal ? refusal : "no reason given");
 	*answer = json_incref(json);
 	return 0;
+}
+
+int remote_ask(const struct source *s, const char *query, const GArray *params, json_t **answer,
+	       struct error *err)
+{
+	g_autofree char *url = url_for(s->where, query, params);
+	g_autoptr(CURL) curl = curl_easy_init();
+
+	curl_easy_setopt(curl, CURLOPT_URL, url);
+	curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, STALL_TIMEOUT_S);
+	return exchange(s, curl, answer, err);
+}
+
+struct sending {
+	int fd;
+	off_t at, size;
+};
+
+/* A file that shrinks meanwhile would leave the collector waiting for the rest. */
+static size_t on_read(char *room, size_t size, size_t len, void *ctx)
+{
+	struct sending *s = ctx;
+	ssize_t n = pread(s->fd, room, MIN(len, (size_t)(s->size - s->at)), s->at);
+
+	if (n <= 0)
+		return s->at < s->size ? CURL_READFUNC_ABORT : 0;
+	s->at += n;
+	return (size_t)n;
+}
+
+int remote_send(const struct source *s, const char *route, int fd, json_t **answer,
+		struct error *err)
+{
+	g_autofree char *url = g_build_path("/", s->where, "v1", route, NULL);
+	g_autoptr(CURL) curl = curl_easy_init();
+	struct stat st;
+
+	if (fstat(fd, &st) < 0)
+		return error_sys(err, "cannot read it");
+
+	struct sending sending = { fd, 0, st.st_size };
+	/* Asking first lets a refusal come before the file is sent. */
+	struct curl_slist *headers = curl_slist_append(NULL, "Expect: 100-continue");
+
+	headers = curl_slist_append(headers, "Content-Type: application/octet-stream");
+	curl_easy_setopt(curl, CURLOPT_URL, url);
+	curl_easy_setopt(curl, CURLOPT_POST, 1L);
+	curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)st.st_size);
+	curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
+	curl_easy_setopt(curl, CURLOPT_EXPECT_100_TIMEOUT_MS, CONTINUE_TIMEOUT_MS);
+	curl_easy_setopt(curl, CURLOPT_READFUNCTION, on_read);
+	curl_easy_setopt(curl, CURLOPT_READDATA, &sending);
+	curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, UPLOAD_STALL_TIMEOUT_S);
+
+	int rc = exchange(s, curl, answer, err);
+	curl_slist_free_all(headers);
+	return rc;
 }

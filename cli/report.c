@@ -61,6 +61,18 @@ char *report_key_text(const json_t *value)
 	return g_string_free(stack, FALSE);
 }
 
+static bool has_source(const char *key)
+{
+	return strcmp(key, "function") == 0 || strcmp(key, "leaf") == 0;
+}
+
+const json_t *report_source(const json_t *row, const char *key)
+{
+	g_autofree char *field = g_strconcat(key, SOURCE_SUFFIX, NULL);
+
+	return json_object_get(row, field);
+}
+
 bool report_is_mixed(const json_t *figure)
 {
 	return json_object_get(figure, "core_types") || json_object_get(figure, "formulas");
@@ -83,6 +95,7 @@ static const char *const csv_numbers[] = { "samples",      "share",   "cpu_secon
 static const char *const csv_figure[] = {
 	"value", "low", "high", "estimator", "blurred", "reason"
 };
+static const char *const csv_source[] = { "file", "line" };
 
 /* Users name metrics, and of two columns with one title, a script sees only one. */
 static void csv_title(GString *out, GHashTable *taken, const char *name, const char *part)
@@ -108,6 +121,15 @@ static void csv_header(GString *out, const GPtrArray *keys, const GPtrArray *met
 	for (guint m = 0; m < metrics->len; m++)
 		for (size_t f = 0; f < G_N_ELEMENTS(csv_figure); f++)
 			csv_title(out, taken, metrics->pdata[m], f ? csv_figure[f] : NULL);
+	for (guint k = 0; k < keys->len; k++) {
+		for (size_t p = 0; has_source(keys->pdata[k]) && p < G_N_ELEMENTS(csv_source);
+		     p++) {
+			g_autofree char *title =
+				g_strconcat(keys->pdata[k], ":", csv_source[p], NULL);
+
+			csv_title(out, taken, title, NULL);
+		}
+	}
 	csv_end_row(out);
 }
 
@@ -132,6 +154,10 @@ static bool csv_row(GString *out, const json_t *row, const GPtrArray *keys,
 			csv_value(out, json_object_get(figure, csv_figure[f]));
 		mixed |= report_is_mixed(figure);
 	}
+	for (guint k = 0; k < keys->len; k++)
+		for (size_t p = 0; has_source(keys->pdata[k]) && p < G_N_ELEMENTS(csv_source); p++)
+			csv_value(out, json_object_get(report_source(row, keys->pdata[k]),
+						       csv_source[p]));
 	csv_end_row(out);
 	return mixed;
 }
@@ -204,6 +230,7 @@ int report_main(int argc, char **argv)
 			{ "csv", render_csv, NULL },
 			{ "folded", render_folded, ask_for_stacks },
 		},
+		.shows_names = true,
 	};
 
 	return query_command_run(&command, argc, argv);

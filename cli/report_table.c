@@ -6,9 +6,12 @@
 #include "cli/report.h"
 #include "cli/table.h"
 
+#define CUT_STACKS_NOTED 0.01
+
 /* Which columns stay longest on a narrow terminal. */
 enum need {
 	ALWAYS,
+	NEED_SOURCE,
 	NEED_WINDOWS,
 	NEED_SECONDS,
 	NEED_KERNEL,
@@ -71,6 +74,31 @@ static void add_columns(struct table *t, const json_t *answer, const GPtrArray *
 	}
 }
 
+/* The first key for which some row has a source file, or NULL. */
+static const char *key_with_source(const json_t *rows, const GPtrArray *keys)
+{
+	const json_t *row;
+	size_t i;
+
+	for (guint k = 0; k < keys->len; k++) {
+		json_array_foreach(rows, i, row) {
+			if (*text_at(report_source(row, keys->pdata[k]), "file"))
+				return keys->pdata[k];
+		}
+	}
+	return NULL;
+}
+
+static void add_source(struct table *t, const json_t *source)
+{
+	const char *file = text_at(source, "file"), *slash = strrchr(file, '/');
+
+	if (*file)
+		table_cell(t, "%s:%.0f", slash ? slash + 1 : file, number_at(source, "line"));
+	else
+		table_cell(t, "-");
+}
+
 static void add_figure(struct table *t, const json_t *figure)
 {
 	if (has_value(figure))
@@ -120,6 +148,7 @@ static void explain_totals(json_t *answer, const struct view *view)
 {
 	json_t *windows = json_object_get(answer, "windows");
 	double rejected, lost, shown = (double)json_array_size(json_object_get(answer, "rows"));
+	double cut = number_at(answer, "cut_stacks") / number_at(answer, "samples");
 	g_autofree char *reasons = list_counts(json_object_get(windows, "rejected"), &rejected);
 	g_autofree char *losses = list_counts(json_object_get(answer, "losses"), &lost);
 
@@ -134,6 +163,11 @@ static void explain_totals(json_t *answer, const struct view *view)
 		*reasons ? " (" : "", reasons, *reasons ? ")" : "");
 	if (lost > 0)
 		wrap_text(view->out, view->width, 2, "Losses: %s.", losses);
+	if (cut > CUT_STACKS_NOTED)
+		wrap_text(
+			view->out, view->width, 2,
+			"%.1f%% of the stacks are cut: they lack their outer callers, and start at [cut].",
+			100 * cut);
 	if (json_object_get(answer, "more_metrics"))
 		wrap_text(view->out, view->width, 2,
 			  "Some metrics are left out; select fewer hosts or less time.");
@@ -196,6 +230,7 @@ void report_render_table(json_t *answer, const struct view *view)
 	g_autoptr(GPtrArray) all = report_metrics(answer);
 	g_autoptr(GPtrArray) metrics = g_ptr_array_new();
 	g_autoptr(Table) t = table_new();
+	const char *located = key_with_source(rows, keys);
 	size_t i;
 
 	if (report_is_empty(answer))
@@ -208,8 +243,13 @@ void report_render_table(json_t *answer, const struct view *view)
 			g_ptr_array_insert(metrics, sorts ? 0 : -1, all->pdata[m]);
 	}
 	add_columns(t, answer, keys, metrics);
-	json_array_foreach(rows, i, row)
+	if (located)
+		table_column(t, "source", COLUMN_TEXT, NEED_SOURCE);
+	json_array_foreach(rows, i, row) {
 		add_row(t, row, keys, metrics);
+		if (located)
+			add_source(t, report_source(row, located));
+	}
 	table_render(t, view->width, view->out);
 	g_string_append_c(view->out, '\n');
 	explain_totals(answer, view);

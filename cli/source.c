@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "batch/recording.h"
+#include "cli/local_symbols.h"
 #include "collector/ingest/ingest.h"
 #include "collector/query/query.h"
 
@@ -61,16 +62,25 @@ int source_ask(const struct source *s, const char *name, const GArray *params, j
 	       struct error *err)
 {
 	g_autoptr(Store) store = NULL;
+	g_autoptr(LocalSymbols) symbols = NULL;
 	bool partial = false;
 
 	if (source_is_url(s->where))
 		return remote_ask(s, name, params, answer, err);
 
 	int rc = store_open_sqlite(NULL, &store, err);
+	if (rc == 0 && s->symbols)
+		rc = local_symbols_open(s->symbols, &symbols, err);
 	if (rc == 0)
 		rc = load(s->where, store, &partial, err);
+	if (rc == 0 && symbols)
+		rc = local_symbols_match(symbols, store, err);
+
+	struct index_source indexes = { local_symbols_find, symbols };
+	struct query query = { name, params, unix_ns(), 0, symbols ? &indexes : NULL };
+
 	if (rc == 0)
-		rc = query_run(store, &(struct query){ name, params, unix_ns(), 0 }, answer, err);
+		rc = query_run(store, &query, answer, err);
 	if (rc == 0)
 		json_object_set_new(*answer, "partial", json_boolean(partial));
 	return rc;

@@ -8,6 +8,8 @@
 struct source {
 	const char *where; /* a path or a URL */
 	const char *token_file, *ca_file;
+	const char *const
+		*symbols; /* paths of debug files for a recording; NULL if there are none */
 };
 
 bool source_is_url(const char *where);
@@ -17,3 +19,6 @@ int source_ask(const struct source *s, const char *query, const GArray *params, 
 /* The half of that for a URL. */
 int remote_ask(const struct source *s, const char *query, const GArray *params, json_t **answer,
 	       struct error *err);
+/* Posts a regular file to a route of a URL. Fails with -EINVAL if the file is at fault. */
+int remote_send(const struct source *s, const char *route, int fd, json_t **answer,
+		struct error *err);

@@ -2,15 +2,21 @@
 #include <signal.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/fd.h"
 #include "base/flags.h"
 #include "base/folder.h"
 #include "base/log.h"
+#include "base/units.h"
 #include "collector/http/listen.h"
 #include "collector/http/server.h"
+#include "collector/names/download.h"
+#include "collector/names/reader.h"
 #include "collector/token.h"
 
 #define DEFAULT_ADDRESS "127.0.0.1:7470"
+#define DEFAULT_RETRY "10m"
+#define DEFAULT_MAX_FILE "8GiB"
 
 static const struct flag flags[] = {
 	{ "listen", 0, "HOST:PORT",
@@ -18,6 +24,10 @@ static const struct flag flags[] = {
 	{ "data", 0, "DIR", "where to keep the store (~/.local/share/saccade)" },
 	{ "store", 0, "ENGINE", "sqlite, the default" },
 	{ "insecure", 0, NULL, "allow an address beyond loopback, without TLS or tokens" },
+	{ "debuginfod", 0, "URL", "fetch debug files from this server; may be repeated" },
+	{ "debuginfod-retry", 0, "TIME",
+	  "the first wait after a miss (" DEFAULT_RETRY "); later ones double" },
+	{ "max-debug-file", 0, "SIZE", "the largest debug file to take (" DEFAULT_MAX_FILE ")" },
 	{ 0 },
 };
 
@@ -26,31 +36,79 @@ static const struct usage usage = {
 	{ flags },           false,
 };
 
-static int serve(int *listen_fd, const char *url, const char *dir, struct error *err)
+struct naming {
+	GPtrArray *servers; /* NULL-terminated */
+	int64_t retry_ns;
+	double max_file_bytes;
+};
+
+static int read_naming(const GArray *params, struct naming *n, struct error *err)
 {
+	static const struct unit sizes[] = { { "KiB", 0x1p10 },
+					     { "MiB", 0x1p20 },
+					     { "GiB", 0x1p30 },
+					     { "kB", 1e3 },
+					     { "MB", 1e6 },
+					     { "GB", 1e9 },
+					     { 0 } };
+	const char *retry = params_get(params, "debuginfod-retry");
+	const char *size = params_get(params, "max-debug-file");
+
+	ARRAY_EACH(const struct param, p, params) {
+		if (strcmp(p->name, "debuginfod") != 0)
+			continue;
+		if (download_check_url(p->value, err) < 0)
+			return error_wrap(err, -EINVAL, "--debuginfod");
+		g_ptr_array_add(n->servers, (void *)p->value);
+	}
+	g_ptr_array_add(n->servers, NULL);
+	if (parse_duration(retry ? retry : DEFAULT_RETRY, &n->retry_ns, err) < 0)
+		return error_wrap(err, -EINVAL, "--debuginfod-retry");
+	if (n->retry_ns < SECOND || n->retry_ns > DAY)
+		return error_set(err, -EINVAL, "--debuginfod-retry: choose from 1s to 1d");
+	if (parse_quantity(size ? size : DEFAULT_MAX_FILE, sizes, "500MiB or 8GiB",
+			   &n->max_file_bytes, NULL, err) < 0)
+		return error_wrap(err, -EINVAL, "--max-debug-file");
+	if (n->max_file_bytes < 0x1p10 || n->max_file_bytes > 0x1p40)
+		return error_set(err, -EINVAL, "--max-debug-file: choose from 1KiB to 1024GiB");
+	return 0;
+}
+
+static int serve(int *listen_fd, const char *url, const char *dir, const struct naming *naming,
+		 struct error *err)
+{
+	g_autofree char *symbols = g_build_filename(dir, "symbols", NULL);
 	g_autofree char *path = g_build_filename(dir, "saccade.db", NULL);
 	g_autofree char *token = NULL;
 	AUTO_CLOSE int lock_fd = -1;
 	g_autoptr(Store) store = NULL;
+	g_autoptr(Shelf) shelf = NULL;
+	g_autoptr(Debuginfod) debuginfod = NULL;
 	int rc = folder_claim(dir, "collector", "--data", &lock_fd, err);
 
 	if (rc == 0)
 		rc = token_load(dir, &token, err);
 	if (rc == 0)
 		rc = store_open_sqlite(path, &store, err);
+	if (rc == 0)
+		rc = shelf_open(symbols, (uint64_t)naming->max_file_bytes, &shelf, err);
 	if (rc < 0)
 		return rc;
 
-	struct routes routes = { .store = store, .admin_token = token };
+	struct routes routes = { .store = store, .shelf = shelf, .admin_token = token };
+	struct debuginfod_opts opts = { (const char *const *)naming->servers->pdata,
+					naming->retry_ns };
 	struct server *server;
 	sigset_t stop;
 	int number;
 
-	/* The server's threads inherit this, and leave the signals to sigwait(). */
+	/* The other threads inherit this, and leave the signals to sigwait(). */
 	sigemptyset(&stop);
 	sigaddset(&stop, SIGINT);
 	sigaddset(&stop, SIGTERM);
 	pthread_sigmask(SIG_BLOCK, &stop, NULL);
+	if (*opts.urls)
+		routes.debuginfod = debuginfod = debuginfod_start(&opts, store, shelf);
 	rc = server_start(take_fd(listen_fd), &routes, &server, err);
 	if (rc < 0)
 		return rc;
@@ -63,9 +121,12 @@ static int serve(int *listen_fd, const char *url, const char *dir, struct error 
 int main(int argc, char **argv)
 {
 	AUTO_ARGS struct args args = { 0 };
+	g_autoptr(GPtrArray) servers = g_ptr_array_new();
+	struct naming naming = { servers };
 	struct error err;
 	int status;
 
+	reader_run_if_child(argc, argv);
 	if (!args_parse(&usage, argc, argv, &args, &status))
 		return status;
 
@@ -77,6 +138,8 @@ int main(int argc, char **argv)
 		return usage_fail(&usage, "unexpected argument '%s'", *args.operands);
 	if (engine && strcmp(engine, "sqlite") != 0)
 		return usage_fail(&usage, "unknown store; the only one is sqlite");
+	if (read_naming(args.flags, &naming, &err) < 0)
+		return usage_fail(&usage, "%s", err.text);
 
 	g_autofree char *dir =
 		data ? g_strdup(data) : g_build_filename(g_get_user_data_dir(), "saccade", NULL);
@@ -90,5 +153,6 @@ int main(int argc, char **argv)
 	signal(SIGPIPE, SIG_IGN);
 	/* A write past a limit on file size then fails like one to a full disk. */
 	signal(SIGXFSZ, SIG_IGN);
-	return serve(&fd, url, dir, &err) < 0 ? log_fail(&err, STATUS_FAILED) : STATUS_DONE;
+	return serve(&fd, url, dir, &naming, &err) < 0 ? log_fail(&err, STATUS_FAILED)
+						       : STATUS_DONE;
 }

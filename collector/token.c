@@ -59,9 +59,14 @@ int token_load(const char *dir, char **token, struct error *err)
 	return rc < 0 ? rc : token_read(path, token, err);
 }
 
-bool token_is_wrong(const char *authorization, const char *token)
+static bool is_bearer(const char *authorization)
 {
-	if (!authorization || g_ascii_strncasecmp(authorization, BEARER, strlen(BEARER)) != 0)
+	return authorization && g_ascii_strncasecmp(authorization, BEARER, strlen(BEARER)) == 0;
+}
+
+bool token_is_right(const char *authorization, const char *token)
+{
+	if (!is_bearer(authorization))
 		return false;
 
 	/* Comparing digests keeps the time that it takes from telling how much was right. */
@@ -69,5 +74,10 @@ bool token_is_wrong(const char *authorization, const char *token)
 							       authorization + strlen(BEARER), -1);
 	g_autofree char *right = g_compute_checksum_for_string(G_CHECKSUM_SHA256, token, -1);
 
-	return strcmp(given, right) != 0;
+	return strcmp(given, right) == 0;
+}
+
+bool token_is_wrong(const char *authorization, const char *token)
+{
+	return is_bearer(authorization) && !token_is_right(authorization, token);
 }

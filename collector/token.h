@@ -11,3 +11,5 @@ int token_read(const char *path, char **token, struct error *err);
 int token_load(const char *dir, char **token, struct error *err);
 /* Whether an Authorization header, which may be NULL, has a bearer token other than this one. */
 bool token_is_wrong(const char *authorization, const char *token);
+/* Whether it has this very token. */
+bool token_is_right(const char *authorization, const char *token);

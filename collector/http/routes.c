@@ -7,8 +7,8 @@
 #include "base/log.h"
 #include "batch/codec.h"
 #include "batch/envelope.h"
+#include "collector/http/symbols.h"
 #include "collector/ingest/ingest.h"
-#include "collector/query/json.h"
 #include "collector/query/query.h"
 #include "collector/token.h"
 
@@ -16,26 +16,11 @@
 #define DEFAULT_AGE_NS HOUR
 #define PLAIN_TEXT "text/plain; charset=utf-8"
 
-static struct response json_response(unsigned int status, json_t *owned)
-{
-	struct response r = { status, "application/json", NULL, json_text(owned, JSON_COMPACT) };
-
-	json_decref(owned);
-	return r;
-}
-
-static struct response failure(unsigned int status, const char *text)
-{
-	g_autofree char *valid = g_utf8_make_valid(text, -1);
-
-	return json_response(status, json_pack("{si ss}", "schema", QUERY_SCHEMA, "error", valid));
-}
-
 static struct response refuse_batch(struct routes *routes, int rc, const struct error *err)
 {
 	routes->refused++;
 	log_warn("refused a batch: %s", err->text);
-	return failure(rc == -EMSGSIZE ? 413 : MHD_HTTP_BAD_REQUEST, err->text);
+	return response_failure(rc == -EMSGSIZE ? 413 : MHD_HTTP_BAD_REQUEST, err->text);
 }
 
 static struct response post_batch(struct routes *routes, const struct request *request)
@@ -51,33 +36,34 @@ static struct response post_batch(struct routes *routes, const struct request *r
 	if (ingest(routes->store, b, body->len, unix_ns(), &duplicate, &err) < 0) {
 		routes->failed++;
 		log_warn("%s", err.text);
-		return failure(MHD_HTTP_SERVICE_UNAVAILABLE, err.text);
+		return response_failure(MHD_HTTP_SERVICE_UNAVAILABLE, err.text);
 	}
 	if (duplicate) {
 		routes->duplicate++;
 	} else {
+		debuginfod_note_batch(routes->debuginfod, b);
 		routes->stored++;
 		routes->samples += b->samples->len;
 		routes->bytes += body->len;
 	}
-	return json_response(MHD_HTTP_OK,
+	return response_json(MHD_HTTP_OK,
 			     json_pack("{si sb}", "schema", QUERY_SCHEMA, "duplicate", duplicate));
 }
 
 static struct response get_query(struct routes *routes, const struct request *request)
 {
 	struct query q = { request->path + strlen(QUERY_PREFIX), request->params, unix_ns(),
-			   DEFAULT_AGE_NS };
+			   DEFAULT_AGE_NS, &(struct index_source){ shelf_find, routes->shelf } };
 	struct error err;
 	json_t *answer;
 	int rc = query_run(routes->store, &q, &answer, &err);
 
 	if (rc == 0)
-		return json_response(MHD_HTTP_OK, answer);
+		return response_json(MHD_HTTP_OK, answer);
 	if (rc == -EINVAL || rc == -E2BIG)
-		return failure(MHD_HTTP_BAD_REQUEST, err.text);
+		return response_failure(MHD_HTTP_BAD_REQUEST, err.text);
 	log_warn("a query failed: %s", err.text);
-	return failure(MHD_HTTP_INTERNAL_SERVER_ERROR, err.text);
+	return response_failure(MHD_HTTP_INTERNAL_SERVER_ERROR, err.text);
 }
 
 static struct response get_health(struct routes *routes, const struct request *request)
@@ -87,6 +73,7 @@ static struct response get_health(struct routes *routes, const struct request *r
 
 static struct response get_metrics(struct routes *r, const struct request *request)
 {
+	struct debuginfod_counts asked = debuginfod_counts(r->debuginfod);
 	char *text = g_strdup_printf(
 		"# HELP saccade_batches_total Batches received, by what became of them.\n"
 		"# TYPE saccade_batches_total counter\n"
@@ -99,9 +86,18 @@ static struct response get_metrics(struct routes *r, const struct request *reque
 		"saccade_samples_total %llu\n"
 		"# HELP saccade_batch_bytes_total Compressed bytes of the batches stored.\n"
 		"# TYPE saccade_batch_bytes_total counter\n"
-		"saccade_batch_bytes_total %llu\n",
+		"saccade_batch_bytes_total %llu\n"
+		"# HELP saccade_debuginfod_requests_total Requests to debuginfod servers.\n"
+		"# TYPE saccade_debuginfod_requests_total counter\n"
+		"saccade_debuginfod_requests_total{result=\"fetched\"} %llu\n"
+		"saccade_debuginfod_requests_total{result=\"missed\"} %llu\n"
+		"saccade_debuginfod_requests_total{result=\"failed\"} %llu\n"
+		"# HELP saccade_debuginfod_dropped_total Build IDs given up to make room for newer ones.\n"
+		"# TYPE saccade_debuginfod_dropped_total counter\n"
+		"saccade_debuginfod_dropped_total %llu\n",
 		atomic_load(&r->stored), atomic_load(&r->duplicate), atomic_load(&r->refused),
-		atomic_load(&r->failed), atomic_load(&r->samples), atomic_load(&r->bytes));
+		atomic_load(&r->failed), atomic_load(&r->samples), atomic_load(&r->bytes),
+		asked.fetched, asked.missed, asked.failed, asked.dropped);
 
 	return (struct response){ MHD_HTTP_OK, "text/plain; version=0.0.4; charset=utf-8", NULL,
 				  text };
@@ -125,6 +121,7 @@ static const struct route {
 	struct response (*answer)(struct routes *routes, const struct request *request);
 } table[] = {
 	{ "POST", "/v1/batches", post_batch },
+	{ "POST", SYMBOLS_PATH, NULL }, /* only other methods come this way */
 	{ "GET", "/healthz", get_health },
 	{ "GET", "/metrics", get_metrics },
 	{ "GET", "/", get_index },
@@ -146,16 +143,16 @@ struct response routes_answer(struct routes *routes, const struct request *reque
 	const char *method = strcmp(request->method, "HEAD") == 0 ? "GET" : request->method;
 
 	if (!route)
-		return failure(MHD_HTTP_NOT_FOUND, "no such route; GET / lists them");
+		return response_failure(MHD_HTTP_NOT_FOUND, "no such route; GET / lists them");
 	if (strcmp(route->method, method) != 0) {
-		struct response r =
-			failure(MHD_HTTP_METHOD_NOT_ALLOWED, "wrong method for this route");
+		struct response r = response_failure(MHD_HTTP_METHOD_NOT_ALLOWED,
+						     "wrong method for this route");
 
 		r.allow = route->method;
 		return r;
 	}
 	if (token_is_wrong(request->authorization, routes->admin_token))
-		return failure(
+		return response_failure(
 			MHD_HTTP_UNAUTHORIZED,
 			"wrong token; use admin.token from the collector's data folder, or none");
 	return route->answer(routes, request);

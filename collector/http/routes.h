@@ -3,10 +3,14 @@
 
 #include <stdatomic.h>
 
+#include "collector/http/response.h"
+#include "collector/names/debuginfod.h"
 #include "collector/store/store.h"
 
 struct routes {
 	struct store *store;
+	struct shelf *shelf;
+	struct debuginfod *debuginfod; /* or NULL */
 	const char *admin_token;
 	atomic_ullong stored, duplicate, refused, failed, samples, bytes;
 };
@@ -18,11 +22,5 @@ struct request {
 	const GByteArray *body;    /* NULL if it passed the limit */
 };
 
-struct response {
-	unsigned int status;
-	const char *content_type;
-	const char *allow; /* the method to use instead, or NULL */
-	char *body;        /* the caller's */
-};
-
+/* For every request but an upload of symbols, which symbols.h takes. */
 struct response routes_answer(struct routes *routes, const struct request *request);

@@ -7,5 +7,5 @@ struct server;
 
 /* Takes listen_fd, and borrows routes. */
 int server_start(int listen_fd, struct routes *routes, struct server **out, struct error *err);
-/* Waits for the requests under way. */
+/* Stops the shelf, and waits for the requests under way. */
 void server_stop(struct server *s);

@@ -1,16 +1,22 @@
 #include "collector/ingest/ingest.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "base/intern.h"
 
 #define NO_FUNCTION UINT32_MAX
 
-static bool in_kernel(const struct batch *b, uint32_t function)
+static const struct batch_module *module_of(const struct batch *b, uint32_t function)
 {
 	uint32_t module = ARRAY_AT(b->functions, struct batch_function, function)->module;
 
-	return ARRAY_AT(b->modules, struct batch_module, module)->kernel;
+	return ARRAY_AT(b->modules, struct batch_module, module);
+}
+
+static bool in_kernel(const struct batch *b, uint32_t function)
+{
+	return module_of(b, function)->kernel;
 }
 
 /* Work in the kernel is charged to the user function that asked for it, if there is one. */
@@ -31,8 +37,23 @@ static void find_functions(const struct batch *b, struct attribution *out)
 		uint32_t leaf = ARRAY_AT(b->nodes, struct batch_node, s->stack)->function;
 		uint32_t function = user[s->stack] == NO_FUNCTION ? leaf : user[s->stack];
 
-		*out++ = (struct attribution){ function, leaf, in_kernel(b, leaf), NAN };
+		*out++ = (struct attribution){ function, leaf, in_kernel(b, leaf), false, NAN };
 	}
+}
+
+static void find_cut_stacks(const struct batch *b, struct attribution *out)
+{
+	g_autofree bool *cut = g_new(bool, b->nodes->len + 1);
+
+	for (guint i = 0; i < b->nodes->len; i++) {
+		const struct batch_node *node = ARRAY_AT(b->nodes, struct batch_node, i);
+
+		cut[i] = node->caller == BATCH_NO_CALLER
+				 ? strcmp(module_of(b, node->function)->name, CUT_MODULE) == 0
+				 : cut[node->caller];
+	}
+	ARRAY_EACH(const struct batch_sample, s, b->samples)
+		out++->cut = cut[s->stack];
 }
 
 struct peers {
@@ -128,6 +149,7 @@ int ingest(struct store *store, const struct batch *b, size_t wire_bytes, int64_
 		g_new0(struct attribution, b->samples->len + 1);
 
 	find_functions(b, attributions);
+	find_cut_stacks(b, attributions);
 	compare_with_peers(b, attributions);
 	return store->ops->add(store, &(struct arrival){ b, attributions, wire_bytes, now_ns },
 			       duplicate, err);

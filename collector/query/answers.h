@@ -9,6 +9,7 @@ struct question {
 	struct store *store;
 	const struct selection *selection;
 	const GArray *params;
+	const struct index_source *indexes; /* or NULL */
 };
 
 int answer_report(const struct question *q, json_t *answer, struct error *err);

@@ -161,7 +161,8 @@ int query_run(struct store *store, const struct query *q, json_t **out, struct e
 	json_auto_t *answer = json_pack("{si ss ss sb}", "schema", QUERY_SCHEMA, "since",
 					format_time(range.start_ns).text, "until",
 					format_time(range.end_ns).text, "partial", false);
-	rc = kind->answer(&(struct question){ store, &selection, q->params }, answer, err);
+	rc = kind->answer(&(struct question){ store, &selection, q->params, q->indexes }, answer,
+			  err);
 	if (rc == 0)
 		*out = json_incref(answer);
 	return rc;

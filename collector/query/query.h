@@ -2,15 +2,19 @@
 #pragma once
 
 #include "base/flags.h"
+#include "collector/names/index.h"
 #include "collector/store/store.h"
 
 #define QUERY_SCHEMA 1
+/* Ends the name of the field that has a key's file and line. No label can have a colon. */
+#define SOURCE_SUFFIX ":source"
 
 struct query {
 	const char *name;
 	const GArray *params; /* struct param */
 	int64_t now_ns;
 	int64_t default_age_ns; /* for a missing `since`; 0 means all that the store has */
+	const struct index_source *indexes; /* for late names; or NULL */
 };
 
 /* Parameters have the names of these flags: those of every query, and the report's own. */

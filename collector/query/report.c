@@ -1,10 +1,11 @@
 /* Where the CPU time went, and each row's metrics. */
-#include <inttypes.h>
 #include <string.h>
 
 #include "base/array.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "collector/query/namer.h"
+#include "collector/query/places.h"
 #include "collector/query/plan.h"
 
 /* Each takes a few kilobytes as JSON in memory. */
@@ -22,6 +23,7 @@ struct row {
 	struct row_sums sums;
 	double rank;
 	const char *rank_text;
+	struct places function_places, leaf_places;
 };
 
 struct report {
@@ -29,6 +31,7 @@ struct report {
 	GHashTable *by_identity;
 	GPtrArray *rows;
 	struct menu *menu;
+	struct namer *namer;
 	struct tally total;
 	double lowest_rate, highest_rate;
 };
@@ -40,33 +43,30 @@ static void row_free(void *p)
 	json_decref(row->json);
 	g_free(row->identity);
 	row_sums_clear(&row->sums);
+	places_clear(&row->function_places);
+	places_clear(&row->leaf_places);
 	g_free(row);
 }
 
-static json_t *name_of(const struct function_name *f)
-{
-	return *f->name ? json_string(f->name) : json_sprintf("%s+0x%" PRIx64, f->module, f->start);
-}
-
 /* A C++ function also answers to its name without the parameters. */
-static bool is_called(const struct function_name *f, const char *wanted)
+static bool is_called(struct namer *namer, const struct function_name *f, const char *wanted)
 {
-	json_auto_t *json = name_of(f);
+	json_auto_t *json = namer_name(namer, f);
 	const char *name = json_string_value(json);
 
 	return g_str_has_prefix(name, wanted) && strchr("(", name[strlen(wanted)]);
 }
 
-static void add_key(json_t *json, const char *key, const struct plan *plan, const struct cell *cell)
+static void add_key(json_t *json, const char *key, const struct report *r, const struct cell *cell)
 {
 	/* "module" is the function's, unless the row is about a leaf alone. */
-	bool leaf_alone = cell->leaf && !plan_has_key(plan, "function");
+	bool leaf_alone = cell->leaf && !plan_has_key(r->plan, "function");
 
 	if (strcmp(key, "function") == 0) {
-		json_object_set_new(json, key, name_of(cell->function));
+		json_object_set_new(json, key, namer_name(r->namer, cell->function));
 		json_object_set_new(json, "module", json_string(cell->function->module));
 	} else if (cell->leaf && strcmp(key, "leaf") == 0) {
-		json_object_set_new(json, key, name_of(cell->leaf));
+		json_object_set_new(json, key, namer_name(r->namer, cell->leaf));
 		json_object_set_new(json, leaf_alone ? "module" : "leaf_module",
 				    json_string(cell->leaf->module));
 	} else if (strcmp(key, "module") == 0) {
@@ -76,7 +76,7 @@ static void add_key(json_t *json, const char *key, const struct plan *plan, cons
 		json_t *stack = json_array();
 
 		for (size_t i = cell->depth; i-- > 0;)
-			json_array_append_new(stack, name_of(cell->stack[i]));
+			json_array_append_new(stack, namer_name(r->namer, cell->stack[i]));
 		json_object_set_new(json, key, stack);
 	} else {
 		json_t *value = json_object_get(cell->labels, key);
@@ -85,21 +85,22 @@ static void add_key(json_t *json, const char *key, const struct plan *plan, cons
 	}
 }
 
-static json_t *keys_of(const struct plan *plan, const struct cell *cell)
+static json_t *keys_of(const struct report *r, const struct cell *cell)
 {
+	const struct plan *plan = r->plan;
 	json_t *json = json_object();
 
 	if (plan->grouping.step_ns)
 		json_object_set_new(json, "time", json_string(format_time(cell->time_ns).text));
 	for (guint i = 0; i < plan->keys->len; i++)
-		add_key(json, plan->keys->pdata[i], plan, cell);
+		add_key(json, plan->keys->pdata[i], r, cell);
 	return json;
 }
 
 /* Rows go by name, so one function in two builds is one row. */
 static struct row *find_row(struct report *r, const struct cell *cell)
 {
-	json_auto_t *json = keys_of(r->plan, cell);
+	json_auto_t *json = keys_of(r, cell);
 	g_autofree char *identity = json_dumps(json, JSON_COMPACT);
 	struct row *row = g_hash_table_lookup(r->by_identity, identity);
 
@@ -118,8 +119,17 @@ static void add_cell(void *ctx, const struct cell *cell)
 	guint set = menu_add_set(r->menu, cell->counters);
 
 	tally_merge(&r->total, &cell->tally);
-	if (!r->plan->function || is_called(cell->function, r->plan->function))
-		row_sums_add(&find_row(r, cell)->sums, cell, set);
+	if (r->plan->function && !is_called(r->namer, cell->function, r->plan->function))
+		return;
+
+	struct row *row = find_row(r, cell);
+	row_sums_add(&row->sums, cell, set);
+	if (plan_has_key(r->plan, "function"))
+		places_add(&row->function_places, namer_source(r->namer, cell->function),
+			   cell->tally.cpu_ns);
+	if (cell->leaf)
+		places_add(&row->leaf_places, namer_source(r->namer, cell->leaf),
+			   cell->tally.cpu_ns);
 }
 
 static void add_rates(void *ctx, const struct run *run)
@@ -228,6 +238,10 @@ static json_t *rows_json(const struct report *r, const GArray *metrics)
 			json_object_set_new(figures, m->name,
 					    figure_json(&row->sums, m, r->plan->grain));
 		json_object_set_new(row->json, "metrics", figures);
+		json_object_update_new(row->json, json_pack("{so* so*}", "function" SOURCE_SUFFIX,
+							    places_json(&row->function_places),
+							    "leaf" SOURCE_SUFFIX,
+							    places_json(&row->leaf_places)));
 		json_array_append(rows, row->json);
 	}
 	return rows;
@@ -247,12 +261,13 @@ static json_t *windows_json(const struct tally *t)
 }
 
 /* Names the rows' fields in order, so that a reader can lay them out even if there are none. */
-static json_t *columns_json(const struct plan *plan, const GArray *metrics)
+static json_t *columns_json(const struct report *r, const GArray *metrics)
 {
-	static const struct function_name nameless = { "", "", 0 };
+	static const struct function_name nameless = { "", "", 0, "" };
+	const struct plan *plan = r->plan;
 	json_auto_t *keys =
-		keys_of(plan, &(struct cell){ .function = &nameless,
-					      .leaf = plan->grouping.leaf ? &nameless : NULL });
+		keys_of(r, &(struct cell){ .function = &nameless,
+					   .leaf = plan->grouping.leaf ? &nameless : NULL });
 	json_t *key_names = json_array(), *metric_names = json_array(), *value;
 	json_t *definitions = json_object();
 	const char *key;
@@ -276,7 +291,8 @@ int answer_report(const struct question *q, json_t *answer, struct error *err)
 	g_autoptr(GPtrArray) rows = g_ptr_array_new_with_free_func(row_free);
 	g_autoptr(Menu) menu = menu_new();
 	g_autoptr(GArray) none = ARRAY_OF(struct column);
-	struct report r = { &plan, by_identity, rows, menu, .lowest_rate = INFINITY };
+	g_autoptr(Namer) namer = namer_new(q->indexes);
+	struct report r = { &plan, by_identity, rows, menu, namer, .lowest_rate = INFINITY };
 	int rc = plan_read(q, &plan, err);
 
 	if (rc == 0)
@@ -307,11 +323,12 @@ int answer_report(const struct question *q, json_t *answer, struct error *err)
 			       json_pack("{sI sf so}", "samples", (json_int_t)r.total.samples,
 					 "cpu_seconds", r.total.cpu_ns / 1e9, "windows",
 					 windows_json(&r.total)));
+	json_object_set_new(answer, "cut_stacks", json_integer((json_int_t)r.total.cut_stacks));
 	json_object_set_new(answer, "mixed_rates", json_boolean(r.lowest_rate < r.highest_rate));
 	if (menu_is_cut(menu))
 		json_object_set_new(answer, "more_metrics", json_true());
 	rc = add_losses(q, answer, err);
-	json_object_update_new(answer, columns_json(&plan, metrics));
+	json_object_update_new(answer, columns_json(&r, metrics));
 	json_object_update_new(answer, json_pack("{sI so}", "total_rows", (json_int_t)rows->len,
 						 "rows", rows_json(&r, metrics)));
 	return rc;

@@ -87,6 +87,7 @@ int store_open_sqlite(const char *path, struct store **out, struct error *err)
 		.overhead = sqlite_overhead,
 		.losses = sqlite_losses,
 		.label_sets = sqlite_label_sets,
+		.modules = sqlite_modules,
 		.close = sqlite_close,
 	};
 	g_autoptr(Sql) sql =

@@ -52,3 +52,4 @@ int sqlite_losses(struct store *s, const struct selection *sel, loss_fn *fn, voi
 		  struct error *err);
 int sqlite_label_sets(struct store *s, const struct selection *sel, label_set_fn *fn, void *ctx,
 		      struct error *err);
+int sqlite_modules(struct store *s, module_fn *fn, void *ctx, struct error *err);

@@ -3,7 +3,7 @@
 
 #include "collector/store/sqlite.h"
 
-#define FIRST_COUNT_PARAMETER 15
+#define FIRST_COUNT_PARAMETER 16
 
 /* The store's id for each of the batch's entries. */
 struct ids {
@@ -172,12 +172,12 @@ static void add_sample(struct sql *sql, const struct arrival *a, const struct id
 				    : 0;
 	sqlite3_stmt *q = sql_query(
 		sql,
-		"INSERT INTO samples VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?, ?,?,?,?,?,?,?,?,?,?,?,?)",
-		"iiiiiiidiiiiii", ids->first_sample + i, s->time_us, ids->label_sets[s->label_set],
+		"INSERT INTO samples VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?, ?16,?,?,?,?,?,?,?,?,?,?,?, ?15)",
+		"iiiiiiidiiiiiii", ids->first_sample + i, s->time_us, ids->label_sets[s->label_set],
 		ids->frames[s->stack], ids->functions[at->function], ids->functions[at->leaf],
 		(int64_t)at->in_kernel, (double)at->thread_share, (int64_t)s->period_us,
 		at->kept_us, at->valid_us, (int64_t)s->verdict, ids->groups[s->group],
-		(int64_t)s->length_ns);
+		(int64_t)s->length_ns, (int64_t)at->cut);
 
 	for (uint32_t c = 0; q && c < BATCH_MAX_COUNTERS; c++) {
 		if (c < n_counts)

@@ -101,3 +101,17 @@ int sqlite_label_sets(struct store *store, const struct selection *sel, label_se
 	}
 	return reader_end(&r, err);
 }
+
+int sqlite_modules(struct store *store, module_fn *fn, void *ctx, struct error *err)
+{
+	struct reader r;
+
+	reader_begin(&r, store, NULL);
+
+	sqlite3_stmt *q =
+		sql_query(r.sql, "SELECT identity, name, kernel FROM modules ORDER BY id", "");
+	while (sql_row(r.sql, q))
+		fn(ctx, &(struct batch_module){ sql_text(q, 0), sql_text(q, 1),
+						sqlite3_column_int(q, 2) });
+	return reader_end(&r, err);
+}

@@ -20,13 +20,14 @@ enum column {
 	VALID_US,
 	VERDICT,
 	GROUP,
+	CUT,
 	LENGTH_NS, /* the counts follow it, as they do in the moments */
 };
 
 static const char samples_query[] = WITH_CHOSEN
 	"SELECT c.start_ns + s.time_us * 1000 AS time_ns, s.label_set, stack, function, leaf,"
-	"  in_kernel, thread_share, period_us, kept_us, valid_us, verdict, counter_group, length_ns,"
-	"  c0, c1, c2, c3, c4, c5, c6, c7, c8, c9, c10, c11 "
+	"  in_kernel, thread_share, period_us, kept_us, valid_us, verdict, counter_group, cut,"
+	"  length_ns, c0, c1, c2, c3, c4, c5, c6, c7, c8, c9, c10, c11 "
 	"FROM chosen c CROSS JOIN samples s"
 	"  ON s.id >= c.first_sample AND s.id < c.first_sample + c.samples "
 	"WHERE time_ns >= ?1 AND time_ns < ?2";
@@ -154,6 +155,7 @@ static void add_row(struct scan *s, sqlite3_stmt *row, struct label_set *labels)
 	double raw[MOMENTS_MAX_QUANTITIES];
 
 	sums->tally.samples++;
+	sums->tally.cut_stacks += sqlite3_column_int(row, CUT) != 0;
 	sums->tally.verdicts[verdict]++;
 	sums->tally.cpu_ns += period_ns;
 	sums->tally.kernel_ns += sqlite3_column_int(row, IN_KERNEL) ? period_ns : 0;
@@ -169,6 +171,18 @@ static void add_row(struct scan *s, sqlite3_stmt *row, struct label_set *labels)
 	moments_add(sums->moments, &group->context, weight_us * US, raw);
 }
 
+/* Code that was replaced can have two names at one start, and then neither is known to be right. */
+static const char *later_name(struct scan *s, int64_t module, uint64_t start)
+{
+	sqlite3_stmt *q =
+		sql_query(s->reader.sql,
+			  "SELECT min(name) FROM functions WHERE module = ? AND start = ? "
+			  "AND name != '' GROUP BY module HAVING count(*) = 1",
+			  "ii", module, (int64_t)start);
+
+	return sql_row(s->reader.sql, q) ? g_string_chunk_insert(s->texts, sql_text(q, 0)) : "";
+}
+
 static const struct function_name *find_name(struct scan *s, int64_t id)
 {
 	struct name *n = g_hash_table_lookup(s->names, &id);
@@ -176,17 +190,22 @@ static const struct function_name *find_name(struct scan *s, int64_t id)
 	if (n || id == 0)
 		return n ? &n->name : NULL;
 
-	sqlite3_stmt *q = sql_query(s->reader.sql,
-				    "SELECT f.name, m.name, f.start FROM functions f "
-				    "JOIN modules m ON m.id = f.module WHERE f.id = ?",
-				    "i", id);
+	sqlite3_stmt *q =
+		sql_query(s->reader.sql,
+			  "SELECT f.name, m.name, f.start, m.identity, m.kernel, m.id "
+			  "FROM functions f JOIN modules m ON m.id = f.module WHERE f.id = ?",
+			  "i", id);
 	if (!sql_row(s->reader.sql, q))
 		sql_fail(s->reader.sql, -EIO, "the store is damaged: a function is missing");
 	n = g_new(struct name, 1);
 	n->id = id;
 	n->name = (struct function_name){ g_string_chunk_insert(s->texts, sql_text(q, 0)),
 					  g_string_chunk_insert_const(s->texts, sql_text(q, 1)),
-					  (uint64_t)sqlite3_column_int64(q, 2) };
+					  (uint64_t)sqlite3_column_int64(q, 2),
+					  g_string_chunk_insert_const(s->texts, sql_text(q, 3)),
+					  sqlite3_column_int(q, 4) };
+	if (!*n->name.name && g_str_has_prefix(n->name.module_id, JIT_PREFIX))
+		n->name.name = later_name(s, sqlite3_column_int64(q, 5), n->name.start);
 	g_hash_table_insert(s->names, &n->id, n);
 	return &n->name;
 }

@@ -1,9 +1,12 @@
 #include "collector/store/sqlite.h"
 
 #define APPLICATION_ID 1396786019 /* "SACc" */
-#define VERSION 1
+#define VERSION 2
 
-/* Samples keep their raw counts, so that any weighting or formula can be applied later. */
+/*
+ * Version 1, which a new store starts from too. Samples keep their raw counts, so that any
+ * weighting or formula can be applied later.
+ */
 static const char schema[] =
 	/* JSON with sorted keys: a batch's own labels, or those together with a sample's. */
 	"CREATE TABLE label_sets (id INTEGER PRIMARY KEY, labels TEXT NOT NULL UNIQUE);"
@@ -45,9 +48,17 @@ static const char schema[] =
 	"  count INT NOT NULL);"
 	"CREATE INDEX losses_by_batch ON losses (batch);"
 
-	"PRAGMA application_id = " G_STRINGIFY(APPLICATION_ID) ";"
-							       "PRAGMA user_version = " G_STRINGIFY(
-								       VERSION) ";";
+	"PRAGMA application_id = " G_STRINGIFY(APPLICATION_ID) "; PRAGMA user_version = 1;";
+
+/* Finding the root of each stack would slow every query, so a sample says whether it is cut. */
+static const char to_version_2[] =
+	"ALTER TABLE samples ADD COLUMN cut INT NOT NULL DEFAULT 0;"
+	"WITH RECURSIVE below (id) AS (SELECT r.id FROM frames r"
+	"    JOIN functions f ON f.id = r.function JOIN modules m ON m.id = f.module"
+	"    WHERE r.caller = 0 AND m.name = '" CUT_MODULE "'"
+	"  UNION SELECT frames.id FROM frames JOIN below ON caller = below.id) "
+	"UPDATE samples SET cut = 1 WHERE stack IN below;"
+	"PRAGMA user_version = 2;";
 
 _Static_assert(BATCH_MAX_COUNTERS == 12, "samples has a column for each");
 
@@ -65,5 +76,7 @@ void sqlite_prepare_schema(struct sql *sql)
 		sql_fail(sql, -EINVAL, "it is another program's database; choose another --data");
 	else if (version > VERSION)
 		sql_fail(sql, -EPROTO, "a newer release wrote it; upgrade saccade-collector");
+	if (tables == 0 || version < 2)
+		sql_exec(sql, to_version_2);
 	sql_exec(sql, "COMMIT");
 }

@@ -14,6 +14,7 @@
 struct attribution {
 	uint32_t function, leaf; /* in the batch's functions */
 	bool in_kernel;
+	bool cut; /* its stack lacks the outermost callers */
 	/* The share of its thread's other samples that have the same function; NAN if it has none.
 	 */
 	float thread_share;
@@ -42,10 +43,22 @@ struct grouping {
 	enum window_choice windows;
 };
 
+/* The name of the module whose frame is the root of a stack that is cut. */
+#define CUT_MODULE "[cut]"
+/* Starts the ID of one process's mapping of compiled code, whose names may come in a later batch.
+ */
+#define JIT_PREFIX "jit:"
+
 struct function_name {
-	const char *name; /* "" if unknown */
+	/*
+	 * "" if unknown. A nameless one in a JIT module has the name that any batch gave to its
+	 * module and start, unless batches disagree.
+	 */
+	const char *name;
 	const char *module;
 	uint64_t start;
+	const char *module_id;
+	bool kernel;
 };
 
 /* An engine may split what the grouping would put together; the query layer merges cells. */
@@ -99,6 +112,7 @@ typedef void run_fn(void *ctx, const struct run *run);
 typedef void overhead_fn(void *ctx, const struct overhead_sum *sum);
 typedef void loss_fn(void *ctx, const struct loss_sum *sum);
 typedef void label_set_fn(void *ctx, json_t *labels);
+typedef void module_fn(void *ctx, const struct batch_module *module);
 
 typedef struct store {
 	const struct store_ops *ops;
@@ -123,6 +137,9 @@ struct store_ops {
 		      struct error *err);
 	int (*label_sets)(struct store *s, const struct selection *sel, label_set_fn *fn, void *ctx,
 			  struct error *err);
+
+	/* Every module that any batch has had, the oldest first. An ID may come several times. */
+	int (*modules)(struct store *s, module_fn *fn, void *ctx, struct error *err);
 
 	void (*close)(struct store *s);
 };

@@ -4,7 +4,7 @@
 #include "batch/batch.h"
 
 struct tally {
-	uint64_t samples;
+	uint64_t samples, cut_stacks;
 	uint64_t verdicts[VERDICT_COUNT];
 	double cpu_ns, kernel_ns;
 	/* The sum of attribution.thread_share over the samples that have one, and their number. */
@@ -15,6 +15,7 @@ struct tally {
 static inline void tally_merge(struct tally *into, const struct tally *from)
 {
 	into->samples += from->samples;
+	into->cut_stacks += from->cut_stacks;
 	for (int v = 0; v < VERDICT_COUNT; v++)
 		into->verdicts[v] += from->verdicts[v];
 	into->cpu_ns += from->cpu_ns;
