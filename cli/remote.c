@@ -129,6 +129,8 @@ static int exchange(const struct source *s, CURL *curl, json_t **answer, struct 
 				 "the collector answers in a newer schema; upgrade saccade");
 	if ((status == 400 || status == 413) && refusal)
 		return error_set(err, -EINVAL, "%s", refusal);
+	if (status == 422 && refusal)
+		return error_set(err, -ENODATA, "%s", refusal);
 	if (status == 404)
 		return error_set(
 			err, -EIO,

@@ -19,6 +19,6 @@ int source_ask(const struct source *s, const char *query, const GArray *params, 
 /* The half of that for a URL. */
 int remote_ask(const struct source *s, const char *query, const GArray *params, json_t **answer,
 	       struct error *err);
-/* Posts a regular file to a route of a URL. Fails with -EINVAL if the file is at fault. */
+/* Posts a regular file. Fails with -EINVAL if it is at fault, or -ENODATA if it has nothing. */
 int remote_send(const struct source *s, const char *route, int fd, json_t **answer,
 		struct error *err);

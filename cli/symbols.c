@@ -31,6 +31,7 @@ static const struct usage usage = {
 };
 
 struct job {
+	const char *const *named;
 	GPtrArray *paths;
 	guint supplements; /* which come first, so that the collector reads each file only once */
 	json_t *files;
@@ -82,9 +83,11 @@ static int send_file(struct job *job, const struct source *to, const char *path,
 
 	if (rc == 0)
 		add_result(job, path, answer);
+	else if (rc == -ENODATA && !g_strv_contains(job->named, path))
+		job->skipped++;
 	else
 		add_failure(job, path, err->text);
-	return rc == -EINVAL ? 0 : rc;
+	return rc == -EINVAL || rc == -ENODATA ? 0 : rc;
 }
 
 static void add_count(struct table *t, const json_t *file, const char *key)
@@ -126,7 +129,7 @@ static void render_table(const struct job *job, GString *out)
 	}
 	table_render(t, width, out);
 	if (job->skipped)
-		wrap_text(notes, width, 2, "Skipped %d that %s not ELF or %s no symbols.",
+		wrap_text(notes, width, 2, "Skipped %d that %s not ELF or %s no functions to name.",
 			  job->skipped, job->skipped == 1 ? "is" : "are",
 			  job->skipped == 1 ? "has" : "have");
 	if (notes->len)
@@ -154,7 +157,7 @@ static int upload(const struct source *to, const char *const *operands, bool as_
 {
 	g_autoptr(GPtrArray) paths = g_ptr_array_new_with_free_func(g_free);
 	json_auto_t *files = json_array();
-	struct job job = { .paths = paths, .files = files };
+	struct job job = { .named = operands, .paths = paths, .files = files };
 	struct error err;
 	guint sent = 0;
 

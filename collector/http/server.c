@@ -139,7 +139,7 @@ static enum MHD_Result receive_symbols(struct server *s, struct upload *u, const
 		return send_response(u->connection, answer);
 	}
 
-	g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&s->lock);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&s->lock);
 	if (!s->reading)
 		return MHD_NO;
 	MHD_suspend_connection(u->connection);

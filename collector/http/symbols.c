@@ -16,8 +16,10 @@ struct symbols_upload {
 
 static struct response refuse(int rc, const struct error *err)
 {
-	if (rc == -ENOEXEC || rc == -EFBIG)
-		return response_failure(rc == -EFBIG ? 413 : MHD_HTTP_BAD_REQUEST, err->text);
+	if (rc == -ENOEXEC)
+		return response_failure(MHD_HTTP_BAD_REQUEST, err->text);
+	if (rc == -EFBIG || rc == -ENODATA)
+		return response_failure(rc == -EFBIG ? 413 : 422, err->text);
 	log_warn("cannot keep a debug file: %s", err->text);
 	return response_failure(MHD_HTTP_SERVICE_UNAVAILABLE, err->text);
 }

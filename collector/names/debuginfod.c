@@ -70,7 +70,7 @@ static void forget_last(struct debuginfod *d)
 static void note_module(void *ctx, const struct batch_module *m)
 {
 	struct debuginfod *d = ctx;
-	g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&d->lock);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&d->lock);
 
 	if (m->kernel || !is_build_id(m->id) || g_hash_table_contains(d->wishes, m->id))
 		return;
@@ -98,7 +98,7 @@ static int ask_server(struct debuginfod *d, struct server *s, const char *id)
 		log_warn("cannot fetch the debug file %s from %s: %s", id, s->shown, err.text);
 	s->troubled = server_failed;
 
-	g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&d->lock);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&d->lock);
 	d->counts.fetched += rc == 0;
 	d->counts.missed += rc == -ENOENT;
 	d->counts.failed += rc < 0 && rc != -ENOENT;
@@ -138,7 +138,7 @@ static int fulfil(struct debuginfod *d, const char *id)
 /* Waits for one that is due, and takes it out of the line. NULL once it is time to stop. */
 static struct wish *take_wish(struct debuginfod *d)
 {
-	g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&d->lock);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&d->lock);
 
 	while (!d->stop) {
 		struct wish *w = g_sequence_is_empty(d->turns)
@@ -165,7 +165,7 @@ static void *run(void *ctx)
 		log_warn("cannot list past build IDs for debuginfod: %s", err.text);
 	for (struct wish *w; (w = take_wish(d));) {
 		int rc = fulfil(d, w->id);
-		g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&d->lock);
+		G_GNUC_UNUSED g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&d->lock);
 
 		w->due_ns = rc == 0 ? NEVER : monotonic_ns() + w->wait_ns;
 		if (rc == -ENOENT)
@@ -214,7 +214,7 @@ struct debuginfod_counts debuginfod_counts(struct debuginfod *d)
 	if (!d)
 		return (struct debuginfod_counts){ 0 };
 
-	g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&d->lock);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&d->lock);
 	return d->counts;
 }
 

@@ -109,5 +109,6 @@ int download_debug_file(const char *url, const char *id, struct shelf *shelf,
 		return error_set(err, -EIO, "it sent an empty file");
 
 	int rc = shelf_add(shelf, draft, id, &shelved, err);
-	return rc < 0 ? error_wrap(err, rc, "its file was not kept") : 0;
+	/* A file without functions is the whole answer, and no use asking for again. */
+	return rc < 0 && rc != -ENODATA ? error_wrap(err, rc, "its file was not kept") : 0;
 }

@@ -148,7 +148,7 @@ int reader_index(int fd, int supplement_fd, const atomic_bool *stop, GBytes **ou
 	if (rc < 0)
 		return rc;
 	if (!index_is_richer(index, NULL))
-		return error_set(err, -ENOEXEC, "it has no function whose name can be read");
+		return error_set(err, -ENODATA, "it has no function whose name can be read");
 	*out = g_steal_pointer(&index);
 	return 0;
 }

@@ -17,6 +17,9 @@ void reader_run_if_child(int argc, char **argv);
 
 /* Fails for a file that is of no use. */
 int reader_survey(int fd, const atomic_bool *stop, struct debug_file *out, struct error *err);
-/* supplement_fd may be -1. Where only the DWARF is beyond reading, the names still come. */
+/*
+ * supplement_fd may be -1. Where only the DWARF is beyond reading, the names still come. Fails with
+ * -ENODATA if there are none, as in a library of tables.
+ */
 int reader_index(int fd, int supplement_fd, const atomic_bool *stop, GBytes **out,
 		 struct error *err);

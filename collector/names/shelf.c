@@ -210,7 +210,7 @@ static int complete(struct shelf *s, const char *id, const char *supplement, int
 	int rc = fd < 0 ? 0 : reader_index(fd, supplement_fd, &s->stop, &index, err);
 
 	if (rc < 0 || !index)
-		return rc == -ENOEXEC ? 0 : rc;
+		return rc == -ENOEXEC || rc == -ENODATA ? 0 : rc;
 	if (index_is_richer(index, old))
 		*gained = true;
 	else if (index_header(old)->dwarf != INDEX_DWARF_WAITING ||
@@ -242,7 +242,7 @@ static int add_supplement(struct shelf *s, struct draft *d, struct shelved *out,
 int shelf_add(struct shelf *s, struct draft *d, const char *expected_id, struct shelved *out,
 	      struct error *err)
 {
-	g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&s->adding);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&s->adding);
 	int rc = reader_survey(d->fd, &s->stop, &out->file, err);
 
 	if (rc < 0)

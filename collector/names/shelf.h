@@ -41,7 +41,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Draft, draft_free)
 
 /*
  * Reads the draft, which can take minutes, and keeps it durably if it adds something. Fails with
- * -ENOEXEC if it is of no use, or if it lacks expected_id, which may be NULL.
+ * -ENODATA if it has no function, and with -ENOEXEC if it is otherwise of no use or lacks
+ * expected_id, which may be NULL.
  */
 int shelf_add(struct shelf *s, struct draft *d, const char *expected_id, struct shelved *out,
 	      struct error *err);

@@ -253,7 +253,8 @@ def assert_named(past, *source):
     assert re.search(r";no_faults \d+$", saccade("report", *source, "--format=folded").stdout, re.M)
     assert f"turns.c:{at['line']}" in saccade("report", *source).stdout
     table = csv.DictReader(io.StringIO(saccade("report", *source, "--format=csv").stdout))
-    assert (at["file"], str(at["line"])) in [(r["function:file"], r["function:line"]) for r in table]
+    assert (at["file"], str(at["line"])) in [(r["function:file"], r["function:line"])
+                                             for r in table]
 
 
 def test_an_upload_names_past_samples_and_outlasts_a_restart(past, collector_with):
@@ -424,19 +425,22 @@ def test_folders_are_walked_once_and_other_files_are_counted(shop, collector, tm
     debug = copy(shop, os.fsdecode(b"tree/deep/\xff"), "--only-keep-debug")
     bare, tree = copy(shop, "tree/bare", "--strip-all"), tmp_path / "tree"
     (tree / "text").write_text("hello")
+    (tmp_path / "table.c").write_text("int table[9];")
+    run("gcc", "-g", "-shared", "-nostdlib", tmp_path / "table.c", "-o", tree / "table")
     os.mkfifo(tree / "pipe")
     for name, target in dict(loop=tree, again=debug, gone=tree / "no", own=tree / "own").items():
         (tree / name).symlink_to(target)
     answer = json.loads(upload(collector, tree, "--format=json").stdout)
-    assert (answer["schema"], answer["skipped"], answer["failed"]) == (1, 6, 0)
+    assert (answer["schema"], answer["skipped"], answer["failed"]) == (1, 7, 0)
     assert [(f["id"], f["result"], f["with_lines"]) for f in answer["files"]] == [
         (shop.id, "added", 3)]
-    assert "Skipped 6" in upload(collector, tree).stdout
+    assert "Skipped 7" in upload(collector, tree).stdout
 
     run("gcc", "-g", "-c", "shop.c", cwd=tmp_path)
     for path, why in {tree / "text": "not an ELF file", tree / "pipe": "not an ELF file",
                       bare: "no symbol table and no DWARF", tree / "no": "No such file",
-                      tmp_path / "shop.o": "not a linked program"}.items():
+                      tmp_path / "shop.o": "not a linked program",
+                      tree / "table": "no function"}.items():
         one_line(upload(collector, path, status=1), str(path), why)
     assert results(collector, bare, debug, status=1) == ["failed", "unchanged"]
     (tmp_path / "empty").mkdir()
@@ -485,7 +489,7 @@ def test_damaged_files_cost_only_their_own_names(shop, collector):
         for _ in range(dice.choice([3, 30, 300])):
             damaged[dice.randrange(len(damaged))] = dice.choice([0, 1, 0x7f, 0x80, 0xff])
         statuses.add(post(collector, bytes(damaged))[0])
-    assert statuses == {200, 400} and post(collector, b"")[0] == 400
+    assert {200, 400} <= statuses <= {200, 400, 422} and post(collector, b"")[0] == 400
     assert ask("report", collector.url)["samples"] == 3
 
 
