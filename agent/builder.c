@@ -158,7 +158,7 @@ void builder_add(struct builder *builder, const struct sample_record *r)
 	g_ptr_array_set_size(builder->labels, 0);
 	if (!labeler_describe(builder->namers->labeler, r, p, group->core_type, builder->labels))
 		return;
-	namer_name(builder->namers->namer, p, r, stack);
+	walker_name(builder->namers->walker, p, r, stack);
 
 	int64_t time_us = ((int64_t)r->window.closed_ns - builder->start_ns) / US;
 	struct batch_sample s = {

@@ -2,13 +2,13 @@
 #pragma once
 
 #include "agent/labels/labeler.h"
-#include "agent/process/namer.h"
+#include "agent/names/walker.h"
 #include "batch/batch.h"
 #include "bpf/shared.h"
 
 struct namers {
 	struct processes *processes;
-	struct namer *namer;
+	struct walker *walker;
 	struct labeler *labeler;
 };
 

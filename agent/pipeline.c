@@ -6,9 +6,9 @@
 #include "agent/builder.h"
 #include "agent/describe.h"
 #include "agent/host.h"
+#include "agent/names/kernel.h"
 #include "agent/overhead/governor.h"
 #include "agent/overhead/meter.h"
-#include "agent/process/kernel.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "batch/codec.h"
@@ -40,7 +40,7 @@ struct pipeline *pipeline_new(const struct settings *settings, struct sampler *s
 	p->sampler = sampler;
 	p->kernel = kernel_new();
 	p->namers.processes = processes_new();
-	p->namers.namer = namer_new(p->namers.processes, p->kernel);
+	p->namers.walker = walker_new(p->namers.processes, p->kernel);
 	p->namers.labeler = labeler_new(settings, sampler);
 	sampler_avoid_lock(sampler, kernel_vmap_lock(p->kernel));
 	p->cpu_model = host_cpu_model();
@@ -113,7 +113,7 @@ static void add_losses(struct pipeline *p, struct batch *b)
 {
 	batch_add_loss(b, "batch_dropped", p->lost_in_drops, true);
 	batch_add_loss(b, "process_events", p->lost_changes, false);
-	namer_charge(p->namers.namer, b);
+	walker_charge(p->namers.walker, b);
 	labeler_charge(p->namers.labeler, b);
 	b->batches_dropped = p->batches_dropped;
 	p->lost_in_drops = p->lost_changes = 0;
@@ -212,7 +212,7 @@ void pipeline_run(struct pipeline *p, struct job *job)
 		processes_doubt(p->namers.processes, monotonic_ns());
 	kernel_doubt(p->kernel, job->inbox->lost);
 	take_samples(p, job);
-	namer_tidy(p->namers.namer, job->until_ns, add_late_name, &(struct late){ p, job });
+	walker_tidy(p->namers.walker, job->until_ns, add_late_name, &(struct late){ p, job });
 	labeler_tidy(p->namers.labeler, job->until_ns);
 	processes_sweep(p->namers.processes, job->until_ns);
 	/* A batch states one rate, and the kernel's limit may just have changed it. */
@@ -228,7 +228,7 @@ void pipeline_free(struct pipeline *p)
 	batch_free(p->batch);
 	meter_free(p->meter);
 	processes_free(p->namers.processes);
-	namer_free(p->namers.namer);
+	walker_free(p->namers.walker);
 	labeler_free(p->namers.labeler);
 	kernel_free(p->kernel);
 	g_free(p->cpu_model);

@@ -130,7 +130,7 @@ __noinline int emit_draft(__u64 pc)
 
 	__u64 waiting = bpf_ringbuf_query(&samples, BPF_RB_AVAIL_DATA);
 	__u64 frames = (__u64)s->kernel_frames + s->user_frames;
-	bool has_stack = pc && !s->flags && plan_copy(task, s, pc);
+	bool has_stack = pc && !(s->flags & SAMPLE_KERNEL_THREAD) && plan_copy(task, s, pc);
 	/* The agent reads on a timer; waking it each time would cost more than the sample. */
 	__u64 wakeup = waiting > ring_bytes / 4 || (has_stack && is_news(task, s))
 			       ? BPF_RB_FORCE_WAKEUP

@@ -42,7 +42,7 @@ _Static_assert(sizeof(struct window) == 120, "shared with BPF");
 
 enum sample_flag {
 	SAMPLE_KERNEL_THREAD = 1,
-	SAMPLE_IN_EXEC = 2,    /* its registers are the old program's */
+	SAMPLE_IN_EXEC = 2,    /* its registers may be of a program that has gone */
 	SAMPLE_HAS_STACK = 4,  /* and registers; without them, the record ends after its frames */
 	SAMPLE_STACK_SHED = 8, /* the ring had no room for them */
 };

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "agent/host.h"
-#include "agent/process/kernel.h"
+#include "agent/names/kernel.h"
 #include "agent/sampler/sampler.h"
 #include "base/clock.h"
 #include "base/log.h"

@@ -104,7 +104,7 @@ static struct step find_frame_size(struct reader *r, const struct go_table *t, u
 		size += (change >> 1) ^ -(change & 1);
 		end += cursor_uleb(&c) * quantum;
 		if (offset < end)
-			return (struct step){ STEP_GO, .offset = (int32_t)size };
+			return (struct step){ STEP_FRAMED, .offset = (int32_t)size };
 	}
 	return (struct step){ STEP_UNKNOWN };
 }

@@ -9,12 +9,12 @@
 #include "base/array.h"
 #include "symbols/eh_frame.h"
 #include "symbols/golang.h"
+#include "symbols/idioms.h"
 #include "symbols/plt.h"
 #include "symbols/table.h"
 
 #define MAX_HASHED_BYTES (1 << 30)
 #define HASH_BLOCK_BYTES 16384
-#define SIGRETURN_MAX_BYTES 16
 
 /* In the order in which they are asked. */
 enum {
@@ -190,22 +190,21 @@ static bool find_in_tables(struct reader *r, const struct image_parts *p, uint64
 	return false;
 }
 
-/* musl, Go and arm64's vDSO have no rules for it. address may be just before it, or just after. */
-static bool is_at_sigreturn(struct reader *r, const struct image_parts *p, uint64_t address)
+static struct step step_by_code(struct reader *r, const struct image_parts *p, uint64_t address)
 {
-	size_t len = p->machine->sigreturn_bytes;
-	uint8_t code[2 * SIGRETURN_MAX_BYTES + 1];
-	bool found = false;
+	uint8_t code[2 * IDIOM_REACH] = { 0 };
 
+	for (enum section_name i = SECTION_INIT; i <= SECTION_FINI; i++)
+		if (p->layout.sections[i].size && address == p->layout.sections[i].address)
+			return (struct step){ STEP_FRAMED };
 	ARRAY_EACH(const struct section, s, p->layout.code) {
-		if (address - s->address >= s->size)
-			continue;
+		uint64_t at = address - s->address, back = MIN(at, IDIOM_REACH);
 
-		uint64_t at = address - s->address, from = at - MIN(at, len);
-		size_t n = section_read(r, s, from, code, at - from + 1 + len);
-		found |= memmem(code, n, p->machine->sigreturn, len) != NULL;
+		if (at < s->size)
+			section_read(r, s, at - back, code + IDIOM_REACH - back,
+				     back + IDIOM_REACH);
 	}
-	return found;
+	return idiom_step(p->machine, code);
 }
 
 bool image_place(const struct image *image, int fd, uint64_t address, struct place *out)
@@ -230,12 +229,16 @@ bool image_place(const struct image *image, int fd, uint64_t address, struct pla
 		out->function.start = fde.start;
 		*out->function.name = 0;
 	}
-	if (!p->machine)
+	if (!p->machine) {
 		out->step.kind = STEP_UNKNOWN;
-	else if (described)
+	} else if (described) {
 		out->step = eh_frame_step(&r, &p->eh, &fde, p->machine, address);
-	else if (is_at_sigreturn(&r, p, address))
-		out->step.kind = STEP_SIGNAL;
+	} else {
+		struct step idiom = step_by_code(&r, p, address);
+
+		if (out->step.kind == STEP_UNKNOWN || idiom.kind == STEP_SIGNAL)
+			out->step = idiom;
+	}
 	return !r.failed;
 }
 
@@ -243,7 +246,9 @@ bool image_function(const struct image *image, int fd, uint64_t address, struct 
 {
 	struct place place;
 
-	if (!image_place(image, fd, address, &place) || !place.in_function)
+	/* A debug file has no code to read, which does not matter here. */
+	image_place(image, fd, address, &place);
+	if (!place.in_function)
 		return false;
 	out->start = place.function.start;
 	g_strlcpy(out->name, place.function.name, sizeof(out->name));

@@ -30,6 +30,8 @@ struct parser {
 
 static const char *const names[SECTION_COUNT] = {
 	[SECTION_EH_FRAME] = ".eh_frame",
+	[SECTION_INIT] = ".init",
+	[SECTION_FINI] = ".fini",
 	[SECTION_PLT] = ".plt",
 	[SECTION_PLT_SEC] = ".plt.sec",
 	[SECTION_PLT_GOT] = ".plt.got",

@@ -8,9 +8,9 @@
 enum step_kind {
 	STEP_UNKNOWN, /* only a frame pointer can tell */
 	STEP_RULES,
-	STEP_SIZED, /* it has taken `offset` bytes of the stack, and saved at most the frame pointer
-		     */
-	STEP_GO,    /* likewise, but it may have moved to another stack */
+	STEP_SIZED,  /* it has `offset` bytes of the stack, with at most the frame pointer saved */
+	STEP_FRAMED, /* likewise until it has set its frame pointer, which it does before a call */
+	STEP_CLONE,  /* just after that system call: a root in the child, and else frameless */
 	STEP_SIGNAL, /* a signal's frame is on the stack */
 	STEP_ROOT,   /* it has no caller */
 };

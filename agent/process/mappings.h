@@ -20,7 +20,7 @@ struct backing {
 	char *path;      /* a GRefString; a file's starts with a slash */
 	bool is_program; /* the first file of its process */
 
-	/* The namer's notes. */
+	/* The walker's notes. */
 	struct file_key file; /* all zero until it is found */
 	uint64_t shift;       /* what a guessed offset turned out to be short by */
 	uint32_t failed_pid;  /* through which it was last not found */

@@ -76,6 +76,7 @@ static void fork_process(struct processes *table, const struct change *c)
 	struct program now;
 
 	child->parent = c->parent;
+	child->forked = true;
 	child->began_ns = c->time_ns;
 	/* A server that only forks is seldom sampled itself. Its children's samples check this. */
 	if (parent && is_in_doubt(table, parent) && procfs_program(parent->pid, &now))
@@ -102,7 +103,7 @@ static void start_program(struct process *p, const struct change *c)
 	p->known_ns = c->time_ns;
 	p->exit_ns = 0;
 	p->start_stack = 0;
-	p->cgroup_read = p->files_held = false;
+	p->cgroup_read = p->forked = false;
 }
 
 void processes_apply(void *processes, const struct change *c)

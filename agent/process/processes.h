@@ -19,7 +19,7 @@ struct process {
 	/* As in its samples; 0 until one says. The first two tell programs with one PID apart. */
 	uint64_t started_ns, start_stack;
 	uint32_t mount_namespace;
-	bool files_held; /* the namer's note */
+	bool forked; /* and it has not called exec since */
 
 	struct cgroup_labels cgroup;
 	bool cgroup_read;

@@ -7,7 +7,8 @@
 /* The code at a program's entry aligns the stack, and the loader may drop arguments. */
 #define ENTRY_BELOW_BYTES 16
 #define ENTRY_ABOVE_BYTES 256
-#define GO_MAX_FRAME_BYTES (64 << 10)
+#define RESULT_REGISTER 0
+#define MAX_FRAME_BYTES (64 << 10)
 
 /* The first two of a machine's kept registers. */
 enum {
@@ -70,7 +71,7 @@ static bool has_record(const struct state *s, const struct step *step)
 	const struct rule *fp = &step->rules[KEPT_FP], *link = &step->rules[KEPT_LINK];
 
 	if (step->kind != STEP_RULES)
-		return step->kind == STEP_UNKNOWN || step->kind == STEP_GO;
+		return step->kind == STEP_UNKNOWN || step->kind == STEP_FRAMED;
 	return fp->how == RULE_AT_CFA && link->how == RULE_AT_CFA &&
 	       (int64_t)link->offset - fp->offset == WORD &&
 	       (!calls_push(s) || step->reg == s->machine->fp);
@@ -145,8 +146,8 @@ static bool by_size(const struct state *s, uint64_t size, struct state *out)
 	return state_read(s, sp + size, &out->pc);
 }
 
-/* A Go function has a record, unless it is a leaf, or was caught making or leaving its frame. */
-static bool go_has_record(const struct state *s, uint64_t size)
+/* Not if it is a leaf, or was caught making or leaving its frame. Go also changes stacks. */
+static bool has_made_record(const struct state *s, uint64_t size)
 {
 	uint64_t sp, fp;
 
@@ -155,7 +156,7 @@ static bool go_has_record(const struct state *s, uint64_t size)
 		return true;
 
 	uint64_t record = (calls_push(s) ? sp + size : sp) - WORD;
-	bool on_another_stack = fp - record > GO_MAX_FRAME_BYTES;
+	bool on_another_stack = fp - record > MAX_FRAME_BYTES;
 	return size && (fp == record || on_another_stack);
 }
 
@@ -201,7 +202,8 @@ static bool step_out(struct walk *w, const struct state *s, struct state *out, b
 		return by_rules(s, step, out);
 	if (step->kind == STEP_SIGNAL)
 		return by_signal(s, out);
-	if (step->kind == STEP_SIZED || (step->kind == STEP_GO && !go_has_record(s, size))) {
+	if (step->kind == STEP_SIZED || step->kind == STEP_CLONE ||
+	    (step->kind == STEP_FRAMED && !has_made_record(s, size))) {
 		*recorded = false;
 		return by_size(s, size, out);
 	}
@@ -214,15 +216,17 @@ static bool step_out(struct walk *w, const struct state *s, struct state *out, b
 	return by_record(s, out);
 }
 
-/* The loader's entry has no rules. */
 static bool is_root(const struct walk *w, const struct state *s)
 {
-	uint64_t sp;
+	enum step_kind kind = w->spot.step->kind;
+	uint64_t value;
 
-	return w->spot.step->kind == STEP_ROOT ||
-	       (w->spot.step->kind == STEP_UNKNOWN && state_get(s, s->machine->sp, &sp) &&
-		sp + ENTRY_BELOW_BYTES - s->sample->start_stack <=
-			ENTRY_BELOW_BYTES + ENTRY_ABOVE_BYTES);
+	if (kind == STEP_CLONE)
+		return state_get(s, RESULT_REGISTER, &value) && value == 0;
+	/* The loader's entry has no rules. */
+	return kind == STEP_ROOT || (kind == STEP_UNKNOWN && state_get(s, s->machine->sp, &value) &&
+				     value + ENTRY_BELOW_BYTES - s->sample->start_stack <=
+					     ENTRY_BELOW_BYTES + ENTRY_ABOVE_BYTES);
 }
 
 /*

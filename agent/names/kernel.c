@@ -1,9 +1,9 @@
-#include "agent/process/kernel.h"
+#include "agent/names/kernel.h"
 
 #include <string.h>
 #include <sys/utsname.h>
 
-#include "agent/process/bpf_code.h"
+#include "agent/names/bpf_code.h"
 #include "base/array.h"
 #include "symbols/kallsyms.h"
 #include "symbols/layout.h"

@@ -1,4 +1,4 @@
-#include "agent/process/bpf_code.h"
+#include "agent/names/bpf_code.h"
 
 #include <bpf/bpf.h>
 #include <string.h>

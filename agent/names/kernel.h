@@ -1,8 +1,8 @@
 /* Names for kernel addresses. */
 #pragma once
 
+#include "agent/names/frame.h"
 #include "agent/process/change.h"
-#include "agent/process/frame.h"
 
 struct kernel;
 

@@ -1,19 +1,19 @@
-#include "agent/process/jit.h"
+#include "agent/names/jit.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
 #include <xxhash.h>
 
-#include "agent/process/errand.h"
-#include "agent/process/places.h"
+#include "agent/names/errand.h"
+#include "agent/names/memo.h"
 #include "base/clock.h"
 #include "base/fd.h"
 #include "symbols/perf_map.h"
 
 #define MAX_RUNTIMES 256
 #define MAX_BYTES (8 << 20)
-#define MAX_PLACES_BYTES (1 << 20)
+#define MAX_MEMO_BYTES (1 << 20)
 #define MAX_WAITING 16384
 #define WAITING_BYTES 80
 #define RETRY_NS (10 * SECOND)
@@ -38,7 +38,7 @@ struct runtime {
 	bool looked, refused;
 	uint64_t inode;
 	struct perf_map *map;
-	struct places places;
+	struct memo memo;
 	GHashTable *waiting; /* by address */
 	bool news;           /* for those */
 	size_t bytes;
@@ -80,7 +80,7 @@ static void drop_runtime(struct jit *j, struct runtime *r)
 	close_fd(&r->folder);
 	close_fd(&r->fd);
 	perf_map_free(r->map);
-	places_clear(&r->places);
+	memo_clear(&r->memo);
 	g_hash_table_unref(r->waiting);
 	g_free(r);
 }
@@ -189,7 +189,7 @@ static void look_at_map(struct jit *j, struct runtime *r)
 		r->inode = st.st_ino;
 	}
 	if (perf_map_update(r->map, &(struct reader){ r->fd }, (uint64_t)st.st_size)) {
-		places_clear(&r->places);
+		memo_clear(&r->memo);
 		r->news = true;
 	}
 	j->unreadable += perf_map_take_partial(r->map);
@@ -197,7 +197,7 @@ static void look_at_map(struct jit *j, struct runtime *r)
 
 static const struct known_place *look_up(struct runtime *r, uint64_t address)
 {
-	const struct known_place *known = places_find(&r->places, address);
+	const struct known_place *known = memo_find(&r->memo, address);
 	struct place place;
 
 	if (known || r->fd < 0 ||
@@ -207,7 +207,7 @@ static const struct known_place *look_up(struct runtime *r, uint64_t address)
 	place.step = (struct step){ STEP_UNKNOWN };
 	if (host_machine == &machine_x86_64 && g_str_has_prefix(place.function.name, PYTHON_PREFIX))
 		place.step = (struct step){ STEP_SIZED, .offset = PYTHON_FRAME_BYTES };
-	return places_add(&r->places, address, &place);
+	return memo_add(&r->memo, address, &place);
 }
 
 static const struct waiting *wait_for_name(struct runtime *r, const struct mapping *m,
@@ -229,7 +229,7 @@ static const struct waiting *wait_for_name(struct runtime *r, const struct mappi
 static void recount(struct jit *j, struct runtime *r)
 {
 	j->bytes -= r->bytes;
-	r->bytes = perf_map_bytes(r->map) + r->places.bytes +
+	r->bytes = perf_map_bytes(r->map) + r->memo.bytes +
 		   (size_t)g_hash_table_size(r->waiting) * WAITING_BYTES;
 	j->bytes += r->bytes;
 }
@@ -261,8 +261,8 @@ void jit_trim(struct jit *j)
 
 	if (!last)
 		return;
-	if (last->places.bytes > MAX_PLACES_BYTES)
-		places_clear(&last->places);
+	if (last->memo.bytes > MAX_MEMO_BYTES)
+		memo_clear(&last->memo);
 	if (g_hash_table_size(last->waiting) > MAX_WAITING)
 		g_hash_table_remove_all(last->waiting);
 	recount(j, last);

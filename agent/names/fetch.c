@@ -1,10 +1,10 @@
-#include "agent/process/fetch.h"
+#include "agent/names/fetch.h"
 
 #include <fcntl.h>
 #include <string.h>
 #include <sys/sysmacros.h>
 
-#include "agent/process/errand.h"
+#include "agent/names/errand.h"
 #include "base/fd.h"
 
 #define DEBUG_DIR "/usr/lib/debug"

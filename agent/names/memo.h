@@ -12,13 +12,13 @@ struct known_place {
 };
 
 /* All zero is empty. */
-struct places {
+struct memo {
 	GHashTable *by_address, *steps;
 	GStringChunk *texts;
 	size_t bytes;
 };
 
-/* Both last until places_clear(). */
-const struct known_place *places_find(const struct places *p, uint64_t address);
-const struct known_place *places_add(struct places *p, uint64_t address, const struct place *place);
-void places_clear(struct places *p);
+/* Both last until memo_clear(). */
+const struct known_place *memo_find(const struct memo *p, uint64_t address);
+const struct known_place *memo_add(struct memo *p, uint64_t address, const struct place *place);
+void memo_clear(struct memo *p);

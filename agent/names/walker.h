@@ -1,12 +1,12 @@
 /* Turns a sample's addresses into frames, from its files, its runtime's map, and the kernel. */
 #pragma once
 
-#include "agent/process/jit.h"
+#include "agent/names/jit.h"
 #include "batch/batch.h"
 
 #define STACK_MAX_FRAMES (SAMPLE_MAX_FRAMES + UNWIND_MAX_FRAMES + 1)
 
-/* Its strings last until the namer is next called. */
+/* Its strings last until the walker is next called. */
 struct stack {
 	struct frame frames[STACK_MAX_FRAMES]; /* the innermost first; at least one */
 	size_t depth;
@@ -15,15 +15,15 @@ struct stack {
 };
 
 struct kernel;
-struct namer;
+struct walker;
 
 /* Borrows both. */
-struct namer *namer_new(struct processes *table, struct kernel *kernel);
+struct walker *walker_new(struct processes *table, struct kernel *kernel);
 /* p may be NULL. */
-void namer_name(struct namer *n, struct process *p, const struct sample_record *r,
-		struct stack *out);
+void walker_name(struct walker *w, struct process *p, const struct sample_record *r,
+		 struct stack *out);
 /* Call after each turn of samples. */
-void namer_tidy(struct namer *n, int64_t now_ns, late_name_fn *fn, void *ctx);
+void walker_tidy(struct walker *w, int64_t now_ns, late_name_fn *fn, void *ctx);
 /* Adds what it could not do since the last call to b's losses. */
-void namer_charge(struct namer *n, struct batch *b);
-void namer_free(struct namer *n); /* accepts NULL */
+void walker_charge(struct walker *w, struct batch *b);
+void walker_free(struct walker *w); /* accepts NULL */

@@ -1,7 +1,7 @@
 /* Finds and reads a mapping's file, without ever waiting long for it. */
 #pragma once
 
-#include "agent/process/reach.h"
+#include "agent/names/reach.h"
 #include "symbols/image.h"
 
 typedef struct fetch {

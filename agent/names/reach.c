@@ -1,4 +1,4 @@
-#include "agent/process/reach.h"
+#include "agent/names/reach.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

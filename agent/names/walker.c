@@ -1,13 +1,13 @@
-#include "agent/process/namer.h"
+#include "agent/names/walker.h"
 
 #include <elf.h>
 #include <string.h>
 #include <sys/auxv.h>
 
-#include "agent/process/fetch.h"
-#include "agent/process/files.h"
-#include "agent/process/kernel.h"
-#include "agent/process/places.h"
+#include "agent/names/fetch.h"
+#include "agent/names/files.h"
+#include "agent/names/kernel.h"
+#include "agent/names/memo.h"
 
 #define DELETED " (deleted)"
 
@@ -17,20 +17,20 @@ static const struct frame signal_frame = { "", "[signal]", .name = "[signal]" };
 static const struct frame cut_frame = { "", "[cut]", .name = "[cut]" };
 static const struct step unknown_step = { STEP_UNKNOWN };
 
-struct namer {
+struct walker {
 	struct processes *processes;
 	struct kernel *kernel;
 	struct files *files;
 	struct jit *jit;
 	struct image *vdso;
-	struct places vdso_places;
+	struct memo vdso_memo;
 	GStringChunk *names;
 	uint64_t stacks_shed;
 };
 
 /* The naming of one sample. */
 struct task {
-	struct namer *namer;
+	struct walker *walker;
 	struct process *process;
 	const struct sample_record *sample;
 	struct seeker who;
@@ -52,16 +52,16 @@ static struct image *read_vdso(void)
 	return image;
 }
 
-struct namer *namer_new(struct processes *table, struct kernel *kernel)
+struct walker *walker_new(struct processes *table, struct kernel *kernel)
 {
-	struct namer *n = g_new(struct namer, 1);
+	struct walker *w = g_new(struct walker, 1);
 
-	*n = (struct namer){ table,     kernel,      files_new(),
-			     jit_new(), read_vdso(), .names = g_string_chunk_new(1024) };
-	return n;
+	*w = (struct walker){ table,     kernel,      files_new(),
+			      jit_new(), read_vdso(), .names = g_string_chunk_new(1024) };
+	return w;
 }
 
-static const char *module_name(struct namer *n, const char *path)
+static const char *module_name(struct walker *w, const char *path)
 {
 	const char *slash = strrchr(path, '/');
 	const char *name = slash ? slash + 1 : path;
@@ -71,7 +71,7 @@ static const char *module_name(struct namer *n, const char *path)
 	if (!g_str_has_suffix(name, DELETED))
 		return name;
 	g_autofree char *bare = g_strndup(name, strlen(name) - strlen(DELETED));
-	return g_string_chunk_insert_const(n->names, bare);
+	return g_string_chunk_insert_const(w->names, bare);
 }
 
 static uint64_t offset_in(const struct backing *b, uint64_t address)
@@ -79,21 +79,21 @@ static uint64_t offset_in(const struct backing *b, uint64_t address)
 	return address - b->start + b->offset + b->shift;
 }
 
-static bool place_in_vdso(struct namer *n, const struct backing *b, uint64_t address,
+static bool place_in_vdso(struct walker *w, const struct backing *b, uint64_t address,
 			  struct file_place *out)
 {
-	if (!n->vdso || strcmp(b->path, "[vdso]") != 0 || b->start <= UINT32_MAX)
+	if (!w->vdso || strcmp(b->path, "[vdso]") != 0 || b->start <= UINT32_MAX)
 		return false;
 
-	uint64_t at = image_address(n->vdso, address - b->start);
-	const struct known_place *known = places_find(&n->vdso_places, at);
+	uint64_t at = image_address(w->vdso, address - b->start);
+	const struct known_place *known = memo_find(&w->vdso_memo, at);
 	struct place place;
 
 	if (!known) {
-		image_place(n->vdso, -1, at, &place);
-		known = places_add(&n->vdso_places, at, &place);
+		image_place(w->vdso, -1, at, &place);
+		known = memo_add(&w->vdso_memo, at, &place);
 	}
-	*out = (struct file_place){ n->vdso, at, known->start, known->name, known->step, true };
+	*out = (struct file_place){ w->vdso, at, known->start, known->name, known->step, true };
 	return true;
 }
 
@@ -103,7 +103,7 @@ static bool holds_copy(struct task *t, struct mapping *m, uint64_t address)
 {
 	struct backing *b = m->under;
 	const struct image *image =
-		b && m->copy == COPY_UNCHECKED ? files_image(t->namer->files, &t->who, b) : NULL;
+		b && m->copy == COPY_UNCHECKED ? files_image(t->walker->files, &t->who, b) : NULL;
 
 	if (!image)
 		return b && m->copy == COPY_TRUE;
@@ -125,9 +125,9 @@ static bool holds_copy(struct task *t, struct mapping *m, uint64_t address)
 static const struct backing *place_in_file(struct task *t, struct mapping *m, uint64_t address,
 					   struct file_place *out)
 {
-	struct files *files = t->namer->files;
+	struct files *files = t->walker->files;
 
-	if (place_in_vdso(t->namer, m->own, address, out) ||
+	if (place_in_vdso(t->walker, m->own, address, out) ||
 	    (backing_is_file(m->own) &&
 	     files_place(files, &t->who, m->own, offset_in(m->own, address), out)))
 		return m->own;
@@ -146,7 +146,7 @@ static bool name_address(struct task *t, uint64_t address, struct frame *out, st
 		return false;
 
 	const struct backing *file = place_in_file(t, m, address, &place);
-	*out = (struct frame){ "", module_name(t->namer, (file ? file : m->own)->path) };
+	*out = (struct frame){ "", module_name(t->walker, (file ? file : m->own)->path) };
 	*spot = (struct spot){ &unknown_step };
 	if (file) {
 		uint32_t offset = (uint32_t)(place.address - place.start);
@@ -156,7 +156,7 @@ static bool name_address(struct task *t, uint64_t address, struct frame *out, st
 		*spot = (struct spot){ place.step, place.name ? address - offset : 0 };
 		t->met_foreign_file |= !place.ours;
 	} else if (could_be_copy(m->own->path) && !m->own->is_program) {
-		jit_name(t->namer->jit, &t->who, t->process, t->sample->own_pid, m, address, out,
+		jit_name(t->walker->jit, &t->who, t->process, t->sample->own_pid, m, address, out,
 			 spot);
 	} else {
 		/* The offset of other memory is its address, which should not leave the host. */
@@ -184,10 +184,18 @@ static void hold_files_of_young(struct task *t)
 		return;
 	ARRAY_EACH(struct mapping, m, p->mappings) {
 		if (backing_is_file(m->own) && !m->own->file.inode)
-			files_image(t->namer->files, &t->who, m->own);
+			files_image(t->walker->files, &t->who, m->own);
 		if (m->under && m->copy == COPY_UNCHECKED && !m->under->file.inode)
-			files_image(t->namer->files, &t->who, m->under);
+			files_image(t->walker->files, &t->who, m->under);
 	}
+}
+
+/* The addresses are then the old program's, and the mappings the new one's. */
+static bool is_loading(const struct process *p, const struct sample_record *r)
+{
+	return (r->flags & SAMPLE_IN_EXEC) &&
+	       (!p || !r->start_stack ||
+		(p->start_stack ? p->start_stack != r->start_stack : !p->forked));
 }
 
 static size_t name_user_frames(struct task *t, bool *whole)
@@ -197,8 +205,7 @@ static size_t name_user_frames(struct task *t, bool *whole)
 	/* The kernel's own workers in a process, such as io_uring's, have the address 0. */
 	if (!r->user_frames || !r->frames[r->kernel_frames])
 		return 0;
-	/* The addresses are the old program's, and the mappings may be the new one's. */
-	if (r->flags & SAMPLE_IN_EXEC) {
+	if (is_loading(t->process, r)) {
 		*t->frames = exec_frame;
 		return 1;
 	}
@@ -210,23 +217,23 @@ static size_t name_user_frames(struct task *t, bool *whole)
 	return depth;
 }
 
-void namer_name(struct namer *n, struct process *p, const struct sample_record *r,
-		struct stack *out)
+void walker_name(struct walker *w, struct process *p, const struct sample_record *r,
+		 struct stack *out)
 {
-	struct task t = { n, p, r, .frames = out->frames + r->kernel_frames };
+	struct task t = { w, p, r, .frames = out->frames + r->kernel_frames };
 	bool whole = true;
 	struct spot spot;
 
-	files_trim(n->files);
-	jit_trim(n->jit);
-	kernel_prepare(n->kernel, (const uint64_t *)r->frames, r->kernel_frames);
+	files_trim(w->files);
+	jit_trim(w->jit);
+	kernel_prepare(w->kernel, (const uint64_t *)r->frames, r->kernel_frames);
 	if (p)
-		t.who = seeker_of(n->processes, p, r);
-	n->stacks_shed += (r->flags & SAMPLE_STACK_SHED) != 0;
+		t.who = seeker_of(w->processes, p, r);
+	w->stacks_shed += (r->flags & SAMPLE_STACK_SHED) != 0;
 	/* A return address can be the first byte of the next function; the call is just before it.
 	 */
 	for (size_t i = 0; i < r->kernel_frames; i++)
-		kernel_name(n->kernel, r->frames[i] - (i > 0), &out->frames[i]);
+		kernel_name(w->kernel, r->frames[i] - (i > 0), &out->frames[i]);
 
 	size_t n_user = name_user_frames(&t, &whole);
 	out->function = n_user ? t.frames : out->frames;
@@ -240,34 +247,34 @@ void namer_name(struct namer *n, struct process *p, const struct sample_record *
 	if (r->window.status != WINDOW_VALID)
 		return;
 	if (is_kernel_address(r->window.opened_at))
-		kernel_name(n->kernel, r->window.opened_at, &out->opened_in);
-	else if (!(r->flags & SAMPLE_IN_EXEC))
+		kernel_name(w->kernel, r->window.opened_at, &out->opened_in);
+	else if (!is_loading(p, r))
 		name_address(&t, r->window.opened_at, &out->opened_in, &spot);
 }
 
-void namer_tidy(struct namer *n, int64_t now_ns, late_name_fn *fn, void *ctx)
+void walker_tidy(struct walker *w, int64_t now_ns, late_name_fn *fn, void *ctx)
 {
-	g_string_chunk_clear(n->names);
-	files_tidy(n->files, now_ns);
-	jit_tidy(n->jit, n->processes, fn, ctx);
+	g_string_chunk_clear(w->names);
+	files_tidy(w->files, now_ns);
+	jit_tidy(w->jit, w->processes, fn, ctx);
 }
 
-void namer_charge(struct namer *n, struct batch *b)
+void walker_charge(struct walker *w, struct batch *b)
 {
 	batch_add_loss(b, "unreadable_files",
-		       files_take_unreadable(n->files) + jit_take_unreadable(n->jit), false);
-	batch_add_loss(b, "stacks_shed", n->stacks_shed, false);
-	n->stacks_shed = 0;
+		       files_take_unreadable(w->files) + jit_take_unreadable(w->jit), false);
+	batch_add_loss(b, "stacks_shed", w->stacks_shed, false);
+	w->stacks_shed = 0;
 }
 
-void namer_free(struct namer *n)
+void walker_free(struct walker *w)
 {
-	if (!n)
+	if (!w)
 		return;
-	files_free(n->files);
-	jit_free(n->jit);
-	image_free(n->vdso);
-	places_clear(&n->vdso_places);
-	g_string_chunk_free(n->names);
-	g_free(n);
+	files_free(w->files);
+	jit_free(w->jit);
+	image_free(w->vdso);
+	memo_clear(&w->vdso_memo);
+	g_string_chunk_free(w->names);
+	g_free(w);
 }

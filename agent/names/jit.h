@@ -1,8 +1,8 @@
 /* Names for generated code, from the map that a runtime writes to /tmp/perf-PID.map. */
 #pragma once
 
-#include "agent/process/frame.h"
-#include "agent/process/reach.h"
+#include "agent/names/frame.h"
+#include "agent/names/reach.h"
 #include "agent/unwind/unwind.h"
 
 struct jit;

@@ -1,15 +1,15 @@
-#include "agent/process/files.h"
+#include "agent/names/files.h"
 
 #include <string.h>
 #include <xxhash.h>
 
-#include "agent/process/fetch.h"
-#include "agent/process/places.h"
+#include "agent/names/fetch.h"
+#include "agent/names/memo.h"
 #include "base/clock.h"
 #include "base/fd.h"
 
 #define MAX_CACHED_BYTES (20 << 20)
-#define MAX_PLACES_BYTES (3 << 20)
+#define MAX_MEMO_BYTES (3 << 20)
 #define FILE_OVERHEAD_BYTES 4096
 #define MAX_FILES 1024
 #define MAX_OPEN 128
@@ -32,7 +32,7 @@ struct sighting {
 struct file {
 	struct file_key key;
 	struct image *image; /* NULL if it is not an ELF file */
-	struct places places;
+	struct memo memo;
 	size_t bytes;
 	bool remote, ours;
 	int64_t used_ns;
@@ -89,7 +89,7 @@ static void close_file(struct files *f, struct file *file)
 static void recount(struct files *f, struct file *file)
 {
 	f->bytes -= file->bytes;
-	file->bytes = FILE_OVERHEAD_BYTES + file->places.bytes +
+	file->bytes = FILE_OVERHEAD_BYTES + file->memo.bytes +
 		      (file->image ? image_bytes(file->image) : 0);
 	f->bytes += file->bytes;
 }
@@ -100,7 +100,7 @@ static void drop_file(struct files *f, struct file *file)
 	g_hash_table_remove(f->by_key, &file->key);
 	g_queue_unlink(&f->by_use, &file->link);
 	f->bytes -= file->bytes;
-	places_clear(&file->places);
+	memo_clear(&file->memo);
 	image_free(file->image);
 	g_free(file);
 }
@@ -258,7 +258,7 @@ static const struct known_place *look_up(struct files *f, const struct seeker *w
 	if (!whole && file->image->needs_file)
 		return NULL;
 
-	const struct known_place *known = places_add(&file->places, address, &place);
+	const struct known_place *known = memo_add(&file->memo, address, &place);
 	recount(f, file);
 	return known;
 }
@@ -275,7 +275,7 @@ bool files_place(struct files *f, const struct seeker *who, struct backing *b, u
 	for (struct file *next; !known && (next = file_of(f, who, b)) && next != file;) {
 		file = next;
 		address = image_address(file->image, offset);
-		known = places_find(&file->places, address);
+		known = memo_find(&file->memo, address);
 		if (!known)
 			known = look_up(f, who, b, file, address);
 	}
@@ -297,8 +297,8 @@ void files_trim(struct files *f)
 	for (GList *link = f->by_use.head; link && f->bytes > MAX_CACHED_BYTES; link = link->next) {
 		struct file *file = link->data;
 
-		if (file->places.bytes > MAX_PLACES_BYTES) {
-			places_clear(&file->places);
+		if (file->memo.bytes > MAX_MEMO_BYTES) {
+			memo_clear(&file->memo);
 			recount(f, file);
 		}
 	}

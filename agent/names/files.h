@@ -1,7 +1,7 @@
 /* The files that processes have mapped, and what has been looked up in them, within limits. */
 #pragma once
 
-#include "agent/process/reach.h"
+#include "agent/names/reach.h"
 #include "symbols/image.h"
 
 /* All pointers last until files_trim() or files_tidy(). */

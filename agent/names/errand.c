@@ -1,4 +1,4 @@
-#include "agent/process/errand.h"
+#include "agent/names/errand.h"
 
 #define PATIENCE_US (2 * G_TIME_SPAN_SECOND)
 #define MAX_STUCK 32

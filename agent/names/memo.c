@@ -1,4 +1,4 @@
-#include "agent/process/places.h"
+#include "agent/names/memo.h"
 
 #include <string.h>
 #include <xxhash.h>
@@ -16,12 +16,12 @@ static gboolean step_equal(const void *a, const void *b)
 	return memcmp(a, b, sizeof(struct step)) == 0;
 }
 
-const struct known_place *places_find(const struct places *p, uint64_t address)
+const struct known_place *memo_find(const struct memo *p, uint64_t address)
 {
 	return p->by_address ? g_hash_table_lookup(p->by_address, &address) : NULL;
 }
 
-static const struct step *add_step(struct places *p, const struct step *step)
+static const struct step *add_step(struct memo *p, const struct step *step)
 {
 	struct step *known = g_hash_table_lookup(p->steps, step);
 
@@ -32,15 +32,15 @@ static const struct step *add_step(struct places *p, const struct step *step)
 	return known;
 }
 
-const struct known_place *places_add(struct places *p, uint64_t address, const struct place *place)
+const struct known_place *memo_add(struct memo *p, uint64_t address, const struct place *place)
 {
 	struct known_place *known = g_new(struct known_place, 1);
 
 	if (!p->by_address)
-		*p = (struct places){ g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free,
-							    NULL),
-				      g_hash_table_new_full(step_hash, step_equal, g_free, NULL),
-				      g_string_chunk_new(CHUNK_BYTES), 2 * CHUNK_BYTES };
+		*p = (struct memo){ g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free,
+							  NULL),
+				    g_hash_table_new_full(step_hash, step_equal, g_free, NULL),
+				    g_string_chunk_new(CHUNK_BYTES), 2 * CHUNK_BYTES };
 	*known = (struct known_place){ address, address, NULL, add_step(p, &place->step) };
 	p->bytes += sizeof(*known) + SLOT_BYTES;
 	if (place->in_function) {
@@ -53,12 +53,12 @@ const struct known_place *places_add(struct places *p, uint64_t address, const s
 	return known;
 }
 
-void places_clear(struct places *p)
+void memo_clear(struct memo *p)
 {
 	if (!p->by_address)
 		return;
 	g_hash_table_unref(p->by_address);
 	g_hash_table_unref(p->steps);
 	g_string_chunk_free(p->texts);
-	*p = (struct places){ 0 };
+	*p = (struct memo){ 0 };
 }

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <xxhash.h>
 
-/* Where an address is. The strings last until its namer is next called. */
+/* Where an address is. The strings last until its walker is next called. */
 struct frame {
 	const char *module_id; /* "" if unknown */
 	const char *module;
