@@ -10,6 +10,8 @@ ROOTS = {
     # Only the entry point or clone calls these, and a walk by frame pointers gets no further.
     "__libc_start_main", "__libc_start_call_main", "start_thread",
     "runtime.goexit", "runtime.mstart", "runtime.rt0_go", "runtime.clone",
+    # The scheduler starts afresh under these, and Go's own tracebacks end there.
+    "runtime.mcall", "runtime.morestack",
 }
 # In these the kernel takes down the program's memory, or replaces it.
 WITHOUT_CONTEXT = {"do_exit", "load_elf_binary"}

@@ -12,6 +12,8 @@ from commands import run
 from elf_file import address_of
 from perf_script import FIRST_KERNEL_ADDRESS
 
+LateNames = dict[tuple[str, int], str]
+
 MARKS = {"[unknown]", "[exec]", "[cut]"}
 # Saccade's own limit; perf would stop unwinding at 127.
 MAX_DEPTH = 1024
@@ -44,13 +46,14 @@ def batch_reader() -> Any:
     return batches
 
 
-def saccade_sample(batch: Any, node: int, files: dict[str, Path]) -> Sample:
+def saccade_sample(batch: Any, node: int, files: dict[str, Path], late: LateNames) -> Sample:
     kernel, user, cut = [], [], False
     while True:
         function = batch.stacks.function[node]
         module = batch.modules[batch.functions.module[function]]
-        name = batch.functions.name[function]
-        address = batch.functions.start[function] + batch.stacks.offset[node]
+        start = batch.functions.start[function]
+        name = batch.functions.name[function] or late.get((module.id, start), "")
+        address = start + batch.stacks.offset[node]
         if name == "[cut]":
             cut = True
         elif module.kernel:
@@ -64,9 +67,14 @@ def saccade_sample(batch: Any, node: int, files: dict[str, Path]) -> Sample:
 
 
 def read_saccade(batches: Any, recording: Path, files: dict[str, Path]) -> list[Sample]:
-    return [saccade_sample(batch, node, files)
-            for batch in map(batches.decode, batches.split(recording.read_bytes()))
-            for node in batch.samples.stack]
+    decoded = [batches.decode(piece) for piece in batches.split(recording.read_bytes())]
+    # As in a report, a later batch can name generated code.
+    late = {(batch.modules[module].id, start): name for batch in decoded
+            for module, start, name in
+            zip(batch.functions.module, batch.functions.start, batch.functions.name)
+            if name and batch.modules[module].id.startswith("jit:")}
+    return [saccade_sample(batch, node, files, late)
+            for batch in decoded for node in batch.samples.stack]
 
 
 def code_files(perf: list[object], data: Path) -> dict[str, Path]:

@@ -9,9 +9,9 @@ times a second. The same rules then judge each one's samples:
   of both shares. perf has few: its events end as a task begins to exit.
 - A stack is whole if its outermost user frame in known code is a thread's root: the entry code of
   the program or loader; libc's clone, clone3, start_thread, __libc_start_main or
-  __libc_start_call_main; or Go's goexit, mstart, rt0_go or clone. Roots are found by address, from
-  ELF headers, libc's debug file and unstripped twins, never by a profiler's names or marks. The
-  rule cannot see frames that a walk skipped on its way there.
+  __libc_start_call_main; or Go's goexit, mstart, rt0_go, clone, mcall or morestack. Roots are found
+  by address, from ELF headers, libc's debug file and unstripped twins, never by a profiler's names
+  or marks. The rule cannot see frames that a walk skipped on its way there.
 - A leaf is named if the innermost user frame has a name, right or wrong.
 
 "Unmarked" counts Saccade's stacks that are not whole and yet lack [cut]. The status is 1 if under

@@ -95,6 +95,7 @@ static bool find_cfa(const struct state *s, const struct step *step, uint64_t *c
 static bool by_rules(const struct state *s, const struct step *step, struct state *out)
 {
 	const struct machine *m = s->machine;
+	const struct rule *link = &step->rules[KEPT_LINK];
 	uint64_t cfa, value, sp;
 
 	/* Only a frame that was interrupted can be empty. */
@@ -103,10 +104,12 @@ static bool by_rules(const struct state *s, const struct step *step, struct stat
 	for (size_t i = KEPT_FP; i < m->n_kept; i++)
 		if (apply_rule(s, step->rules[i], m->kept[i], cfa, &value))
 			state_set(out, m->kept[i], value);
-	state_set(out, m->sp, cfa);
-	if (calls_push(s) && step->rules[KEPT_LINK].how == RULE_SAME)
+	/* glibc's resolver on arm64 counts from below what the PLT has pushed. */
+	bool saved_above = link->how == RULE_AT_CFA && link->offset >= 0;
+	state_set(out, m->sp, saved_above ? cfa + (uint64_t)link->offset + WORD : cfa);
+	if (calls_push(s) && link->how == RULE_SAME)
 		return false;
-	return apply_rule(s, step->rules[KEPT_LINK], m->link, cfa, &out->pc);
+	return apply_rule(s, *link, m->link, cfa, &out->pc);
 }
 
 static bool by_record(const struct state *s, struct state *out)
