@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-const char *const builtin_labels[] = { "host",    "cpu_model", "service", "container",
-				       "process", "thread",    NULL };
+const char *const builtin_labels[] = { "host", "cpu_model", "service", "container",
+				       "pod",  "process",   "thread",  NULL };
 
 /* Rows carry their labels as fields, beside these. */
 static const char *const row_fields[] = {
@@ -24,4 +24,52 @@ int label_check_name(const char *name, struct error *err)
 	if (g_strv_contains(row_fields, name))
 		return error_set(err, -EINVAL, "'%s' names a column of reports, not a label", name);
 	return 0;
+}
+
+static int compile(const char *pattern, GRegex **out, struct error *err)
+{
+	g_autofree char *whole = g_strdup_printf("\\A(?:%s)\\z", pattern);
+	g_autoptr(GError) why = NULL;
+	/* Alone first, so that the message is about what the user typed. */
+	g_autoptr(GRegex) typed = g_regex_new(pattern, 0, 0, &why);
+
+	*out = typed ? g_regex_new(whole, G_REGEX_DOTALL, 0, &why) : NULL;
+	return *out ? 0 : error_set(err, -EINVAL, "%s", why->message);
+}
+
+int label_test_parse(const char *text, struct label_test *out, struct error *err)
+{
+	const char *op = text + strcspn(text, "=!");
+	bool negated = *op == '!';
+
+	if (!*op || (negated && op[1] != '=' && op[1] != '~') || !g_utf8_validate(text, -1, NULL))
+		return error_set(err, -EINVAL,
+				 "cannot read '%s'; write K=V, K!=V, K=~REGEX or K!~REGEX", text);
+
+	bool is_regex = op[1] == '~';
+	g_autofree char *name = g_strstrip(g_strndup(text, (size_t)(op - text)));
+	const char *value = op + (negated || is_regex ? 2 : 1);
+	GRegex *regex = NULL;
+
+	if (label_check_name(name, err) < 0 || (is_regex && compile(value, &regex, err) < 0))
+		return -EINVAL;
+	*out = (struct label_test){ g_steal_pointer(&name), g_strdup(value), negated, regex };
+	return 0;
+}
+
+bool label_test_holds(const struct label_test *test, const char *value)
+{
+	g_autofree char *valid = g_utf8_make_valid(value, -1);
+	bool same = test->regex ? g_regex_match(test->regex, valid, 0, NULL)
+				: strcmp(test->value, valid) == 0;
+
+	return same != test->negated;
+}
+
+void label_test_clear(struct label_test *test)
+{
+	g_free(test->name);
+	g_free(test->value);
+	if (test->regex)
+		g_regex_unref(test->regex);
 }

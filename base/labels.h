@@ -1,4 +1,4 @@
-/* The names that labels may have. */
+/* The names that labels may have, and conditions on their values. */
 #pragma once
 
 #include <stdbool.h>
@@ -7,9 +7,25 @@
 
 #define LABEL_MAX_NAME 64
 #define LABEL_MAX_VALUE 256
+#define CONTAINER_ID_LEN 12 /* as a label has it */
+#define CONTAINER_FULL_ID_LEN 64
+#define HEX_DIGITS "0123456789abcdef"
 
 /* The labels that the agent sets by itself, NULL-terminated. */
 extern const char *const builtin_labels[];
 
 /* Fails with -EINVAL unless name is an identifier that no field of a report's rows has. */
 int label_check_name(const char *name, struct error *err);
+
+/* A condition on one label. A label that is missing has the value "". */
+struct label_test {
+	char *name, *value;
+	bool negated;
+	GRegex *regex; /* value as a pattern for the whole label, or NULL for equality */
+};
+
+/* "K=V", "K!=V", "K=~REGEX" or "K!~REGEX". Fails with -EINVAL. */
+int label_test_parse(const char *text, struct label_test *out, struct error *err);
+/* value need not be UTF-8. */
+bool label_test_holds(const struct label_test *test, const char *value);
+void label_test_clear(struct label_test *test);

@@ -45,7 +45,6 @@ __noinline int describe_thread(void)
 
 	if (!s)
 		return 0;
-	s->cgroup_id = bpf_get_current_cgroup_id();
 	s->started_ns = BPF_CORE_READ(task, group_leader, start_boottime);
 	s->start_stack = BPF_CORE_READ(task, mm, start_stack);
 	s->visible_tid = visible_tid(task);

@@ -7,6 +7,7 @@
  * This is built twice, since only a kernel that has the module can load a call to it.
  */
 #include "bpf/emit.bpf.h"
+#include "bpf/filter.bpf.h"
 #include "bpf/period.bpf.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
@@ -110,6 +111,16 @@ static __always_inline void close_borrowed(struct cpu_state *cpu, const struct o
 		cpu->owed += since - own;
 }
 
+/* Returns false if the sample is lost. Where there are rules, only a clear yes copies a stack. */
+static __always_inline bool emit_if_admitted(void *ctx, struct sample_record *s)
+{
+	int admission = admit();
+
+	if (!has_cgroup_rules || admission == ADMISSION_GRANTED)
+		return emit(ctx, s);
+	return admission == ADMISSION_REFUSED || emit_unjudged();
+}
+
 static __always_inline void take_sample(void *ctx, struct cpu_state *cpu, const struct opening *o,
 					const struct closing *c)
 {
@@ -133,7 +144,7 @@ static __always_inline void take_sample(void *ctx, struct cpu_state *cpu, const 
 	s->period_us = (period_ns + 500) / 1000;
 	s->group = cpu->group;
 	s->ps_per_cycle = cpu->ps_per_cycle;
-	if (!emit(ctx, s))
+	if (!emit_if_admitted(ctx, s))
 		cpu->usage.lost++;
 	cpu->usage.capture_ns += bpf_ktime_get_ns() - start_ns;
 }

@@ -45,12 +45,13 @@ enum sample_flag {
 	SAMPLE_IN_EXEC = 2,    /* its registers are the old program's */
 	SAMPLE_HAS_STACK = 4,  /* and registers; without them, the record ends after its frames */
 	SAMPLE_STACK_SHED = 8, /* the ring had no room for them */
+	SAMPLE_UNJUDGED = 256, /* it has no addresses, since its cgroups may be excluded */
 };
 
 /* The registers and the stack hold secrets. They are never copied out of the ring. */
 struct sample_record {
 	struct window window;
-	__u64 cgroup_id;
+	__u64 membership;  /* see membership_record; 0 if unknown */
 	__u64 started_ns;  /* the process, since boot */
 	__u64 start_stack; /* where its program began; 0 once it has let go of its memory */
 	__u32 pid;         /* in the agent's namespace; 0 if it has none there */
@@ -75,6 +76,49 @@ struct sample_record {
 };
 _Static_assert(sizeof(struct sample_record) == 2528, "shared with BPF");
 #define SAMPLE_HEADER_BYTES __builtin_offsetof(struct sample_record, frames)
+
+#define CGROUP_MAX_DEPTH 32
+#define MEMBERSHIP_TEXT_BYTES (12 << 10)
+#define ADMISSION_BITS 2
+#define ADMISSION_SETS 1024
+#define ADMISSION_WAYS 8ULL
+#define ADMISSION_SET(membership) ((membership) >> 54)
+
+/* Whether the stacks of a membership may be copied. */
+enum admission {
+	ADMISSION_NONE,
+	ADMISSION_PENDING, /* the agent will say */
+	ADMISSION_GRANTED,
+	ADMISSION_REFUSED,
+};
+
+enum hierarchy {
+	HIERARCHY_UNIFIED = 'U',
+	HIERARCHY_SYSTEMD = 'S',
+	HIERARCHY_OTHER = 'O',
+};
+
+enum path_match {
+	PATH_INCLUDED = 1,
+	PATH_EXCLUDED = 2,
+};
+
+struct path_key {
+	__u32 bits;
+	char path[256]; /* with a slash at its end */
+};
+
+/* Introduces a membership: one cgroup in each hierarchy. */
+struct membership_record {
+	__u64 zero;       /* where a sample has its time */
+	__u64 membership; /* a hash of the cgroups' identities; its ADMISSION_BITS are zero */
+	__u32 matches;    /* enum path_match */
+	__u32 whole;      /* 0: the paths are too deep or too long */
+	/* Lines of an enum hierarchy and a path that ends with a slash. No name has a newline. */
+	char text[MEMBERSHIP_TEXT_BYTES];
+};
+#define MEMBERSHIP_HEADER_BYTES __builtin_offsetof(struct membership_record, text)
+_Static_assert(MEMBERSHIP_HEADER_BYTES == 24, "shared with BPF");
 
 enum cpu_mode {
 	MODE_OFF,

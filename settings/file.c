@@ -82,10 +82,14 @@ static int read_mapping(struct reader *r, const yaml_node_t *node, entry_fn *fn,
 
 static int read_setting(struct reader *r, const char *key, int index, struct error *err)
 {
-	static const char *const lists[] = { "events",       "metrics",     "label", "formula",
-					     "metrics-file", "events-file", NULL };
-	static const char *const plurals[] = { "labels", "formulas", "metrics-files",
-					       "events-files", NULL };
+	static const char *const lists[] = { "events",       "metrics",     "label",     "formula",
+					     "metrics-file", "events-file", "env-label", "include",
+					     "exclude",      NULL };
+	static const char *const mappings[] = { "label",   "formula", "env-label",
+						"include", "exclude", NULL };
+	static const char *const plurals[] = { "labels",       "formulas",   "metrics-files",
+					       "events-files", "env-labels", "includes",
+					       "excludes",     NULL };
 	g_autofree char *name = dashed(key);
 	const yaml_node_t *node = visit(r, index);
 	int rc = 0;
@@ -93,8 +97,7 @@ static int read_setting(struct reader *r, const char *key, int index, struct err
 	if (g_strv_contains(plurals, name))
 		name[strlen(name) - 1] = 0;
 	r->setting = name;
-	if (node->type == YAML_MAPPING_NODE &&
-	    (strcmp(name, "label") == 0 || strcmp(name, "formula") == 0))
+	if (node->type == YAML_MAPPING_NODE && g_strv_contains(mappings, name))
 		return read_mapping(r, node, read_pair, err);
 	if (node->type != YAML_SEQUENCE_NODE || !g_strv_contains(lists, name))
 		return read_value(r, name, index, err);

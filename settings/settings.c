@@ -9,9 +9,10 @@
 #include "base/units.h"
 #include "metrics/events.h"
 #include "metrics/metric.h"
+#include "settings/labeling.h"
 #include "settings/perf_json.h"
 
-#define MAX_USER_LABELS 32
+#define MAX_RULES 256
 #define MAX_MENTIONS 256
 #define MAX_NAME_BYTES 256
 #define MAX_WINDOW_CYCLES 50000000
@@ -209,14 +210,58 @@ static int add_label(struct settings *s, const char *value, struct error *err)
 	if (label_check_name(g_strstrip(pair[0]), err) < 0 ||
 	    check_label_value(g_strstrip(pair[1]), err) < 0)
 		return -EINVAL;
-	if (g_strv_contains(builtin_labels, pair[0]))
+	/* An agent that runs beside one pod may be given its name. */
+	if (g_strv_contains(builtin_labels, pair[0]) && strcmp(pair[0], "pod") != 0)
 		return error_set(err, -EINVAL, "Saccade sets the label '%s' itself; %s", pair[0],
 				 strcmp(pair[0], "host") == 0 ? "use --host"
 							      : "choose another name");
 	g_hash_table_insert(s->labels, g_strdup(pair[0]), g_strdup(pair[1]));
-	if (g_hash_table_size(s->labels) > MAX_USER_LABELS)
-		return error_set(err, -EINVAL, "the limit is %d labels", MAX_USER_LABELS);
+	if (g_hash_table_size(s->labels) > SETTINGS_MAX_LABELS)
+		return error_set(err, -EINVAL, "the limit is %d labels", SETTINGS_MAX_LABELS);
 	return 0;
+}
+
+static int add_env_labels(struct settings *s, const char *value, struct error *err)
+{
+	g_auto(GStrv) parts = text_list(value);
+
+	if (!*parts)
+		return error_set(err, -EINVAL, "it is empty; name a variable or leave it out");
+	for (char **part = parts; *part; part++) {
+		struct env_label e;
+
+		if (s->env_labels->len == SETTINGS_MAX_ENV_LABELS)
+			return error_set(err, -EINVAL, "the limit is %d variables",
+					 SETTINGS_MAX_ENV_LABELS);
+		if (env_label_parse(*part, &e, err) < 0)
+			return -EINVAL;
+		g_array_append_val(s->env_labels, e);
+	}
+	return 0;
+}
+
+static int add_rule(struct settings *s, bool excludes, const char *value, struct error *err)
+{
+	struct rule rule;
+
+	if (s->rules->len == MAX_RULES)
+		return error_set(err, -EINVAL, "the limit is %d rules", MAX_RULES);
+	if (rule_parse(value, &rule, err) < 0)
+		return -EINVAL;
+	rule.excludes = excludes;
+	rule.place = place_of(s, excludes ? "exclude" : "include");
+	g_array_append_val(s->rules, rule);
+	return 0;
+}
+
+static int add_inclusion(struct settings *s, const char *value, struct error *err)
+{
+	return add_rule(s, false, value, err);
+}
+
+static int add_exclusion(struct settings *s, const char *value, struct error *err)
+{
+	return add_rule(s, true, value, err);
 }
 
 static int set_collector(struct settings *s, const char *value, struct error *err)
@@ -294,6 +339,15 @@ static const struct setting {
 	{ { "label", 0, "K=V", "add a label to all samples; may be repeated" },
 	  add_label,
 	  FOR_SAMPLING },
+	{ { "env-label", 0, "[K=]VAR", "copy a process's variable into a label; may be repeated" },
+	  add_env_labels,
+	  FOR_SAMPLING },
+	{ { "include", 0, "K=V", "keep only this label, or cgroup=PATH; may be repeated" },
+	  add_inclusion,
+	  FOR_SAMPLING },
+	{ { "exclude", 0, "K=V", "leave out this label, or cgroup=PATH; may be repeated" },
+	  add_exclusion,
+	  FOR_SAMPLING },
 };
 
 struct flag *settings_flags(enum audience audience)
@@ -322,7 +376,11 @@ void settings_init(struct settings *s)
 		.definitions = g_ptr_array_new_with_free_func((GDestroyNotify)metric_free),
 		.listed_events = g_ptr_array_new_with_free_func((GDestroyNotify)listed_event_free),
 		.labels = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
+		.env_labels = ARRAY_OF(struct env_label),
+		.rules = ARRAY_OF(struct rule),
 	};
+	g_array_set_clear_func(s->env_labels, env_label_clear);
+	g_array_set_clear_func(s->rules, rule_clear);
 	g_array_set_clear_func(s->events, clear_mention);
 	g_array_set_clear_func(s->metrics, clear_mention);
 }
@@ -336,6 +394,8 @@ void settings_clear(struct settings *s)
 	g_ptr_array_unref(s->definitions);
 	g_ptr_array_unref(s->listed_events);
 	g_hash_table_unref(s->labels);
+	g_array_unref(s->env_labels);
+	g_array_unref(s->rules);
 	g_free(s->host);
 	g_free(s->collector);
 	g_free(s->state_dir);
@@ -388,5 +448,5 @@ int settings_check(const struct settings *s, struct error *err)
 		return error_set(err, -EINVAL,
 				 "the timer engine cannot end a window after a number of cycles; "
 				 "give a time, like 100us");
-	return 0;
+	return labeling_check(s, err);
 }

@@ -5,10 +5,14 @@
 
 #include "base/error.h"
 #include "base/flags.h"
+#include "base/labels.h"
 
 #define SETTINGS_MIN_RATE 0.1
 #define SETTINGS_MAX_RATE 10000
 #define SETTINGS_MIN_WINDOW_CYCLES 200
+#define SETTINGS_MAX_LABELS 32
+#define SETTINGS_MAX_ENV_LABELS 16
+#define SETTINGS_MAX_PATH_BYTES 256
 /* The longest window, as a share of the mean period. */
 #define SETTINGS_MAX_DUTY 0.7
 
@@ -33,6 +37,18 @@ struct mention {
 	char *place; /* for messages: the setting, after its file and line if it has them */
 };
 
+/* One value of `include` or `exclude`. */
+struct rule {
+	bool excludes;
+	struct label_test test;
+	char *path;  /* a cgroup, with a slash at its end; NULL for a rule on a label */
+	char *place; /* as in a mention */
+};
+
+struct env_label {
+	char *label, *variable;
+};
+
 struct settings {
 	double rate;
 	int64_t window_ns, window_cycles; /* at most one; neither: as measured on the host */
@@ -44,6 +60,8 @@ struct settings {
 	GPtrArray *listed_events; /* struct listed_event */
 	char *host;               /* NULL: the host's name */
 	GHashTable *labels;       /* name to value */
+	GArray *env_labels;       /* struct env_label; of those with one label, the earlier wins */
+	GArray *rules;            /* struct rule */
 	char *collector;
 	char *state_dir;
 	struct budget budget;
@@ -68,9 +86,12 @@ void settings_init(struct settings *s);
 void settings_clear(struct settings *s);
 #define AUTO_SETTINGS __attribute__((cleanup(settings_clear)))
 
+/* Whether `label` or `env-label` has this name. */
+bool settings_give_label(const struct settings *s, const char *name);
+
 /* The functions below fail with -EINVAL for a mistake of the user's. */
 
-/* Lists, labels, formulas and files add up with each call; other settings are replaced. */
+/* Lists, labels, rules, formulas and files add up with each call; other settings are replaced. */
 int settings_set(struct settings *s, const char *name, const char *value, struct error *err);
 /* Applies those of the flags that are settings. Events or metrics replace earlier ones. */
 int settings_apply_flags(struct settings *s, const GArray *flags, struct error *err);

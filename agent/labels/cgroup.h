@@ -1,12 +1,18 @@
-/* What a process's cgroups say about who it works for. */
+/* What a thread's cgroups say about who it works for. */
 #pragma once
 
-#define CONTAINER_ID_LEN 12
+#include "base/labels.h"
 
+#define POD_UID_LEN 36
+
+/* Each is "" if there is none. */
 struct cgroup_labels {
-	char unit[256];                       /* a systemd service without ".service", or "" */
-	char container[CONTAINER_ID_LEN + 1]; /* the short form of its ID, or "" */
+	char unit[256];                       /* a systemd service, without ".service" */
+	char container[CONTAINER_ID_LEN + 1]; /* the short form of its ID */
+	char pod[POD_UID_LEN + 1];
 };
 
-/* Takes the content of /proc/PID/cgroup, for cgroup v1, v2 or both. */
+/* Takes the text of a struct membership_record. */
 struct cgroup_labels cgroup_parse(const char *text);
+/* The container, or else the unit, or else "". */
+const char *cgroup_service(const struct cgroup_labels *labels);

@@ -17,6 +17,7 @@ struct processes {
 static void process_free(void *process)
 {
 	g_array_unref(((struct process *)process)->mappings);
+	environment_unref(((struct process *)process)->environment);
 	g_free(process);
 }
 
@@ -40,17 +41,15 @@ static struct process *add_process(struct processes *table, uint32_t pid)
 
 	p->pid = pid;
 	p->mappings = mappings_new();
+	p->environment = environment_new(pid);
 	g_hash_table_replace(table->by_pid, &p->pid, p);
 	return p;
 }
 
-static void read_cgroup(struct process *p)
+static void set_environment(struct process *p, struct environment *taken)
 {
-	g_autofree char *text = p->exit_ns ? NULL : procfs_read(p->pid, "cgroup");
-
-	if (text)
-		p->cgroup = cgroup_parse(text);
-	p->cgroup_read = true;
+	environment_unref(p->environment);
+	p->environment = taken;
 }
 
 static bool is_in_doubt(const struct processes *table, const struct process *p)
@@ -82,9 +81,7 @@ static void fork_process(struct processes *table, const struct change *c)
 		parent = read_afresh(table, parent->pid, now);
 	if (!parent)
 		return;
-	if (!parent->cgroup_read)
-		read_cgroup(parent);
-	child->cgroup = parent->cgroup;
+	set_environment(child, environment_ref(parent->environment));
 	child->known_ns = MIN(parent->known_ns, c->time_ns);
 	child->start_stack = parent->start_stack;
 	memcpy(child->command, parent->command, sizeof(child->command));
@@ -102,7 +99,9 @@ static void start_program(struct process *p, const struct change *c)
 	p->known_ns = c->time_ns;
 	p->exit_ns = 0;
 	p->start_stack = 0;
-	p->cgroup_read = p->files_held = false;
+	p->files_held = false;
+	if (c->kind == CHANGE_EXEC)
+		set_environment(p, environment_new(p->pid));
 }
 
 void processes_apply(void *processes, const struct change *c)
@@ -204,18 +203,4 @@ void processes_free(struct processes *table)
 		return;
 	g_hash_table_unref(table->by_pid);
 	g_free(table);
-}
-
-void process_note_cgroup(struct process *p, uint64_t cgroup_id)
-{
-	if (!p->cgroup_read || p->cgroup_id != cgroup_id)
-		read_cgroup(p);
-	p->cgroup_id = cgroup_id;
-}
-
-const char *process_service(const struct process *p)
-{
-	if (*p->cgroup.container)
-		return p->cgroup.container;
-	return *p->cgroup.unit ? p->cgroup.unit : p->command;
 }

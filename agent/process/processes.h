@@ -1,10 +1,10 @@
-/* Every process's command, cgroup and executable mappings, as of the last change applied. */
+/* Every process's command, environment and executable mappings, as of the last change applied. */
 #pragma once
 
 #include <glib.h>
 #include <stdbool.h>
 
-#include "agent/labels/cgroup.h"
+#include "agent/labels/environment.h"
 #include "agent/process/mappings.h"
 #include "bpf/shared.h"
 
@@ -21,9 +21,7 @@ struct process {
 	uint32_t mount_namespace;
 	bool files_held; /* the namer's note */
 
-	struct cgroup_labels cgroup;
-	bool cgroup_read;
-	uint64_t cgroup_id;
+	struct environment *environment; /* shared with its forks, until they exec */
 };
 
 struct processes;
@@ -43,8 +41,3 @@ void processes_scan(struct processes *table);
 /* Changes were lost, at some time up to until_ns. */
 void processes_doubt(struct processes *table, int64_t until_ns);
 void processes_free(struct processes *table); /* accepts NULL */
-
-/* Reads the cgroup if the process is new or has moved. One that has gone keeps its parent's. */
-void process_note_cgroup(struct process *p, uint64_t cgroup_id);
-/* Its container, or else its systemd service, or else its command. */
-const char *process_service(const struct process *p);

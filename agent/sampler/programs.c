@@ -2,11 +2,14 @@
 
 #include <bpf/bpf.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
+#include "agent/labels/filter.h"
+#include "base/array.h"
 #include "bpf/sampler.skel.h"
 #include "bpf/with_module.skel.h"
 #include "symbols/machine.h"
@@ -50,6 +53,18 @@ static struct sampler_bpf *open_object(enum engine engine)
 	return (struct sampler_bpf *)with_module_bpf__open();
 }
 
+static void plan_filter(struct sampler_bpf *bpf, const struct settings *settings)
+{
+	struct filter_plan plan = filter_plan(settings);
+
+	bpf->rodata->has_paths = plan.has_paths;
+	bpf->rodata->has_cgroup_rules = plan.has_cgroup_rules;
+	bpf->rodata->needs_included_path = plan.needs_included_path;
+	bpf->rodata->agent_judges = plan.agent_judges;
+	bpf_map__set_max_entries(bpf->maps.path_rules, settings->rules->len + 1);
+	bpf_program__set_autoload(bpf->progs.note_rename, plan.has_paths || plan.has_cgroup_rules);
+}
+
 static int load(struct programs *p, const struct programs_opts *opts, struct error *err)
 {
 	uint32_t pid_namespace;
@@ -74,6 +89,7 @@ static int load(struct programs *p, const struct programs_opts *opts, struct err
 	bpf->rodata->ring_bytes = opts->ring_bytes;
 	bpf->rodata->pc_index = host_machine->saved_pc;
 	bpf->rodata->sp_index = host_machine->saved[host_machine->sp];
+	plan_filter(bpf, opts->settings);
 	bpf_map__set_max_entries(bpf->maps.samples, opts->ring_bytes);
 	bpf_map__set_max_entries(bpf->maps.cpu_states, (uint32_t)p->n_cpus);
 	bpf_map__set_max_entries(bpf->maps.counters, (uint32_t)p->n_cpus * WINDOW_MAX_COUNTERS);
@@ -112,6 +128,29 @@ static int start_following(struct programs *p, struct error *err)
 	return p->bpf->links.follow_fork ? 0 : error_sys(err, "follow child processes");
 }
 
+/* The map gives only the longest match, so each path stands for the rules above it too. */
+static int start_filtering(struct programs *p, const struct settings *settings, struct error *err)
+{
+	int map = bpf_map__fd(p->bpf->maps.path_rules);
+
+	ARRAY_EACH(const struct rule, rule, settings->rules) {
+		if (!rule->path)
+			continue;
+
+		struct path_key key = { (uint32_t)strlen(rule->path) * CHAR_BIT };
+		uint32_t matches = filter_match_path(settings, rule->path);
+
+		_Static_assert(sizeof(key.path) == SETTINGS_MAX_PATH_BYTES, "a rule fits its key");
+		memcpy(key.path, rule->path, key.bits / CHAR_BIT);
+		if (bpf_map_update_elem(map, &key, &matches, BPF_ANY) < 0)
+			return error_sys(err, "give the kernel the rule for %s", rule->path);
+	}
+	if (!bpf_program__autoload(p->bpf->progs.note_rename))
+		return 0;
+	p->bpf->links.note_rename = bpf_program__attach(p->bpf->progs.note_rename);
+	return p->bpf->links.note_rename ? 0 : error_sys(err, "watch for renamed cgroups");
+}
+
 int programs_load(struct programs *p, const struct programs_opts *opts, struct error *err)
 {
 	struct programs fresh = { .engine = opts->engine, .n_cpus = opts->n_cpus };
@@ -128,6 +167,8 @@ int programs_load(struct programs *p, const struct programs_opts *opts, struct e
 		p->plain_reads = true;
 		rc = load(p, opts, err);
 	}
+	if (rc == 0)
+		rc = start_filtering(p, opts->settings, err);
 	if (rc < 0)
 		return rc;
 	p->cpus = map_array(p->bpf->maps.cpu_states, p->n_cpus * sizeof(struct cpu_state));

@@ -12,6 +12,7 @@ struct programs_opts {
 	size_t n_cpus;       /* one more than the highest number that a CPU can ever have */
 	bool follow_some;    /* sample only the processes marked in `followed` */
 	uint32_t ring_bytes; /* a power of two */
+	const struct settings *settings; /* for its rules */
 };
 
 struct programs {

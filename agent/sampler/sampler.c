@@ -29,6 +29,8 @@ struct sampler {
 	struct programs programs;
 	struct roster roster;
 	struct ring *ring;
+	membership_fn *on_membership;
+	void *membership_ctx;
 	int64_t next_calibration_ns;
 	int64_t next_retry_ns; /* for CPUs that could not be opened; 0 if there are none */
 };
@@ -75,8 +77,8 @@ static int check_room(const struct sampler *s, enum engine engine, struct error 
 
 static int try_engine(struct sampler *s, enum engine engine, bool may_pass, struct error *err)
 {
-	struct programs_opts load = { engine, s->info.cpu_limit, s->opts.follow_some,
-				      ring_bytes(s) };
+	struct programs_opts load = { engine, s->info.cpu_limit, s->opts.follow_some, ring_bytes(s),
+				      s->opts.catalog->settings };
 	int rc = engine_check(engine, g_array_index(s->info.cpus, int, 0), err);
 
 	if (rc == 0 && may_pass)
@@ -255,9 +257,25 @@ const struct sample_record *sampler_peek(struct sampler *s)
 	const struct sample_record *r;
 	size_t len;
 
-	while ((r = ring_peek(s->ring, &len)) && !is_sample(r, len))
-		ring_pop(s->ring);
+	for (; (r = ring_peek(s->ring, &len)); ring_pop(s->ring)) {
+		if (r->window.closed_ns && is_sample(r, len))
+			break;
+		if (!r->window.closed_ns && len >= MEMBERSHIP_HEADER_BYTES && s->on_membership)
+			s->on_membership(s->membership_ctx, (const void *)r,
+					 len - MEMBERSHIP_HEADER_BYTES);
+	}
 	return r;
+}
+
+void sampler_on_membership(struct sampler *s, membership_fn *fn, void *ctx)
+{
+	s->on_membership = fn;
+	s->membership_ctx = ctx;
+}
+
+volatile __u64 *sampler_admissions(struct sampler *s)
+{
+	return s->programs.bpf->bss->admissions;
 }
 
 void sampler_pop(struct sampler *s)
