@@ -12,6 +12,8 @@ static int load(struct settings *s, const char *text, gssize len, struct error *
 	g_autoptr(Catalog) catalog = NULL;
 	int rc = settings_load(s, path, err);
 
+	if (rc == 0 && s->rules->len + s->env_labels->len)
+		rc = settings_check(s, err);
 	if (rc == 0)
 		rc = catalog_open(s, "", &catalog, err);
 	return rc < 0 ? rc : catalog_check(catalog, err);
@@ -71,6 +73,25 @@ static void a_wrong_file_gets_its_line_and_cause(void **state)
 		{ "rate: 1\n---\nrate: 2", "second document" },
 		{ "host: caf\xe9 1", "UTF-8" },
 		{ "label: &a [*a]", "a single value" },
+		{ "\nexclude: [servce=a]",
+		  "line 2: exclude: unknown label 'servce'; did you mean service?" },
+		{ "include: [vault]", "write K=V" },
+		{ "include: ['service=~(']", "line 1: include: Error while compiling" },
+		{ "exclude: service==a", "not one value" },
+		{ "exclude: service=a, service=b", "not one value" },
+		{ "exclude: [cgroup=system.slice]", "not a cgroup's whole path" },
+		{ "exclude: [cgroup=]", "not a cgroup's whole path" },
+		{ "exclude: [cgroup!=/a]", "only =" },
+		{ "exclude: [cgroup=/sys/fs/cgroup/a]", "where cgroups are mounted" },
+		{ "exclude: [cgroup=/a/*]", "wildcard" },
+		{ "exclude: [container=redis]", "not a container's ID" },
+		{ "exclude: [pod=web-0]", "not a pod's UID" },
+		{ "exclude: [process=a-very-long-command]", "write 'a-very-long-com'" },
+		{ "env-label: [host=HOSTNAME]", "may not set the label 'host'" },
+		{ "env-label: [$TEAM]", "names no variable" },
+		{ "env-label: [function=F]", "names a column" },
+		{ "env-label: a,b,c,d,e,f,g,h,i,j,k,l,m,n,o,p,q", "the limit is 16" },
+		{ "env-label: [team=TEAM]\nlabel: {team: a}", "both label and env-label" },
 	};
 
 	for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
@@ -97,6 +118,28 @@ static void flags_win_over_the_file(void **state)
 	assert_int_equal(s.interval_ns, 90 * SECOND);
 	assert_int_equal(s.metrics->len, 1);
 	assert_string_equal(ARRAY_AT(s.metrics, struct mention, 0)->name, "dtlb_mpki");
+}
+
+static void rules_and_variables_are_lists_or_mappings(void **state)
+{
+	const char *const files[] = {
+		"exclude: [cgroup=/a/b, team=x]\nenv-label: [team=TEAM]",
+		"env_labels: {team: TEAM}\nexclude:\n  cgroup: //a//b/\n  team: x",
+		"excludes:\n- cgroup = /a/c/../b\n- team = x\nenv-label: team = TEAM",
+	};
+
+	for (size_t i = 0; i < G_N_ELEMENTS(files); i++) {
+		AUTO_SETTINGS struct settings s = { 0 };
+		struct error err;
+
+		if (load(&s, files[i], -1, &err) < 0)
+			fail_msg("%s", err.text);
+		assert_int_equal(s.rules->len, 2);
+		assert_string_equal(ARRAY_AT(s.rules, struct rule, 0)->path, "/a/b/");
+		assert_string_equal(ARRAY_AT(s.rules, struct rule, 1)->test.value, "x");
+		assert_string_equal(ARRAY_AT(s.env_labels, struct env_label, 0)->label, "team");
+		assert_string_equal(ARRAY_AT(s.env_labels, struct env_label, 0)->variable, "TEAM");
+	}
 }
 
 static void a_window_must_fit_its_period(void **state)
@@ -133,4 +176,5 @@ static void times_are_ages_dates_or_rfc_3339(void **state)
 
 RUN_TESTS(TEST(a_file_means_the_same_however_it_is_saved),
 	  TEST(a_wrong_file_gets_its_line_and_cause), TEST(flags_win_over_the_file),
-	  TEST(a_window_must_fit_its_period), TEST(times_are_ages_dates_or_rfc_3339))
+	  TEST(rules_and_variables_are_lists_or_mappings), TEST(a_window_must_fit_its_period),
+	  TEST(times_are_ages_dates_or_rfc_3339))
