@@ -10,6 +10,7 @@
 
 #define MAX_HIERARCHIES 24
 #define NAME_BYTES 256
+#define SHORTCUT_BITS 10
 #define SYSTEMD_NAME 0x00646d6574737973ULL /* "systemd", as one word */
 
 /* See struct filter_plan. */
@@ -21,6 +22,12 @@ const volatile bool agent_judges = false;
 /* Each is a membership plus its enum admission, in one word so that neither side needs a lock. */
 volatile __u64 admissions[ADMISSION_SETS * ADMISSION_WAYS];
 volatile __u64 cgroup_renames;
+volatile __u64 cgroup_moves; /* 0: they are not watched */
+
+/* CPUs share these without a lock, so a torn one must fail its check. */
+static volatile struct shortcut {
+	__u64 membership, check;
+} shortcuts[1 << SHORTCUT_BITS];
 
 struct {
 	__uint(type, BPF_MAP_TYPE_LPM_TRIE);
@@ -50,6 +57,12 @@ static __always_inline struct css_set *current_set(void)
 	return BPF_CORE_READ((struct task_struct *)bpf_get_current_task(), cgroups);
 }
 
+static __always_inline __u64 mix(__u64 hash, __u64 value)
+{
+	hash = (hash + value + 1) * 0x9E3779B97F4A7C15ULL;
+	return hash ^ hash >> 29;
+}
+
 /*
  * Only this list leads to hierarchies without controllers, such as systemd's. Addresses are reused
  * at once, but a cgroup's serial number never is. Returns 0 if the list does not end.
@@ -65,13 +78,12 @@ static __always_inline __u64 identify(struct css_set *set, struct survey *v)
 			(void *)at - bpf_core_field_offset(struct cgrp_cset_link, cgrp_link);
 		struct cgroup *cgroup = BPF_CORE_READ(link, cgrp);
 
-		hash = (hash ^ hash >> 29) * 0x9E3779B97F4A7C15ULL;
-		hash += BPF_CORE_READ(cgroup, self.serial_nr) + 1;
+		hash = mix(hash, BPF_CORE_READ(cgroup, self.serial_nr));
 		v->cgroups[i] = (__u64)cgroup;
 		v->n_cgroups = i + 1;
 		at = BPF_CORE_READ(at, next);
 		if (at == head)
-			return ((hash ^ hash >> 29) * 0x9E3779B97F4A7C15ULL | 1) << ADMISSION_BITS;
+			return (hash | 1) << ADMISSION_BITS;
 	}
 	return 0;
 }
@@ -225,31 +237,56 @@ __noinline int introduce(__u64 membership, __u64 set)
 	return admission;
 }
 
-/* Gives the draft its membership. Returns an enum admission. */
-__noinline int admit(void)
+/* Returns an enum admission. */
+__noinline int recall(__u64 membership)
 {
-	struct sample_record *s = lookup(&drafts, 0);
-	struct survey *v = lookup(&surveys, 0);
-	struct css_set *set = current_set();
+	volatile __u64 *set = admissions + ADMISSION_SET(membership) * ADMISSION_WAYS;
 
-	if (!s || !v)
-		return ADMISSION_NONE;
-	s->membership = identify(set, v);
-	/* Another CPU may have moved the thread meanwhile, and freed the list. */
-	if (current_set() != set)
-		s->membership = 0;
-
-	__u64 membership = s->membership;
-	if (!membership)
-		return ADMISSION_NONE;
 	for (__u64 way = 0; way < ADMISSION_WAYS; way++) {
-		__u64 rest =
-			admissions[ADMISSION_SET(membership) * ADMISSION_WAYS + way] ^ membership;
+		__u64 rest = set[way] ^ membership;
 
 		if (rest >> ADMISSION_BITS == 0)
 			return (int)rest;
 	}
-	return introduce(membership, (__u64)set);
+	return ADMISSION_NONE;
+}
+
+/* With a dozen v1 hierarchies the list takes microseconds, but it changes only when tasks move. */
+static __always_inline __u64 situation_in(struct css_set *set)
+{
+	__u64 process = mix(bpf_get_current_pid_tgid() >> 32, (__u64)set);
+
+	return mix(mix(process, bpf_get_current_cgroup_id()), cgroup_moves);
+}
+
+/* Gives the draft its membership. Returns an enum admission. */
+__noinline int admit(void)
+{
+	struct sample_record *s = lookup(&drafts, 0);
+	struct css_set *set = current_set();
+	__u64 situation = situation_in(set);
+	volatile struct shortcut *last = &shortcuts[situation >> (64 - SHORTCUT_BITS)];
+
+	if (!s)
+		return ADMISSION_NONE;
+	s->membership = last->membership;
+	/* A move is reported just after it is made, which is too late for a rule. */
+	if (!has_cgroup_rules && cgroup_moves && last->check == (situation ^ s->membership) &&
+	    recall(s->membership))
+		return ADMISSION_GRANTED;
+
+	struct survey *v = lookup(&surveys, 0);
+	s->membership = v ? identify(set, v) : 0;
+	/* Another CPU may have moved the thread meanwhile, and freed the list. */
+	if (current_set() != set)
+		s->membership = 0;
+	if (!s->membership)
+		return ADMISSION_NONE;
+	last->membership = s->membership;
+	last->check = situation ^ s->membership;
+
+	int admission = recall(s->membership);
+	return admission ? admission : introduce(s->membership, (__u64)set);
 }
 
 /* The time and the counts, without a single address. Returns false if the sample is lost. */
@@ -267,6 +304,13 @@ __noinline int emit_unjudged(void)
 		if (!bpf_ringbuf_output(&samples, s, SAMPLE_HEADER_BYTES, BPF_RB_NO_WAKEUP))
 			return true;
 	return false;
+}
+
+SEC("raw_tp/cgroup_attach_task")
+int note_move(void *ctx)
+{
+	__sync_fetch_and_add(&cgroup_moves, 1);
+	return 0;
 }
 
 /* Only v1 has this. It changes paths, so every membership is judged anew. */

@@ -62,6 +62,7 @@ static void plan_filter(struct sampler_bpf *bpf, const struct settings *settings
 	bpf->rodata->needs_included_path = plan.needs_included_path;
 	bpf->rodata->agent_judges = plan.agent_judges;
 	bpf_map__set_max_entries(bpf->maps.path_rules, settings->rules->len + 1);
+	bpf_program__set_autoload(bpf->progs.note_move, !plan.has_cgroup_rules);
 	bpf_program__set_autoload(bpf->progs.note_rename, plan.has_paths || plan.has_cgroup_rules);
 }
 
@@ -145,6 +146,10 @@ static int start_filtering(struct programs *p, const struct settings *settings, 
 		if (bpf_map_update_elem(map, &key, &matches, BPF_ANY) < 0)
 			return error_sys(err, "give the kernel the rule for %s", rule->path);
 	}
+	/* Without this one, samples only take longer. */
+	if (bpf_program__autoload(p->bpf->progs.note_move))
+		p->bpf->links.note_move = bpf_program__attach(p->bpf->progs.note_move);
+	p->bpf->bss->cgroup_moves = p->bpf->links.note_move != NULL;
 	if (!bpf_program__autoload(p->bpf->progs.note_rename))
 		return 0;
 	p->bpf->links.note_rename = bpf_program__attach(p->bpf->progs.note_rename);
