@@ -16,10 +16,10 @@ struct run {
 	uint64_t address;
 	struct step step, initial, remembered[MAX_REMEMBERED];
 	size_t depth;
-	struct rule ignored;
+	struct register_rule ignored;
 };
 
-static struct rule *rule_in(struct run *run, struct step *step, uint64_t reg)
+static struct register_rule *rule_in(struct run *run, struct step *step, uint64_t reg)
 {
 	for (size_t i = 0; i < run->machine->n_kept; i++)
 		if (run->machine->kept[i] == reg)
@@ -38,12 +38,12 @@ static int32_t scaled(const struct run *run, uint64_t factor)
 }
 
 /* Compilers that realign the stack save registers at an offset from another. */
-static struct rule read_expression_rule(struct cursor *c, bool is_value)
+static struct register_rule read_expression_rule(struct cursor *c, bool is_value)
 {
 	uint64_t len = cursor_uleb(c), end = c->at + MIN(len, c->end - c->at);
 	uint64_t reg = cursor_number(c, 1) - DW_OP_breg0;
-	struct rule rule = { is_value ? RULE_IS_REGISTER : RULE_AT_REGISTER, narrow_register(reg),
-			     (int32_t)cursor_sleb(c) };
+	struct register_rule rule = { is_value ? RULE_IS_REGISTER : RULE_AT_REGISTER,
+				      narrow_register(reg), (int32_t)cursor_sleb(c) };
 
 	if (reg > DW_OP_breg31 - DW_OP_breg0 || c->at != end)
 		rule.how = RULE_LOST;
@@ -57,7 +57,7 @@ static bool set_rule(struct run *run, uint64_t op)
 {
 	struct cursor c = run->c;
 	uint64_t reg = op & PRIMARY_MASK ? op & ~PRIMARY_MASK : cursor_uleb(&c);
-	struct rule rule = { RULE_SAME };
+	struct register_rule rule = { RULE_SAME };
 
 	switch (op & PRIMARY_MASK ? op & PRIMARY_MASK : op) {
 	case DW_CFA_offset:
@@ -81,7 +81,7 @@ static bool set_rule(struct run *run, uint64_t op)
 	case DW_CFA_same_value:
 		break;
 	case DW_CFA_register:
-		rule = (struct rule){ RULE_IS_REGISTER, narrow_register(cursor_uleb(&c)) };
+		rule = (struct register_rule){ RULE_IS_REGISTER, narrow_register(cursor_uleb(&c)) };
 		break;
 	case DW_CFA_expression:
 	case DW_CFA_val_expression:
@@ -167,7 +167,7 @@ struct step eh_frame_step(struct reader *r, const struct eh_frame *e, const stru
 	if (fde->link != machine->link) {
 		/* A few routines keep their return address in a register of their own. */
 		*rule_in(&run, &run.step, machine->link) =
-			(struct rule){ RULE_IS_REGISTER, narrow_register(fde->link) };
+			(struct register_rule){ RULE_IS_REGISTER, narrow_register(fde->link) };
 	}
 	if (rule_in(&run, &run.step, machine->link)->how == RULE_UNDEFINED)
 		return (struct step){ STEP_ROOT };

@@ -16,7 +16,7 @@ enum step_kind {
 };
 
 /* Where the caller's value of a register is. The CFA is the caller's stack pointer. */
-enum rule_kind {
+enum register_rule_kind {
 	RULE_SAME,
 	RULE_LOST,
 	RULE_UNDEFINED,
@@ -26,8 +26,8 @@ enum rule_kind {
 	RULE_IS_REGISTER,
 };
 
-struct rule {
-	uint16_t how; /* enum rule_kind */
+struct register_rule {
+	uint16_t how; /* enum register_rule_kind */
 	uint16_t reg;
 	int32_t offset;
 };
@@ -40,5 +40,5 @@ struct step {
 	uint16_t expression_bytes;
 	int32_t offset;
 	uint8_t expression[STEP_MAX_EXPRESSION];
-	struct rule rules[MACHINE_MAX_KEPT]; /* for the machine's kept registers */
+	struct register_rule rules[MACHINE_MAX_KEPT]; /* for the machine's kept registers */
 };

@@ -51,8 +51,8 @@ static bool enter(struct walk *w, uint64_t address)
 	return true;
 }
 
-static bool apply_rule(const struct state *s, struct rule rule, unsigned int reg, uint64_t cfa,
-		       uint64_t *out)
+static bool apply_rule(const struct state *s, struct register_rule rule, unsigned int reg,
+		       uint64_t cfa, uint64_t *out)
 {
 	uint64_t base = cfa;
 
@@ -68,7 +68,7 @@ static bool apply_rule(const struct state *s, struct rule rule, unsigned int reg
 /* Whether the frame pointer register points to this frame's own record. */
 static bool has_record(const struct state *s, const struct step *step)
 {
-	const struct rule *fp = &step->rules[KEPT_FP], *link = &step->rules[KEPT_LINK];
+	const struct register_rule *fp = &step->rules[KEPT_FP], *link = &step->rules[KEPT_LINK];
 
 	if (step->kind != STEP_RULES)
 		return step->kind == STEP_UNKNOWN || step->kind == STEP_FRAMED;
@@ -95,7 +95,7 @@ static bool find_cfa(const struct state *s, const struct step *step, uint64_t *c
 static bool by_rules(const struct state *s, const struct step *step, struct state *out)
 {
 	const struct machine *m = s->machine;
-	const struct rule *link = &step->rules[KEPT_LINK];
+	const struct register_rule *link = &step->rules[KEPT_LINK];
 	uint64_t cfa, value, sp;
 
 	/* Only a frame that was interrupted can be empty. */

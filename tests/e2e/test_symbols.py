@@ -120,3 +120,45 @@ def test_stripped_go_has_its_names(profiling, tmp_path, tmp_path_factory, cgo, f
     assert found(bare, [start for start, _ in truth]) == truth
     saccade("record", "-o", tmp_path / "r", "--", bare)
     assert ask("report", tmp_path / "r")["rows"][0]["function"] == "main.(*Cart).Add"
+
+
+X86_REGISTERS = "rax rdx rcx rbx rsi rdi rbp rsp r8 r9 r10 r11 r12 r13 r14 r15".split()
+REGISTERS = {name: i for i, name in enumerate(X86_REGISTERS)} | {"sp": 31} | {
+    f"x{i}": i for i in range(31)}
+
+
+def rules_by_readelf(path):
+    """For each row's address, the frame address, the return address and the frame pointer."""
+    text = run("readelf", "--debug-dump=frames-interp,no-follow-links", path).stdout
+    # Not those for signals, or with the return address in an odd register.
+    plain = set(re.findall(r'^(\w+) \w+ \w+ CIE "[^S"]*" .* ra=(?:16|30)$', text, re.M))
+    rules = {}
+    fde = r"FDE cie=(\w+) pc=\w+\.\.(\w+)\n(   LOC.*?)\n\n"
+    for cie, end, table in re.findall(fde, text, re.S):
+        columns, *lines = (re.sub(r" \(\w+\)", "", line).split() for line in table.splitlines())
+        for row in (dict(zip(columns, line)) for line in lines):
+            cfa = re.sub(r"^\w+(?=[+-])", lambda m: str(REGISTERS[m[0]]), row["CFA"])
+            saved = [re.sub("^s$", "u", rule) for rule in
+                     (row.get("ra", "u"), row.get("rbp", row.get("x29", "u")))]
+            if cie in plain and int(row["LOC"], 16) < int(end, 16):
+                rules[int(row["LOC"], 16)] = " ".join(
+                    [cfa, *(rule if re.fullmatch(r"u|c[+-]\d+", rule) else "other"
+                            for rule in saved)])
+    return rules
+
+
+@pytest.mark.parametrize("compiler, library", [
+    ("gcc", "libc.so.6"), ("gcc", "libcrypto.so.3"), ("gcc", "libstdc++.so.6"),
+    ("aarch64-linux-gnu-gcc", "libc.so.6"),
+])
+def test_unwind_rules_are_those_that_readelf_finds(compiler, library):
+    path = run(tool(compiler), f"-print-file-name={library}").stdout.strip()
+    truth = rules_by_readelf(path)
+    ours = run(BUILD / "tools/steps_of", path, input="".join(f"{a:x}\n" for a in truth))
+    assert len(truth) > 10000
+    differences = [(hex(address), rule, step) for (address, rule), step in
+                   zip(truth.items(), ours.stdout.splitlines(), strict=True) if rule != step
+                   # readelf writes an undefined return address like one that stays in place.
+                   and not (step == "root" and rule.split()[1] == "u")]
+    assert differences == []
+    assert ours.stdout.count("root") < 10

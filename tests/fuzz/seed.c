@@ -4,10 +4,11 @@
 __asm__(".section .gopclntab, \"a\"\n"
 	"0: .long 0xfffffff1\n"
 	"   .byte 0, 0, 1, 8\n"
-	"   .quad 1, 0, 0x2000, 1f - 0b, 0, 0, 0, 2f - 0b\n"
+	"   .quad 1, 0, 0x1800, 1f - 0b, 0, 0, 3f - 0b, 2f - 0b\n"
 	"1: .asciz \"main.serve\"\n"
-	"2: .long 0, 12, 64\n"
-	"   .long 0, 0\n"
+	"2: .long 0, 12, 256\n"
+	"   .long 0, 0, 0, 0, 1\n"
+	"3: .byte 0, 2, 4, 48, 127, 0\n"
 	".text");
 
 static int hidden(const char *text)

@@ -1,9 +1,6 @@
-/* Symbols, processes, and the two together on this very process. */
-#include <unistd.h>
-
-#include "agent/builder.h"
-#include "agent/process/procfs.h"
+#include "agent/names/bpf_code.h"
 #include "symbols/image.h"
+#include "symbols/index.h"
 #include "symbols/kallsyms.h"
 #include "tests/unit/fixtures.h"
 
@@ -24,30 +21,6 @@ static void an_address_between_functions_has_no_name(void **state)
 	symtab_free(t);
 }
 
-static void a_lesser_source_fills_only_the_gaps(void **state)
-{
-	struct symtab *t = symtab_new(), *more = symtab_new();
-	uint64_t start = 0;
-
-	symtab_add(t, 0x200, 0x100, "known", 0);
-	symtab_finish(t, 0);
-	symtab_add(more, 0x100, 0x100, "", 0);
-	symtab_add(more, 0x180, 0x81, "runs into it", 0);
-	symtab_add(more, 0x200, 0x10, "twin", 0);
-	symtab_add(more, 0x2ff, 0x10, "starts in it", 0);
-	symtab_add(more, 0x300, 0x8, "after", 0);
-	symtab_finish(more, 0);
-	symtab_fill(t, more);
-	assert_string_equal(symtab_find(t, 0x1ff, &start), "");
-	assert_int_equal(start, 0x100);
-	assert_string_equal(symtab_find(t, 0x200, &start), "known");
-	assert_string_equal(symtab_find(t, 0x2ff, &start), "known");
-	assert_string_equal(symtab_find(t, 0x300, &start), "after");
-	assert_null(symtab_find(t, 0x308, &start));
-	symtab_free(t);
-	symtab_free(more);
-}
-
 static void demangles_cpp_and_both_rust_schemes(void **state)
 {
 	const char *const cases[][2] = {
@@ -66,35 +39,75 @@ static void demangles_cpp_and_both_rust_schemes(void **state)
 	}
 }
 
-static GPtrArray *parse_kallsyms(const char *text)
+static struct kallsyms parse_kallsyms(const char *text)
 {
 	FILE *file = fmemopen((void *)text, strlen(text), "r");
-	GPtrArray *parts = kallsyms_parse(file);
+	struct kallsyms listed = kallsyms_parse(file);
 
 	fclose(file);
-	return parts;
+	return listed;
 }
 
 static void kernel_names_stop_where_the_text_does(void **state)
 {
-	g_autoptr(GPtrArray) hidden = parse_kallsyms("0000000000000000 T _stext\n");
-	g_autoptr(GPtrArray) parts = parse_kallsyms("ffffffff81000000 T _stext\n"
-						    "ffffffff81000100 t schedule\n"
-						    "ffffffff81000200 T _etext\n"
-						    "ffffffff82000000 D jiffies\n"
-						    "ffffffffc0001000 t xfs_read\t[xfs]\n"
-						    "ffffffffc0900000 t bpf_prog_1\t[bpf]\n");
-	const struct kernel_part *core = parts->pdata[0], *xfs = parts->pdata[1];
+	struct kallsyms hidden = parse_kallsyms("0000000000000000 T _stext\n");
+	struct kallsyms k = parse_kallsyms("ffffffff81000000 T _stext\n"
+					   "ffffffff81000100 t schedule\n"
+					   "ffffffff81000200 T _etext\n"
+					   "ffffffff82000000 b vmap_area_lock\n"
+					   "ffffffffc0001000 t xfs_read\t[xfs]\n"
+					   "ffffffffc0900000 t bpf_prog_1\t[bpf]\n");
+	const struct kernel_part *core = k.parts->pdata[0], *xfs = k.parts->pdata[1];
 	uint64_t start;
 
-	assert_int_equal(hidden->len, 0);
-	assert_int_equal(parts->len, 2);
+	assert_int_equal(hidden.parts->len, 0);
+	assert_int_equal(k.parts->len, 2);
 	assert_string_equal(symtab_find(core->symbols, 0xffffffff810001ff, &start), "schedule");
 	assert_int_equal(start - core->base, 0x100);
 	assert_null(symtab_find(core->symbols, 0xffffffff81000300, &start));
 	assert_string_equal(xfs->module, "xfs");
 	assert_string_equal(symtab_find(xfs->symbols, 0xffffffffc0001040, &start), "xfs_read");
 	assert_null(symtab_find(xfs->symbols, 0xffffffffc0900000, &start));
+	assert_string_equal(symtab_find(k.bpf, 0xffffffffc0900000, &start), "bpf_prog_1");
+	assert_int_equal(k.vmap_lock, 0xffffffff82000000);
+	kallsyms_clear(&hidden);
+	kallsyms_clear(&k);
+}
+
+static void a_bpf_program_s_name_goes_with_it(void **state)
+{
+	struct kallsyms none = kallsyms_parse(NULL);
+	struct bpf_code *code = bpf_code_new(none.bpf);
+	uint64_t start;
+
+	bpf_code_apply(code, &(struct change){ .start = 100, .end = 200, .name = "first" });
+	bpf_code_apply(code, &(struct change){ .start = 200, .end = 300, .name = "second" });
+	assert_string_equal(bpf_code_find(code, 199, &start), "first");
+	assert_null(bpf_code_find(code, 300, &start));
+	bpf_code_apply(code, &(struct change){ .start = 200, .end = 300, .name = "" });
+	bpf_code_apply(code, &(struct change){ .start = 150, .end = 160, .name = "third" });
+	assert_null(bpf_code_find(code, 200, &start));
+	assert_null(bpf_code_find(code, 100, &start));
+	assert_string_equal(bpf_code_find(code, 159, &start), "third");
+	bpf_code_free(code);
+	kallsyms_clear(&none);
+}
+
+static void a_long_index_is_sorted_and_an_overfull_one_says_so(void **state)
+{
+	const uint32_t n = 100000;
+	struct index x;
+
+	index_init(&x, 0x1000, n);
+	for (uint32_t i = 0; i <= n; i++)
+		index_add(&x, 0x1000 + 16 * (i * UINT64_C(7919) % n), i);
+	index_finish(&x);
+	assert_true(x.partial);
+	for (uint32_t i = 0; i < n; i++) {
+		assert_int_equal(index_count_to(&x, 0x1000 + 16 * (uint64_t)i + 15), i + 1);
+		assert_int_equal(index_entry(&x, i) * UINT64_C(7919) % n, i);
+	}
+	index_clear(&x);
 }
 
 static void a_damaged_elf_file_is_read_or_refused(void **state)
@@ -124,6 +137,7 @@ static void a_damaged_elf_file_is_read_or_refused(void **state)
 	assert_in_range(refused, 1, rounds / 2);
 }
 
-RUN_TESTS(TEST(an_address_between_functions_has_no_name), TEST(a_lesser_source_fills_only_the_gaps),
+RUN_TESTS(TEST(an_address_between_functions_has_no_name), TEST(a_bpf_program_s_name_goes_with_it),
+	  TEST(a_long_index_is_sorted_and_an_overfull_one_says_so),
 	  TEST(demangles_cpp_and_both_rust_schemes), TEST(kernel_names_stop_where_the_text_does),
 	  TEST(a_damaged_elf_file_is_read_or_refused))
