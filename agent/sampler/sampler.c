@@ -135,7 +135,7 @@ int sampler_open(const struct sampler_opts *opts, struct sampler **out, struct e
 	int rc = cpus_read("", "possible", &possible, err);
 
 	s->opts = *opts;
-	if (rc == 0)
+	if (rc >= 0)
 		rc = cpus_read("", "online", &s->info.cpus, err);
 	if (rc < 0)
 		return rc;
