@@ -51,9 +51,9 @@ struct pipeline *pipeline_new(const struct settings *settings, struct sampler *s
 	if (!kernel_has_names(p->kernel))
 		log_warn("kernel functions will have no names; grant CAP_SYSLOG, and set "
 			 "kernel.kptr_restrict below 2");
-	if (kernel_vmap_lock(p->kernel) == 1)
+	if (kernel_vmap_lock(p->kernel) == VMAP_LOCK_UNKNOWN)
 		log_warn(
-			"samples in the kernel will be unwound by frame pointers alone, since copying a stack there can hang Linux 5.19 to 6.3; grant CAP_SYSLOG on a kernel with CONFIG_KALLSYMS_ALL, or upgrade");
+			"samples in the kernel will have only frame pointers to go by, since copying a stack there can hang this release; upgrade it to Linux 6.1.36, or 6.5 or later");
 	if (!host_can_read_processes())
 		log_warn("other users' processes may have no names; grant CAP_SYS_PTRACE");
 	return p;

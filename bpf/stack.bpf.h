@@ -15,8 +15,9 @@
 const volatile __u32 pc_index = 0, sp_index = 0;
 
 /*
- * Linux 5.19 to 6.3 take this lock to check a copy from user memory, and so hang if the interrupt
- * came while the CPU had it. 0: no such lock. One that cannot be read counts as taken.
+ * Some releases from Linux 5.19 to 6.4 take this lock to check a copy from user memory, and so hang
+ * if the interrupt came while the CPU had it. 0: no such lock. One that cannot be read counts as
+ * taken.
  */
 volatile __u64 vmap_lock;
 
@@ -40,7 +41,8 @@ static __always_inline bool take_registers(struct task_struct *task, __u64 pc, _
 	if (bytes > SAMPLE_REGISTERS * sizeof(__u64))
 		bytes = SAMPLE_REGISTERS * sizeof(__u64);
 	for (__u32 i = 0; i < 2 * KERNEL_STACK_SIZES; i++) {
-		char *at = base + (KERNEL_STACK_MIN_BYTES << i / 2) - i % 2 * FRED_PADDING_BYTES;
+		char *at =
+			base + (KERNEL_STACK_MIN_BYTES << i / 2) - (i % 2 ? FRED_PADDING_BYTES : 0);
 
 		if (!bpf_probe_read_kernel(registers, bytes, at) && registers[pc_index] == pc)
 			return true;
@@ -79,20 +81,22 @@ static __always_inline bool plan_copy(struct task_struct *task, struct sample_re
 	return true;
 }
 
+/* Returns the chunk's bit if it cannot be read. A branch here would double the verifier's work. */
+static __always_inline __u64 copy_chunk(struct sample_record *s, __u64 start, __u64 i, __u64 bytes)
+{
+	__u64 at = i * STACK_CHUNK_BYTES;
+
+	return (__u64)bpf_probe_read_user(s->stack + at, bytes, (void *)(start + at)) >> 63 << i;
+}
+
 /* A page that was never touched, as in a large buffer, cannot be read from here. */
 static __always_inline void copy_stack(struct sample_record *s, __u64 start, __u64 bytes,
 				       const __u32 chunks)
 {
-	__u64 holes = 0;
+	__u64 whole = bytes / STACK_CHUNK_BYTES;
+	__u64 holes = copy_chunk(s, start, whole & (chunks - 1), bytes % STACK_CHUNK_BYTES);
 
-	for (__u64 i = 0; i < chunks && i * STACK_CHUNK_BYTES < bytes; i++) {
-		__u64 at = i * STACK_CHUNK_BYTES, size = bytes - at;
-
-		if (size > STACK_CHUNK_BYTES)
-			size = STACK_CHUNK_BYTES;
-		/* Without a branch, which would double the verifier's work for each chunk. */
-		holes |= (__u64)bpf_probe_read_user(s->stack + at, size, (void *)(start + at)) >>
-			 63 << i;
-	}
+	for (__u64 i = 0; i < chunks && i < whole; i++)
+		holes |= copy_chunk(s, start, i, STACK_CHUNK_BYTES);
 	s->stack_holes = holes;
 }

@@ -120,18 +120,24 @@ void kernel_name(const struct kernel *k, uint64_t address, struct frame *out)
 	*out = (struct frame){ "", "[kernel-unnamed]", address & HARMLESS_BITS, .kernel = true };
 }
 
+bool kernel_copy_can_hang(const char *release, const char *version)
+{
+	/* Debian's release ends in .0, whatever it has been patched to. */
+	const char *debian = strstr(version, "Debian ");
+	const char *number = debian ? debian + strlen("Debian ") : release;
+
+	return (strverscmp(number, "5.19") >= 0 && strverscmp(number, "6.1.36") < 0) ||
+	       (strverscmp(number, "6.2") >= 0 && strverscmp(number, "6.5") < 0);
+}
+
 uint64_t kernel_vmap_lock(const struct kernel *k)
 {
 	struct utsname host;
-	char *rest;
-
-	uname(&host);
-
-	uint64_t major = g_ascii_strtoull(host.release, &rest, 10);
-	uint64_t version = 1000 * major + g_ascii_strtoull(*rest ? rest + 1 : rest, NULL, 10);
 
 	/* Where the lock cannot be watched, only the version tells whether it matters. */
-	return k->listed.vmap_lock ? k->listed.vmap_lock : version >= 5019 && version <= 6003;
+	if (k->listed.vmap_lock || uname(&host) < 0)
+		return k->listed.vmap_lock;
+	return kernel_copy_can_hang(host.release, host.version) ? VMAP_LOCK_UNKNOWN : 0;
 }
 
 static bool is_in_core(const struct kernel *k, uint64_t address)

@@ -9,7 +9,10 @@ struct kernel;
 struct kernel *kernel_new(void);
 /* False if the kernel hides its addresses from this process. */
 bool kernel_has_names(const struct kernel *k);
+/* Takes those fields of uname(). */
+bool kernel_copy_can_hang(const char *release, const char *version);
 /* For sampler_avoid_lock(). */
+#define VMAP_LOCK_UNKNOWN 1
 uint64_t kernel_vmap_lock(const struct kernel *k);
 /* Call before naming these addresses: reads the symbols again if modules have come or gone. */
 void kernel_prepare(struct kernel *k, const uint64_t *addresses, size_t n);

@@ -1,4 +1,5 @@
 #include "agent/names/bpf_code.h"
+#include "agent/names/kernel.h"
 #include "symbols/image.h"
 #include "symbols/index.h"
 #include "symbols/kallsyms.h"
@@ -74,6 +75,18 @@ static void kernel_names_stop_where_the_text_does(void **state)
 	kallsyms_clear(&k);
 }
 
+static void knows_the_kernels_that_a_copy_can_hang(void **state)
+{
+	assert_false(kernel_copy_can_hang("5.15.0-91-generic", "#101-Ubuntu SMP"));
+	assert_true(kernel_copy_can_hang("5.19.0-50-generic", "#50-Ubuntu SMP"));
+	assert_true(kernel_copy_can_hang("6.1.0-9-amd64", "#1 SMP Debian 6.1.27-1 (2023-05-08)"));
+	assert_false(
+		kernel_copy_can_hang("6.1.0-37-amd64", "#1 SMP Debian 6.1.140-1 (2025-05-22)"));
+	assert_false(kernel_copy_can_hang("6.1.36", "#1 SMP"));
+	assert_true(kernel_copy_can_hang("6.2.0-39-generic", "#40-Ubuntu SMP"));
+	assert_false(kernel_copy_can_hang("6.12.3", "#1 SMP"));
+}
+
 static void a_bpf_program_s_name_goes_with_it(void **state)
 {
 	struct kallsyms none = kallsyms_parse(NULL);
@@ -137,7 +150,8 @@ static void a_damaged_elf_file_is_read_or_refused(void **state)
 	assert_in_range(refused, 1, rounds / 2);
 }
 
-RUN_TESTS(TEST(an_address_between_functions_has_no_name), TEST(a_bpf_program_s_name_goes_with_it),
+RUN_TESTS(TEST(an_address_between_functions_has_no_name),
+	  TEST(knows_the_kernels_that_a_copy_can_hang), TEST(a_bpf_program_s_name_goes_with_it),
 	  TEST(a_long_index_is_sorted_and_an_overfull_one_says_so),
 	  TEST(demangles_cpp_and_both_rust_schemes), TEST(kernel_names_stop_where_the_text_does),
 	  TEST(a_damaged_elf_file_is_read_or_refused))
