@@ -5,18 +5,11 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "base/error.h"
-
-/* A label that a sample lacks has the value "". */
-struct matcher {
-	char *name, *value;
-	bool negated;
-	GRegex *regex; /* value as a pattern for the whole label, or NULL for equality */
-};
+#include "base/labels.h"
 
 struct selection {
 	int64_t since_ns, until_ns; /* Unix time; until_ns is outside */
-	GArray *matchers;           /* struct matcher, all of which must hold */
+	GArray *matchers;           /* struct label_test, all of which must hold */
 };
 
 void selection_init(struct selection *s);
