@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "base/intern.h"
-#include "symbols/symtab.h"
+#include "symbols/demangle.h"
 
 #define MAX_SAMPLES 100000
 #define MAX_NODES 500000

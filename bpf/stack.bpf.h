@@ -5,6 +5,8 @@
 #include "bpf/follow.bpf.h"
 
 #define RED_ZONE_BYTES 128
+/* A thread's own variables lie between its stack and its pointer. */
+#define NEAR_TOP_BYTES (2ULL * STACK_MAX_BYTES)
 /* Where the stack's top is unknown, or too far to reach anyway. */
 #define BLIND_COPY_BYTES (32 << 10)
 #define KERNEL_STACK_MIN_BYTES (16 << 10)
@@ -72,10 +74,12 @@ static __always_inline bool plan_copy(struct task_struct *task, struct sample_re
 	__u64 start = (s->registers[sp_index] - RED_ZONE_BYTES) & -(__u64)STACK_CHUNK_BYTES;
 	__u64 bytes = s->start_stack - start;
 
-	if (bytes > STACK_MAX_BYTES)
+	if (bytes > NEAR_TOP_BYTES)
 		bytes = thread_pointer(task) - start;
-	if (bytes > STACK_MAX_BYTES)
+	if (bytes > NEAR_TOP_BYTES)
 		bytes = BLIND_COPY_BYTES;
+	if (bytes > STACK_MAX_BYTES)
+		bytes = STACK_MAX_BYTES;
 	s->stack_start = start;
 	s->stack_bytes = bytes;
 	return true;

@@ -7,7 +7,8 @@
 #define FORMAT_MASK 0x0f
 #define BASE_MASK 0x70
 #define MAX_RECORD_BYTES (128 << 10)
-#define MAX_SCANNED_BYTES (64 << 20)
+#define MAX_COMMON_BYTES 256
+#define MAX_SCANNED_BYTES (8 << 20)
 #define MIN_FDE_BYTES 16
 /* Version 1, a pointer relative to itself, a count, and pairs that are relative to the header. */
 #define USUAL_HEADER                                                                               \
@@ -34,12 +35,12 @@ static uint64_t read_encoded(struct cursor *c, uint64_t encoding, size_t word)
 }
 
 /* Narrows c to the record that starts where it is. */
-static bool enter_record(struct cursor *c)
+static bool enter_record(struct cursor *c, uint64_t most)
 {
 	uint64_t len = cursor_number(c, 4);
 
 	c->end = c->at + len;
-	return len && len <= MAX_RECORD_BYTES;
+	return len && len <= most;
 }
 
 /* Reads the common part (CIE) into out, and says how its FDEs write addresses. */
@@ -48,7 +49,7 @@ static bool read_common(struct cursor c, size_t word, struct fde *out, uint64_t 
 {
 	char letters[8];
 
-	if (!enter_record(&c) || cursor_number(&c, 4) != 0)
+	if (!enter_record(&c, MAX_COMMON_BYTES) || cursor_number(&c, 4) != 0)
 		return false;
 
 	uint64_t version = cursor_number(&c, 1);
@@ -84,7 +85,7 @@ static bool read_fde(struct reader *r, const struct eh_frame *e, uint64_t at, st
 	uint64_t encoding;
 	bool augmented;
 
-	if (!enter_record(&c))
+	if (!enter_record(&c, MAX_RECORD_BYTES))
 		return false;
 	common.at = c.at;
 

@@ -7,5 +7,6 @@
 
 struct function {
 	uint64_t start;
+	uint64_t size;                    /* only from a symbol table */
 	char name[FUNCTION_MAX_NAME + 1]; /* still mangled; empty if only its bounds are known */
 };

@@ -20,8 +20,7 @@
 enum {
 	TABLE_OWN,
 	TABLE_DYNAMIC,
-	TABLE_MINI,
-	TABLE_DEBUG,
+	TABLE_MORE, /* of a debug file, or else MiniDebugInfo */
 	TABLES
 };
 
@@ -87,6 +86,28 @@ static void copy_sections(struct reader *r, struct image *image, struct image_op
 	}
 }
 
+static bool has_room_for_more(const struct image_parts *p)
+{
+	return p->tables[TABLE_DYNAMIC].index.len < INDEX_MAX_ENTRIES / 4;
+}
+
+/* Only one of them may be large. */
+static void read_tables(struct reader *r, struct image *image)
+{
+	struct image_parts *p = image->parts;
+
+	table_read(r, &p->layout, SECTION_SYMTAB, &p->tables[TABLE_OWN]);
+	image->has_symtab = p->tables[TABLE_OWN].index.len > 0;
+	if (image->has_symtab) {
+		p->tables[TABLE_DYNAMIC].texts =
+			p->layout.sections[SECTION_DYNSTR]; /* for the PLT */
+		return;
+	}
+	table_read(r, &p->layout, SECTION_DYNSYM, &p->tables[TABLE_DYNAMIC]);
+	if (has_room_for_more(p))
+		table_unpack(r, &p->layout, &p->tables[TABLE_MORE]);
+}
+
 static int read_any(struct reader *r, uint64_t file_bytes, struct image_opts opts,
 		    struct image **out, struct error *err)
 {
@@ -101,11 +122,7 @@ static int read_any(struct reader *r, uint64_t file_bytes, struct image_opts opt
 	p->machine = l->word == 8 ? machine_of(l->machine) : NULL;
 	image->id = identify(r, l, file_bytes);
 	image->has_build_id = l->build_id != NULL;
-	table_read(r, l, SECTION_SYMTAB, &p->tables[TABLE_OWN]);
-	table_read(r, l, SECTION_DYNSYM, &p->tables[TABLE_DYNAMIC]);
-	image->has_symtab = p->tables[TABLE_OWN].index.len > 0;
-	if (!image->has_symtab)
-		table_unpack(r, l, &p->tables[TABLE_MINI]);
+	read_tables(r, image);
 	go_table_read(r, l, &p->go);
 	plt_read(r, l, &p->plt);
 	eh_frame_read(r, l, &p->eh);
@@ -165,7 +182,7 @@ static bool has_checksum(struct reader *r, uint64_t file_bytes, uint32_t checksu
 
 bool image_add_debug_file(struct image *image, int fd)
 {
-	struct table *table = &image->parts->tables[TABLE_DEBUG];
+	struct table *more = &image->parts->tables[TABLE_MORE], table = { .index.partial = true };
 	struct reader r = { fd };
 	AUTO_LAYOUT struct layout l = { 0 };
 
@@ -175,9 +192,15 @@ bool image_add_debug_file(struct image *image, int fd)
 				: !has_checksum(&r, size_of(fd), image->parts->debug_checksum))
 		return false;
 	l.base = image->parts->layout.base;
-	table_clear(table);
-	table_copy(&r, &l, table);
-	image->partial |= table->index.partial;
+	if (has_room_for_more(image->parts))
+		table_copy(&r, &l, &table);
+	image->partial |= table.index.partial;
+	if (table.index.len) {
+		table_clear(more);
+		*more = table;
+	} else {
+		table_clear(&table);
+	}
 	return true;
 }
 
@@ -207,28 +230,40 @@ static struct step step_by_code(struct reader *r, const struct image_parts *p, u
 	return idiom_step(p->machine, code);
 }
 
+/* The symbol nearest to address may be an inner entry point of a longer function. */
+static bool find_by_frame(struct reader *r, const struct image_parts *p, const struct fde *fde,
+			  uint64_t address, struct function *out)
+{
+	if (find_in_tables(r, p, fde->start, out))
+		return address - out->start < out->size;
+	out->start = fde->start;
+	*out->name = 0;
+	return true;
+}
+
+static bool find_function(struct reader *r, const struct image_parts *p, const struct fde *fde,
+			  uint64_t address, struct place *out)
+{
+	/* Before the linker's table, which spells some names otherwise, and is often stripped. */
+	if (go_table_find(r, &p->go, address, &out->function, &out->step) ||
+	    find_in_tables(r, p, address, &out->function))
+		return true;
+	if (plt_find(r, &p->plt, &p->tables[TABLE_DYNAMIC].texts, address, &out->function)) {
+		out->step.kind = STEP_SIZED;
+		return true;
+	}
+	return fde && find_by_frame(r, p, fde, address, &out->function);
+}
+
 bool image_place(const struct image *image, int fd, uint64_t address, struct place *out)
 {
 	const struct image_parts *p = image->parts;
 	struct reader r = { fd, p->memory, p->file_bytes };
-	struct function other;
 	struct fde fde;
 	bool described = eh_frame_find(&r, &p->eh, address, &fde);
 
 	out->step = (struct step){ STEP_UNKNOWN };
-	out->in_function = find_in_tables(&r, p, address, &out->function);
-	if (go_table_find(&r, &p->go, address, out->in_function ? &other : &out->function,
-			  &out->step)) {
-		out->in_function = true;
-	} else if (!out->in_function && plt_find(&r, &p->plt, &p->tables[TABLE_DYNAMIC].texts,
-						 address, &out->function)) {
-		out->in_function = true;
-		out->step.kind = STEP_SIZED;
-	} else if (!out->in_function && described && !find_in_tables(&r, p, fde.start, &other)) {
-		out->in_function = true;
-		out->function.start = fde.start;
-		*out->function.name = 0;
-	}
+	out->in_function = find_function(&r, p, described ? &fde : NULL, address, out);
 	if (!p->machine) {
 		out->step.kind = STEP_UNKNOWN;
 	} else if (described) {

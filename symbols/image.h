@@ -5,10 +5,10 @@
 #pragma once
 
 #include "base/error.h"
+#include "symbols/demangle.h"
 #include "symbols/function.h"
 #include "symbols/layout.h"
 #include "symbols/step.h"
-#include "symbols/symtab.h"
 
 typedef struct image {
 	char *id; /* the build ID in hex, or "xxh3:" and a hash of the content */

@@ -1,6 +1,5 @@
 #include "symbols/symtab.h"
 
-#include <libiberty/demangle.h>
 #include <string.h>
 
 #include "base/array.h"
@@ -94,14 +93,4 @@ void symtab_free(struct symtab *t)
 	g_array_unref(t->symbols);
 	g_byte_array_unref(t->names);
 	g_free(t);
-}
-
-char *demangle(const char *name)
-{
-	size_t len = strcspn(name, "@");
-	g_autofree char *bare = g_strndup(name, len);
-	/* With parameters, so that overloads stay apart. */
-	g_autofree char *plain = cplus_demangle(bare, DMGL_AUTO | DMGL_PARAMS | DMGL_ANSI);
-
-	return g_strconcat(plain ? plain : bare, name + len, NULL);
 }

@@ -17,7 +17,3 @@ void symtab_finish(struct symtab *t, uint64_t end);
 /* The function around address: its name as the file spells it, "" if it has none, or NULL. */
 const char *symtab_find(const struct symtab *t, uint64_t address, uint64_t *start);
 void symtab_free(struct symtab *t); /* accepts NULL */
-
-/* A new string: a C++ or Rust name as its source spells it, with any @plt, and any other as it is.
- */
-char *demangle(const char *name);

@@ -160,6 +160,7 @@ bool table_find(struct reader *r, const struct table *t, uint64_t address, struc
 	if (best.st_value != start || address - start >= best.st_size)
 		return false;
 	out->start = start;
+	out->size = best.st_size;
 	section_text(r, &t->texts, best.st_name, out->name, sizeof(out->name));
 	return *out->name;
 }

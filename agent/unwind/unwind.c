@@ -289,7 +289,7 @@ size_t unwind(const struct machine *machine, const struct sample_record *sample,
 		for (unsigned int reg = 0; reg < machine->registers; reg++)
 			state_set(&s, reg, sample->registers[machine->saved[reg]]);
 		*whole = walk_copy(&w, s);
-	} else {
+	} else if (w.spot.step->kind != STEP_FRAMED || w.spot.step->offset) {
 		*whole = follow_chain(&w, &s, 1);
 	}
 	return w.depth;

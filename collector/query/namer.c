@@ -80,6 +80,11 @@ static bool look_up(struct namer *n, const struct function_name *f, struct index
 	       (!*f->name || out->start == f->start);
 }
 
+json_t *namer_place(const struct function_name *f)
+{
+	return json_sprintf("%s+0x%" PRIx64, f->module, f->start);
+}
+
 json_t *namer_name(struct namer *n, const struct function_name *f)
 {
 	struct indexed_function found;
@@ -88,7 +93,7 @@ json_t *namer_name(struct namer *n, const struct function_name *f)
 		return json_string(f->name);
 	if (look_up(n, f, &found) && *found.name)
 		return json_string(found.name);
-	return json_sprintf("%s+0x%" PRIx64, f->module, f->start);
+	return namer_place(f);
 }
 
 json_t *namer_source(struct namer *n, const struct function_name *f)

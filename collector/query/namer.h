@@ -8,7 +8,9 @@ typedef struct namer Namer;
 
 /* Borrows indexes, which may be NULL. */
 struct namer *namer_new(const struct index_source *indexes);
-/* A new string: the agent's name, or else a late one, or else module+0xoffset. */
+/* A new string: module+0xoffset. */
+json_t *namer_place(const struct function_name *f);
+/* A new string: the agent's name, or else a late one, or else its place. */
 json_t *namer_name(struct namer *n, const struct function_name *f);
 /* A new reference to {"file", "line"}, which are null beside a "reason" where unknown. */
 json_t *namer_source(struct namer *n, const struct function_name *f);

@@ -54,7 +54,12 @@ static bool is_called(struct namer *namer, const struct function_name *f, const 
 	json_auto_t *json = namer_name(namer, f);
 	const char *name = json_string_value(json);
 
-	return g_str_has_prefix(name, wanted) && strchr("(", name[strlen(wanted)]);
+	if (g_str_has_prefix(name, wanted) && strchr("(", name[strlen(wanted)]))
+		return true;
+
+	/* What it was called before its debug file came. */
+	json_auto_t *before = *f->name ? NULL : namer_place(f);
+	return before && strcmp(json_string_value(before), wanted) == 0;
 }
 
 static void add_key(json_t *json, const char *key, const struct report *r, const struct cell *cell)

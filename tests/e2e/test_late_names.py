@@ -250,6 +250,8 @@ def assert_named(past, *source):
         assert new == {**old, "function": name, "function:source": at}
     assert rows(*source, by="leaf")["no_faults"]["leaf:source"] == at
     assert list(rows(*source, "--function", "no_faults")) == ["no_faults"]
+    once = f"bare+{past.starts['no_faults']:#x}"
+    assert list(rows(*source, "--function", once)) == ["no_faults"]
     assert re.search(r";no_faults \d+$", saccade("report", *source, "--format=folded").stdout, re.M)
     assert f"turns.c:{at['line']}" in saccade("report", *source).stdout
     table = csv.DictReader(io.StringIO(saccade("report", *source, "--format=csv").stdout))

@@ -10,14 +10,14 @@ import zstandard
 
 import batches
 import shapes
-from harness import (SACCADE, WORKLOADS, ask, cpu_seconds, require, run, saccade, tool,
+from harness import (ROOT, SACCADE, WORKLOADS, ask, cpu_seconds, require, run, saccade, tool,
                      wait_for)
 
 pytestmark = pytest.mark.usefixtures("profiling")
 
 GO = """package main
 
-import "time"
+import ("os"; "time")
 
 var n uint64
 
@@ -31,9 +31,18 @@ func middle() { tiny(); tiny() }
 func outer() { middle(); middle() }
 
 func main() {
-    for start := time.Now(); time.Since(start) < 700*time.Millisecond; {
+    length, _ := time.ParseDuration(os.Args[1])
+    for start := time.Now(); time.Since(start) < length; {
         for i := 0; i < 10000; i++ { outer() }
     }
+}
+"""
+GO_STACK = ["runtime.goexit", "runtime.main", "main.main", "main.outer", "main.middle", "main.tiny"]
+IN_A_THREAD = """#include <pthread.h>
+int shapes_main(int n, char **words);
+static void *work(void *words) { return (void *)(long)shapes_main(2, words); }
+int main(int n, char **words) {
+    pthread_t t; pthread_create(&t, 0, work, words); return pthread_join(t, 0);
 }
 """
 
@@ -95,18 +104,33 @@ def test_a_file_without_section_headers_is_unwound(tmp_path):
     assert share(stacks_of(tmp_path, program, 50), lambda s: s[0] != "[cut]") > 0.65
 
 
-def test_go_skips_no_caller_in_prologues_or_leaves(tmp_path, tmp_path_factory):
-    (tmp_path / "main.go").write_text(GO)
-    run(tool("go"), "build", "-ldflags=-s -w", "-o", "go", "main.go", cwd=tmp_path,
+@pytest.fixture(scope="module")
+def go_program(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("go")
+    (folder / "main.go").write_text(GO)
+    run(tool("go"), "build", "-ldflags=-s -w", "-o", "go", "main.go", cwd=folder,
         env={**os.environ, "GOCACHE": str(tmp_path_factory.getbasetemp() / "go"),
              "GOFLAGS": "-buildvcs=false", "GOPROXY": "off"})
-    true = ["runtime.goexit", "runtime.main", "main.main", "main.outer", "main.middle", "main.tiny"]
-    for row in (rows := stacks_of(tmp_path, tmp_path / "go")["rows"]):
-        for depth in range(3, len(true)):
+    return folder / "go"
+
+
+def test_go_skips_no_caller_in_prologues_or_leaves(tmp_path, go_program):
+    rows = stacks_of(tmp_path, go_program, "700ms")["rows"]
+    for row in rows:
+        for depth in range(3, len(GO_STACK)):
             # A signal's handler runs on a stack of its own.
-            if true[depth] in row["stack"] and "[signal]" not in row["stack"]:
-                assert row["stack"][:depth + 1] == true[:depth + 1]
+            if GO_STACK[depth] in row["stack"] and "[signal]" not in row["stack"]:
+                assert row["stack"][:depth + 1] == GO_STACK[:depth + 1]
     assert {"main.middle", "main.tiny"} <= {row["stack"][-1] for row in rows}
+
+
+def test_a_thread_s_own_variables_do_not_cut_its_stack(tmp_path):
+    (tmp_path / "own.c").write_text("__thread char own[100 << 10];")
+    run("gcc", "-O2", "-D_GNU_SOURCE", "-pthread", "-I", ROOT, "-Dmain=shapes_main", "-c",
+        ROOT / "tests/workloads/shapes.c", cwd=tmp_path)
+    run("gcc", "-pthread", "own.c", "shapes.o", "-xc", "-", cwd=tmp_path, input=IN_A_THREAD)
+    stacks = [row["stack"] for row in stacks_of(tmp_path, tmp_path / "a.out", 30)["rows"]]
+    assert {stack[0] == "[cut]" for stack in stacks if "under_buffer" in stack} == {False}
 
 
 @pytest.mark.parametrize("command", [
@@ -117,7 +141,7 @@ def test_go_skips_no_caller_in_prologues_or_leaves(tmp_path, tmp_path_factory):
 ], ids=lambda command: re.search("zstd|openssl|gcc", command)[0])
 def test_stripped_programs_have_whole_stacks(tmp_path, command):
     tool(re.search("zstd|openssl|gcc", command)[0])
-    command = command.format(root=Path(__file__).parents[2])
+    command = command.format(root=ROOT)
     report = stacks_of(tmp_path, "sh", "-c", command, rate=999)
     assert report["samples"] > 100
     assert report["cut_stacks"] < 0.05 * report["samples"]
@@ -138,8 +162,8 @@ def test_bpf_programs_have_their_names(start, tmp_path, loaded):
     assert top["module"] == "[bpf]"
 
 
-def test_a_recorder_that_falls_behind_sheds_stacks_before_samples(start, tmp_path):
-    program = start(WORKLOADS / "deep", 60)
+def test_a_recorder_that_falls_behind_sheds_stacks_before_samples(start, tmp_path, go_program):
+    program = start(go_program, "60s")
     recorder = start(SACCADE, "record", "-o", tmp_path / "r", "--rate", 1999, "-p", program.pid)
     recorder.says("recording with")
     recorder.process.send_signal(signal.SIGSTOP)
@@ -150,4 +174,6 @@ def test_a_recorder_that_falls_behind_sheds_stacks_before_samples(start, tmp_pat
     losses = {loss.reason for piece in batches.split((tmp_path / "r").read_bytes())
               for loss in batches.decode(piece).losses}
     assert "stacks_shed" in losses and "ring_full" not in losses
-    assert ask("report", tmp_path / "r")["rows"][0]["function"] == "descend"
+    leaves = [row["stack"] for row in ask("report", tmp_path / "r", "--by", "stack")["rows"]
+              if row["stack"][-1] == "main.tiny"]
+    assert sorted(leaves) == [["[cut]", "main.tiny"], GO_STACK]

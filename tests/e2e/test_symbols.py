@@ -13,6 +13,11 @@ CALLS = """#include <stdio.h>
 int (*volatile kept)(const char *);
 int main(int n, char **v) { kept = puts; puts(getenv(*v)); return atoi(*v); }
 """
+NESTED = """.type outer, %function; .type inner, %function
+outer: .cfi_startproc; nop
+inner: nop; .size inner, . - inner
+ret; .cfi_endproc; .size outer, . - outer
+"""
 GO = """package main
 %s
 import "time"
@@ -71,6 +76,14 @@ def test_a_nameless_function_keeps_its_windows_and_has_its_own_rate(profiling, t
     assert faults(named["dense_faults"])["value"] > 20 > faults(named["no_faults"])["value"]
 
 
+def test_an_inner_entry_point_does_not_hide_the_rest_of_its_function(tmp_path):
+    run("gcc", "-shared", "-xassembler", "-", "-o", tmp_path / "lib", input=NESTED)
+    (inner, size), = [(start, size) for start, size, name in symbols(tmp_path / "lib")
+                      if name == "inner"]
+    assert [name for _, name in found(tmp_path / "lib", [inner - 1, inner, inner + size])] == [
+        "outer", "inner", "outer"]
+
+
 def test_mini_debug_info_names_a_stripped_file(tmp_path):
     run("objcopy", "--only-keep-debug", TURNS, tmp_path / "mini")
     run("strip", "--strip-debug", tmp_path / "mini")
@@ -118,6 +131,7 @@ def test_stripped_go_has_its_names(profiling, tmp_path, tmp_path_factory, cgo, f
              if re.fullmatch(r"(main|time|runtime)\.[\w().*]+", name)]
     assert len(truth) > 500
     assert found(bare, [start for start, _ in truth]) == truth
+    assert found(tmp_path / "whole", [start for start, _ in truth]) == truth
     saccade("record", "-o", tmp_path / "r", "--", bare)
     assert ask("report", tmp_path / "r")["rows"][0]["function"] == "main.(*Cart).Add"
 

@@ -40,6 +40,20 @@ static void demangles_cpp_and_both_rust_schemes(void **state)
 	}
 }
 
+/* Each level of P<T, T> doubles it. */
+static void a_name_that_would_spell_out_to_terabytes_is_cut(void **state)
+{
+	static const char digits[] = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ";
+	g_autoptr(GString) mangled = g_string_new("_Z1f1PIiiE");
+
+	for (int level = 0; level < 35; level++)
+		g_string_append_printf(mangled, "S_IS%c_S%c_E", digits[level], digits[level]);
+
+	g_autofree char *name = demangle(mangled->str);
+	assert_true(g_str_has_prefix(name, "f(P<int, int>, P<P<int, int>, P<int, int> >, "));
+	assert_int_equal(strlen(name), FUNCTION_MAX_NAME);
+}
+
 static struct kallsyms parse_kallsyms(const char *text)
 {
 	FILE *file = fmemopen((void *)text, strlen(text), "r");
@@ -151,6 +165,7 @@ static void a_damaged_elf_file_is_read_or_refused(void **state)
 }
 
 RUN_TESTS(TEST(an_address_between_functions_has_no_name),
+	  TEST(a_name_that_would_spell_out_to_terabytes_is_cut),
 	  TEST(knows_the_kernels_that_a_copy_can_hang), TEST(a_bpf_program_s_name_goes_with_it),
 	  TEST(a_long_index_is_sorted_and_an_overfull_one_says_so),
 	  TEST(demangles_cpp_and_both_rust_schemes), TEST(kernel_names_stop_where_the_text_does),
