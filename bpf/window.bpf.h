@@ -11,8 +11,6 @@
 #include "bpf/kernel_types.h"
 #include "bpf/shared.h"
 
-#define MAX_ERRNO 4095
-
 /* Cycles end the periods, not a timer. The trigger is then each CPU's first counter. */
 const volatile bool by_cycles = false;
 /* Some kernels refuse bpf_perf_event_read_value() here; the agent then pins the counters. */
@@ -28,7 +26,7 @@ struct {
 struct reading {
 	__u64 values[WINDOW_MAX_COUNTERS];
 	__u64 stopped_ns; /* how long, in all, the counters have waited for their turn */
-	bool failed;
+	__u64 failed; /* any bits; a branch for each counter would multiply the verifier's work */
 };
 
 struct opening {
@@ -46,16 +44,15 @@ static __always_inline void read_counters(struct reading *r, __u32 n_counters)
 	__u64 first = (__u64)bpf_get_smp_processor_id() * WINDOW_MAX_COUNTERS;
 
 	r->stopped_ns = 0;
-	r->failed = false;
+	r->failed = 0;
 	for (__u32 i = 0; i < WINDOW_MAX_COUNTERS && i < n_counters; i++) {
 		struct bpf_perf_event_value v = { 0 };
 
 		if (plain_reads) {
 			v.counter = bpf_perf_event_read(&counters, first + i);
-			r->failed |= v.counter >= (__u64)-MAX_ERRNO;
+			r->failed |= v.counter >> 63; /* an error is negative */
 		} else {
-			r->failed |=
-				bpf_perf_event_read_value(&counters, first + i, &v, sizeof(v)) != 0;
+			r->failed |= bpf_perf_event_read_value(&counters, first + i, &v, sizeof(v));
 		}
 		r->values[i] = v.counter;
 		r->stopped_ns += v.enabled - v.running;
