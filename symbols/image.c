@@ -129,7 +129,7 @@ static int read_any(struct reader *r, uint64_t file_bytes, struct image_opts opt
 	read_debug_link(r, image);
 	if (!r->memory)
 		copy_sections(r, image, opts);
-	image->partial |= p->eh.index.partial || r->failed;
+	image->partial |= p->eh.index.partial || r->failed || l->damaged;
 	for (size_t i = 0; i < TABLES; i++)
 		image->partial |= p->tables[i].index.partial;
 	*out = g_steal_pointer(&image);

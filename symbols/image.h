@@ -13,7 +13,7 @@
 typedef struct image {
 	char *id; /* the build ID in hex, or "xxh3:" and a hash of the content */
 	bool has_build_id, has_symtab;
-	bool partial;     /* a limit has cost it names or rules */
+	bool partial;     /* a limit or damage has cost it names or rules */
 	bool needs_file;  /* for names and rules; or else only for code that has no rules */
 	char *debug_link; /* the name of its debug file, or NULL */
 	struct image_parts *parts;

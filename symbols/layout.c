@@ -72,6 +72,7 @@ static struct section if_inside(const struct parser *p, struct section s)
 {
 	bool inside = s.offset <= p->file.size && s.size <= p->file.size - s.offset;
 
+	p->out->damaged |= !inside;
 	return inside ? s : (struct section){ 0 };
 }
 
@@ -177,6 +178,7 @@ bool layout_read(struct reader *r, uint64_t file_bytes, struct layout *out)
 	out->machine = (unsigned int)FIELD(&p, 0, Ehdr, e_machine);
 	p.sections_at = FIELD(&p, 0, Ehdr, e_shoff);
 	p.n_sections = FIELD(&p, 0, Ehdr, e_shnum);
+	if_inside(&p, (struct section){ p.sections_at, p.n_sections * SIZE_OF(&p, Shdr) });
 	read_segments(&p);
 	read_sections(&p);
 	return true;

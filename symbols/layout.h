@@ -35,6 +35,7 @@ struct layout {
 	size_t word;    /* the bytes of an address */
 	uint64_t base;  /* the address of its first segment */
 	char *build_id; /* in hex, or NULL */
+	bool damaged;   /* something that it describes is not in it */
 	GArray *code;   /* struct section: the executable segments */
 	/* Each lies inside the file. One that is missing or compressed is empty. */
 	struct section sections[SECTION_COUNT];
