@@ -59,6 +59,14 @@ __noinline int describe_thread(void)
 	return 0;
 }
 
+/* A namespace's address and inode pass to the next one at once; this number never does. */
+static __always_inline __u64 serial_of(struct mnt_namespace *mounts)
+{
+	if (bpf_core_field_exists(mounts->seq))
+		return BPF_CORE_READ(mounts, seq);
+	return bpf_core_field_exists(mounts->ns.ns_id) ? BPF_CORE_READ(mounts, ns.ns_id) : 0;
+}
+
 /*
  * A young process may be gone in a moment, and its files with it, if it has a container or a
  * binary of its own. So the agent hears at once of each program that it has not seen lately.
@@ -67,11 +75,14 @@ static __always_inline bool is_news(struct task_struct *task, const struct sampl
 {
 	__u64 now_ns = s->window.closed_ns;
 
-	if (now_ns - BPF_CORE_READ(task, group_leader, start_time) > YOUNG_PROCESS_NS)
+	/* During exec, the agent could not tell yet which files it will need. */
+	if ((s->flags & SAMPLE_IN_EXEC) ||
+	    now_ns - BPF_CORE_READ(task, group_leader, start_time) > YOUNG_PROCESS_NS)
 		return false;
 
 	struct inode *file = BPF_CORE_READ(task, mm, exe_file, f_inode);
-	__u64 program = (__u64)BPF_CORE_READ(task, nsproxy, mnt_ns) + BPF_CORE_READ(file, i_ino) +
+	__u64 program = (serial_of(BPF_CORE_READ(task, nsproxy, mnt_ns)) << 20) +
+			BPF_CORE_READ(file, i_ino) +
 			((BPF_CORE_READ(file, i_size) + BPF_CORE_READ(file, i_generation)) << 32);
 	struct announcement *last = lookup(&announced, program % PROGRAM_SLOTS);
 

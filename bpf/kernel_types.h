@@ -8,6 +8,7 @@
 
 struct ns_common {
 	unsigned int inum;
+	unsigned long long ns_id; /* from Linux 6.18 */
 };
 
 struct pid_namespace {
@@ -26,6 +27,7 @@ struct pid {
 
 struct mnt_namespace {
 	struct ns_common ns;
+	unsigned long long seq; /* before that */
 };
 
 struct nsproxy {
