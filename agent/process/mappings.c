@@ -2,8 +2,16 @@
 
 #include "base/array.h"
 
-/* The kernel's default limit. */
-#define MAX_MAPPINGS 65530
+/* Of one process. Adding one can move all the others. */
+#define MAX_MAPPINGS 8192
+/* Forks multiply mappings, so once all processes have this many, each may have far fewer. */
+#define CROWDED_MAPPINGS 65536
+#define MAX_MAPPINGS_IF_CROWDED 256
+/* Kept free in either case. */
+#define ROOM_FOR_FILES 256
+
+/* Like all mappings, for one thread at a time. */
+static size_t all_mappings;
 
 static void backing_clear(void *backing)
 {
@@ -14,6 +22,7 @@ static void mapping_clear(void *mapping)
 {
 	struct mapping *m = mapping;
 
+	all_mappings--;
 	g_rc_box_release_full(m->own, backing_clear);
 	if (m->under)
 		g_rc_box_release_full(m->under, backing_clear);
@@ -29,16 +38,31 @@ GArray *mappings_new(void)
 
 static void insert(GArray *mappings, guint index, struct mapping m)
 {
+	all_mappings++;
 	(void)g_rc_box_acquire(m.own);
 	if (m.under)
 		(void)g_rc_box_acquire(m.under);
 	g_array_insert_val(mappings, index, m);
 }
 
+/* to_come is how many are about to be added. */
+static size_t limit_with(size_t to_come)
+{
+	return all_mappings + to_come > CROWDED_MAPPINGS ? MAX_MAPPINGS_IF_CROWDED : MAX_MAPPINGS;
+}
+
+static bool has_room(const GArray *mappings, const struct mapping *m, size_t limit)
+{
+	return mappings->len < limit + (backing_is_file(m->own) ? ROOM_FOR_FILES : 0);
+}
+
 void mappings_copy(GArray *to, const GArray *from)
 {
+	size_t limit = limit_with(from->len);
+
 	ARRAY_EACH(const struct mapping, m, from)
-		insert(to, to->len, *m);
+		if (has_room(to, m, limit))
+			insert(to, to->len, *m);
 }
 
 /* The index of the first mapping that ends after address. */
@@ -76,7 +100,8 @@ static guint split_at(GArray *mappings, uint64_t address)
 
 	struct mapping upper = *m;
 	upper.start = m->end = address;
-	insert(mappings, i + 1, upper);
+	if (has_room(mappings, &upper, limit_with(1)))
+		insert(mappings, i + 1, upper);
 	return i + 1;
 }
 
@@ -122,7 +147,32 @@ void mappings_add(GArray *mappings, const struct change *c)
 		insert(pieces, pieces->len, (struct mapping){ at, c->end, own });
 	if (after > first)
 		g_array_remove_range(mappings, first, after - first);
-	for (guint i = 0; i < pieces->len && mappings->len < MAX_MAPPINGS; i++)
-		insert(mappings, first + i, *ARRAY_AT(pieces, struct mapping, i));
+	ARRAY_EACH(const struct mapping, m, pieces)
+		if (has_room(mappings, m, limit_with(1)))
+			insert(mappings, first++, *m);
 	g_rc_box_release_full(own, backing_clear);
+}
+
+void mappings_keep_known(GArray *fresh, const GArray *known)
+{
+	ARRAY_EACH(const struct mapping, m, fresh) {
+		const struct mapping *old = mappings_at(known, m->start);
+		const struct backing *was = old ? old->own : NULL;
+		struct backing *is = m->own;
+
+		if (was && was->inode == is->inode &&
+		    was->start - was->offset == is->start - is->offset &&
+		    (was->device == is->device || was->path == is->path))
+			is->time_ns = was->time_ns;
+	}
+}
+
+void mappings_drop_libraries(GArray *mappings)
+{
+	for (guint i = mappings->len; i-- > 0;) {
+		const struct backing *file = file_in(ARRAY_AT(mappings, struct mapping, i));
+
+		if (file && !file->is_program)
+			g_array_remove_index(mappings, i);
+	}
 }

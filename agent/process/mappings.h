@@ -10,6 +10,7 @@
 struct file_key {
 	uint64_t inode;
 	int64_t size, changed_ns;
+	uint64_t variant; /* images of file systems can have all of the above in common */
 };
 
 /* What one call mapped. Its pieces share it, also across forks. */
@@ -24,6 +25,7 @@ struct backing {
 	struct file_key file; /* all zero until it is found */
 	uint64_t shift;       /* what a guessed offset turned out to be short by */
 	uint32_t failed_pid;  /* through which it was last not found */
+	uint32_t failures;    /* in a row */
 	int64_t failed_ns;
 };
 
@@ -43,6 +45,10 @@ struct mapping {
 GArray *mappings_new(void);
 void mappings_add(GArray *mappings, const struct change *c);
 void mappings_copy(GArray *to, const GArray *from);
+/* For mappings read afresh: those that were already known have been there all along. */
+void mappings_keep_known(GArray *fresh, const GArray *known);
+/* Forgets the files that could have been unloaded. */
+void mappings_drop_libraries(GArray *mappings);
 struct mapping *mappings_at(const GArray *mappings, uint64_t address);
 
 static inline bool backing_is_file(const struct backing *b)

@@ -60,11 +60,13 @@ static bool is_in_doubt(const struct processes *table, const struct process *p)
 /* The caller checks first that /proc still shows the program that it means. */
 static struct process *read_afresh(struct processes *table, uint32_t pid, struct program program)
 {
-	procfs_scan_one(pid, processes_apply, table);
-
 	struct process *p = processes_find(table, pid);
-	if (p)
-		p->start_stack = program.start_stack;
+	g_autoptr(GArray) known = p->mappings;
+
+	p->mappings = mappings_new();
+	procfs_scan_one(pid, processes_apply, table);
+	mappings_keep_known(p->mappings, known);
+	p->start_stack = program.start_stack;
 	return p;
 }
 
@@ -116,7 +118,7 @@ void processes_apply(void *processes, const struct change *c)
 	} else if (c->kind == CHANGE_RENAME && p) {
 		/* As /proc would say, so that a name does not depend on when the agent started. */
 		g_strlcpy(p->command, c->name, sizeof(p->command));
-	} else if (c->kind == CHANGE_MAP && c->start < c->end) {
+	} else if (c->kind == CHANGE_MAP && c->start < c->end && !(p && c->time_ns < p->known_ns)) {
 		mappings_add((p ? p : add_process(processes, c->pid))->mappings, c);
 	} else if (c->kind == CHANGE_EXIT && p) {
 		p->exit_ns = c->time_ns;
@@ -138,10 +140,12 @@ static struct process *settle_doubt(struct processes *table, struct process *p,
 	if (!confirmed)
 		p = add_process(table, r->pid);
 	if (procfs_program(r->visible_tid, &now) && now.start_stack == r->start_stack &&
-	    procfs_started_at(r->pid, r->started_ns))
+	    procfs_started_at(r->pid, r->started_ns)) {
 		p = read_afresh(table, r->pid, now);
-	else
+	} else {
+		mappings_drop_libraries(p->mappings);
 		p->exit_ns = (int64_t)r->window.closed_ns;
+	}
 	p->known_ns = MAX(p->known_ns, table->doubt_ns + 1);
 	return p;
 }
