@@ -1,13 +1,14 @@
 #include "agent/names/errand.h"
 
 #define PATIENCE_US (2 * G_TIME_SPAN_SECOND)
-#define MAX_STUCK 32
+#define MAX_STUCK 64
+#define MAX_STUCK_OF_USER 4
 
 struct errand {
 	void (*fn)(void *data);
 	void *data;
 	GDestroyNotify release;
-	uint64_t key;
+	struct errand_key key;
 	bool done;
 };
 
@@ -34,12 +35,25 @@ static void *run(void *errand)
 	return NULL;
 }
 
-static int has_other_key(const void *errand, const void *key)
+/* One user must not take all the threads. Root is many tenants, in their containers. */
+static bool may_start(struct errand_key key)
 {
-	return ((const struct errand *)errand)->key != *(const uint64_t *)key;
+	unsigned int of_user = 0;
+
+	for (const GList *link = stuck.head; link; link = link->next) {
+		const struct errand_key *other = &((const struct errand *)link->data)->key;
+		bool same_mounts = other->mount_namespace == key.mount_namespace;
+
+		if (other->uid != key.uid || (key.uid == 0 && !same_mounts))
+			continue;
+		if (same_mounts && other->pid == key.pid && other->device == key.device)
+			return false;
+		of_user++;
+	}
+	return stuck.length < MAX_STUCK && of_user < MAX_STUCK_OF_USER;
 }
 
-bool errand_run(void (*fn)(void *data), void *data, GDestroyNotify release, uint64_t key)
+bool errand_run(void (*fn)(void *data), void *data, GDestroyNotify release, struct errand_key key)
 {
 	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&lock);
 	g_autofree struct errand *e = g_new(struct errand, 1);
@@ -47,7 +61,7 @@ bool errand_run(void (*fn)(void *data), void *data, GDestroyNotify release, uint
 	g_autoptr(GThread) thread = NULL;
 
 	*e = (struct errand){ fn, data, release, key };
-	if (stuck.length < MAX_STUCK && !g_queue_find_custom(&stuck, &key, has_other_key))
+	if (may_start(key))
 		thread = g_thread_try_new("saccade-files", run, e, NULL);
 	if (!thread) {
 		release(data);

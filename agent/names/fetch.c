@@ -5,6 +5,7 @@
 #include <sys/sysmacros.h>
 
 #include "agent/names/errand.h"
+#include "base/clock.h"
 #include "base/fd.h"
 
 #define DEBUG_DIR "/usr/lib/debug"
@@ -20,9 +21,13 @@ struct comparison {
 };
 
 /* File servers have devices without a major number. Elsewhere, only the one process is at fault. */
-static uint64_t key_of(const struct fetch *f)
+static struct errand_key key_of(const struct fetch *f)
 {
-	return major(f->backing.device) ? (uint64_t)f->who.pids[1] << 32 : f->backing.device;
+	bool known_local = f->path_fd >= 0 ? !f->remote : major(f->backing.device) != 0;
+
+	return (struct errand_key){ f->who.uid, f->who.mount_namespace,
+				    known_local ? f->who.pids[1] : 0,
+				    known_local ? 0 : f->backing.device };
 }
 
 static void fetch_init(struct fetch *f, const struct seeker *who, const struct backing *b)
@@ -117,7 +122,8 @@ static void read_image(void *fetch)
 		add_by_link(f);
 	/* It was being rewritten. */
 	if (fstat(fd, &after) < 0 || after.st_size != f->st.st_size ||
-	    memcmp(&after.st_mtim, &f->st.st_mtim, sizeof(after.st_mtim)) != 0)
+	    timespec_ns(after.st_mtim) != timespec_ns(f->st.st_mtim) ||
+	    (after.st_nlink && timespec_ns(after.st_ctim) != timespec_ns(f->st.st_ctim)))
 		close_fd(&f->path_fd);
 }
 

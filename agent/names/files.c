@@ -13,7 +13,9 @@
 #define FILE_OVERHEAD_BYTES 4096
 #define MAX_FILES 1024
 #define MAX_OPEN 128
-#define RETRY_NS (10 * SECOND)
+/* The wait after a failure starts at a clock tick, and doubles. */
+#define MAX_RETRY_NS (10 * SECOND)
+#define MAX_DOUBLINGS 16
 /* An open file keeps its mount busy, which does no harm to the root's. */
 #define HOLD_ON_ROOT_NS (10 * SECOND)
 #define HOLD_FOREIGN_NS YOUNG_PROCESS_NS
@@ -27,6 +29,7 @@
 struct sighting {
 	uint64_t device, inode;
 	uint64_t mount_namespace; /* 0 where the two above are enough */
+	uint64_t unused;
 };
 
 struct file {
@@ -36,12 +39,14 @@ struct file {
 	size_t bytes;
 	bool remote, ours;
 	int64_t used_ns;
-	GList link; /* in files.by_use */
+	int64_t overwritten_ns; /* when it was seen to have got other content; or 0 */
+	GList link;             /* in files.by_use */
 
 	/* While it is open, and so in files.open. */
 	int fd;
 	struct sighting sighting;
 	struct stat st;
+	bool checked; /* in this turn */
 	GList open_link;
 };
 
@@ -116,20 +121,34 @@ static void touch(struct files *f, struct file *file, int64_t now_ns)
 	g_queue_push_head_link(&f->open_by_use, &file->open_link);
 }
 
-/* Closes a file whose content has changed. Unlinking or renaming it changes only its times. */
+/* Without a build ID, telling two files apart means reading both whole. */
+static bool is_quick_to_compare(const struct file *file)
+{
+	return !file->image || file->image->has_build_id || file->key.size < LARGE_FILE_BYTES;
+}
+
+/* Closes a file that may have changed. Unlinking it changes only its times, and for good. */
 static bool is_intact(struct files *f, struct file *file)
 {
 	struct stat st;
 
 	if (file->fd < 0)
 		return false;
-	if (fstat(file->fd, &st) == 0 && st.st_size == file->st.st_size &&
-	    timespec_ns(st.st_mtim) == timespec_ns(file->st.st_mtim) &&
-	    (timespec_ns(st.st_ctim) == timespec_ns(file->st.st_ctim) ||
-	     (!st.st_nlink && file->image && image_is_in(file->image, file->fd)))) {
+	if (fstat(file->fd, &st) < 0)
+		st = (struct stat){ 0 };
+
+	bool untouched = timespec_ns(st.st_ctim) == timespec_ns(file->st.st_ctim);
+	bool same = st.st_size == file->st.st_size &&
+		    timespec_ns(st.st_mtim) == timespec_ns(file->st.st_mtim) &&
+		    (untouched || (file->image && is_quick_to_compare(file) &&
+				   image_is_in(file->image, file->fd)));
+
+	if (same && (untouched || !st.st_nlink)) {
 		file->st = st;
-		return true;
+		return file->checked = true;
 	}
+	if (!same)
+		file->overwritten_ns = timespec_ns(st.st_ctim) - (unix_ns() - monotonic_ns());
 	close_file(f, file);
 	return false;
 }
@@ -142,8 +161,12 @@ static struct file *find_open(struct files *f, const struct seeker *who, const s
 	if (!file)
 		file = g_hash_table_lookup(
 			f->open, &(struct sighting){ b->device, b->inode, who->mount_namespace });
-	return file && is_intact(f, file) && reach_unchanged(who, b, file->key.changed_ns) ? file
-											   : NULL;
+	if (!file || !is_intact(f, file))
+		return NULL;
+
+	struct timespec changed = { file->key.changed_ns / SECOND, file->key.changed_ns % SECOND };
+	return reach_predates_sample(who, changed) && reach_predates_mapping(b, changed) ? file
+											 : NULL;
 }
 
 static void hold(struct files *f, struct file *file, struct fetch *found)
@@ -154,6 +177,7 @@ static void hold(struct files *f, struct file *file, struct fetch *found)
 
 	file->remote = found->remote;
 	file->ours = found->ours;
+	file->overwritten_ns = 0;
 	if (found->remote)
 		return;
 	close_file(f, file);
@@ -180,6 +204,27 @@ static bool read_in_time(struct files *f, struct fetch **found)
 	return done;
 }
 
+/*
+ * The device is another in each container that shares a file, so the content decides where that is
+ * at hand. Sets *key to where the file is, or belongs.
+ */
+static struct file *find_equal(struct files *f, const struct fetch *found, struct file_key *key)
+{
+	struct file *file;
+
+	*key = (struct file_key){ found->st.st_ino, found->st.st_size,
+				  timespec_ns(found->st.st_ctim),
+				  found->remote ? found->st.st_dev << 32 : 0 };
+	for (; (file = g_hash_table_lookup(f->by_key, key)); key->variant++) {
+		if (found->remote || key_equal(key, &found->backing.file))
+			break;
+		if (file->image && is_quick_to_compare(file) ? image_is_in(file->image, found->fd)
+							     : file->st.st_dev == found->st.st_dev)
+			break;
+	}
+	return file;
+}
+
 static struct file *find_afresh(struct files *f, const struct seeker *who, const struct backing *b)
 {
 	g_autoptr(Fetch) found = fetch_find(who, b);
@@ -187,10 +232,8 @@ static struct file *find_afresh(struct files *f, const struct seeker *who, const
 	if (!found)
 		return NULL;
 
-	/* Without the device, which is another in each container that shares the file. */
-	struct file_key key = { found->st.st_ino, found->st.st_size,
-				timespec_ns(found->st.st_ctim) };
-	struct file *file = g_hash_table_lookup(f->by_key, &key);
+	struct file_key key;
+	struct file *file = find_equal(f, found, &key);
 
 	if (!file) {
 		if (!read_in_time(f, &found))
@@ -210,7 +253,11 @@ static struct file *find_afresh(struct files *f, const struct seeker *who, const
 /* The file of b, open unless it is remote. */
 static struct file *find(struct files *f, const struct seeker *who, struct backing *b)
 {
-	if (b->failed_pid == who->pids[1] && who->alive_ns - b->failed_ns < RETRY_NS)
+	if (b->failed_pid != who->pids[1])
+		b->failures = 0;
+	if (b->failures &&
+	    who->alive_ns - b->failed_ns <
+		    MIN(coarse_tick_ns() << MIN(b->failures - 1, MAX_DOUBLINGS), MAX_RETRY_NS))
 		return NULL;
 
 	struct file *file = find_open(f, who, b);
@@ -218,10 +265,11 @@ static struct file *find(struct files *f, const struct seeker *who, struct backi
 		file = find_afresh(f, who, b);
 	if (file) {
 		b->file = file->key;
+		b->failures = 0;
 	} else {
 		b->failed_pid = who->pids[1];
 		b->failed_ns = who->alive_ns;
-		f->unreadable += !could_be_copy(b->path) || b->file.inode;
+		f->unreadable += b->failures++ == 0 && (!could_be_copy(b->path) || b->file.inode);
 	}
 	return file;
 }
@@ -230,7 +278,9 @@ static struct file *file_of(struct files *f, const struct seeker *who, struct ba
 {
 	struct file *file = b->file.inode ? g_hash_table_lookup(f->by_key, &b->file) : NULL;
 
-	if (!file)
+	if (file && !file->checked)
+		is_intact(f, file);
+	if (!file || (file->overwritten_ns && who->alive_ns >= file->overwritten_ns))
 		file = find(f, who, b);
 	if (file)
 		touch(f, file, who->alive_ns);
@@ -320,6 +370,7 @@ void files_tidy(struct files *f, int64_t now_ns)
 								    : HOLD_FOREIGN_NS;
 
 		next = link->next;
+		file->checked = false;
 		if (now_ns - file->used_ns >= hold_ns)
 			close_file(f, file);
 	}

@@ -7,6 +7,7 @@
 
 #include "agent/names/errand.h"
 #include "agent/names/memo.h"
+#include "agent/process/procfs.h"
 #include "base/clock.h"
 #include "base/fd.h"
 #include "symbols/perf_map.h"
@@ -52,9 +53,14 @@ struct jit {
 	uint64_t unreadable;
 };
 
+/* What an errand knows of a runtime, and what it finds. */
 struct search {
 	struct seeker who;
-	int folder;
+	uint32_t own_pid;
+	int64_t began_unix_ns;
+	int folder, fd;
+	struct stat st;
+	bool refused;
 };
 
 struct jit *jit_new(void)
@@ -122,65 +128,85 @@ static struct runtime *runtime_of(struct jit *j, const struct seeker *who, const
 
 static void search_free(void *search)
 {
-	close_fd(&((struct search *)search)->folder);
-	g_free(search);
-}
-
-static void find_folder(void *search)
-{
 	struct search *s = search;
 
-	s->folder = reach_folder(&s->who, "/tmp");
-	if (s->folder >= 0 && reach_is_remote(s->folder))
-		close_fd(&s->folder);
-}
-
-/* It stays open, since some runtimes write their map only as they exit. */
-static void open_folder(struct runtime *r)
-{
-	struct search *s = g_memdup2(&(struct search){ r->who, -1 }, sizeof(*s));
-
-	r->tried_ns = r->who.alive_ns;
-	if (!errand_run(find_folder, s, search_free, (uint64_t)r->who.pids[1] << 32))
-		return;
-	r->folder = take_fd(&s->folder);
-	search_free(s);
+	close_fd(&s->folder);
+	close_fd(&s->fd);
+	g_free(s);
 }
 
 /* Anyone can make a file of this name, or link one of root's to it. */
-static bool is_its_own(const struct runtime *r, const struct stat *st)
+static bool is_its_own(const struct seeker *who, const struct stat *st)
 {
 	return S_ISREG(st->st_mode) && st->st_nlink == 1 &&
-	       (st->st_uid == r->who.uid || (st->st_uid == 0 && (st->st_mode & S_IROTH)));
+	       (st->st_uid == who->uid || (st->st_uid == 0 && (st->st_mode & S_IROTH)));
 }
 
-static int open_map(struct jit *j, struct runtime *r, struct stat *st)
+static void find_map(void *search)
 {
-	g_autofree char *name = g_strdup_printf("perf-%u.map", r->own_pid);
-	AUTO_CLOSE int path_fd = reach_entry(r->folder, name);
+	struct search *s = search;
+	g_autofree char *name = g_strdup_printf("perf-%u.map", s->own_pid);
 
+	if (s->folder < 0) {
+		s->folder = reach_folder(&s->who, "/tmp");
+		s->refused = s->folder >= 0 && reach_is_remote(s->folder);
+	}
+	if (s->refused)
+		close_fd(&s->folder);
+
+	AUTO_CLOSE int path_fd = s->folder < 0 ? -1 : reach_entry(s->folder, name);
 	/* An older one is of another process that had this PID. */
-	if (path_fd < 0 || fstat(path_fd, st) < 0 ||
-	    (S_ISREG(st->st_mode) &&
-	     timespec_ns(st->st_mtim) + coarse_tick_ns() < r->began_unix_ns))
-		return -1;
-	if (is_its_own(r, st))
-		return reach_open(path_fd);
-	j->unreadable += !r->refused;
-	r->refused = true;
-	return -1;
+	if (path_fd < 0 || fstat(path_fd, &s->st) < 0 ||
+	    (S_ISREG(s->st.st_mode) &&
+	     timespec_ns(s->st.st_mtim) + coarse_tick_ns() < s->began_unix_ns))
+		return;
+	if (is_its_own(&s->who, &s->st) && !reach_is_remote(path_fd))
+		s->fd = reach_open(path_fd);
+	s->refused = s->fd < 0;
 }
 
-static void look_at_map(struct jit *j, struct runtime *r)
+/* The folder stays open, since some runtimes write their map only as they exit. */
+static void open_map(struct jit *j, struct runtime *r, struct stat *st)
 {
-	struct stat st;
-
-	if (r->looked)
+	if (r->folder < 0 && r->tried_ns && r->who.alive_ns - r->tried_ns < RETRY_NS)
 		return;
+	r->tried_ns = r->who.alive_ns;
+
+	struct search *s = g_new(struct search, 1);
+	struct errand_key key = { r->who.uid, r->who.mount_namespace, r->who.pids[1] };
+	bool refused = true;
+
+	*s = (struct search){ r->who, r->own_pid, r->began_unix_ns, take_fd(&r->folder), -1 };
+	if (errand_run(find_map, s, search_free, key)) {
+		r->folder = take_fd(&s->folder);
+		r->fd = take_fd(&s->fd);
+		*st = s->st;
+		refused = s->refused;
+		search_free(s);
+	}
+	j->unreadable += refused && !r->refused;
+	r->refused |= refused;
+}
+
+/* Whether it may have been written by a later process with this PID. exit_ns is 0 if unknown. */
+static bool may_be_a_successors(const struct runtime *r, const struct stat *st, int64_t exit_ns)
+{
+	uint32_t pid = r->who.pids[1];
+
+	return timespec_ns(st->st_mtim) >
+		       MAX(exit_ns, r->who.alive_ns) + (unix_ns() - monotonic_ns()) &&
+	       (r->own_pid != pid || procfs_exists(pid)) &&
+	       !procfs_started_at(pid, r->who.started_ns);
+}
+
+static void look_at_map(struct jit *j, struct runtime *r, int64_t exit_ns)
+{
+	struct stat st = { 0 };
+
 	r->looked = true;
-	if (r->folder < 0 && (!r->tried_ns || r->who.alive_ns - r->tried_ns > RETRY_NS))
-		open_folder(r);
-	r->fd = r->folder < 0 ? -1 : open_map(j, r, &st);
+	open_map(j, r, &st);
+	if (r->fd >= 0 && may_be_a_successors(r, &st, exit_ns))
+		close_fd(&r->fd);
 	if (r->fd < 0)
 		return;
 	if (st.st_ino != r->inode) {
@@ -239,7 +265,8 @@ void jit_name(struct jit *j, const struct seeker *who, const struct process *p, 
 {
 	struct runtime *r = runtime_of(j, who, p, own_pid);
 
-	look_at_map(j, r);
+	if (!r->looked)
+		look_at_map(j, r, p->exit_ns);
 
 	const struct known_place *known = look_up(r, address);
 	if (known) {
@@ -290,12 +317,14 @@ void jit_tidy(struct jit *j, struct processes *table, late_name_fn *fn, void *ct
 {
 	for (GList *link = j->by_use.head, *next; link; link = next) {
 		struct runtime *r = link->data;
+		const struct process *p = processes_find(table, r->who.pids[1]);
 		/* Once another program has the PID, so does the map. */
-		bool current = is_of(r, processes_find(table, r->who.pids[1]));
+		bool current = is_of(r, p);
 
 		next = link->next;
-		if (current && g_hash_table_size(r->waiting))
-			look_at_map(j, r);
+		if (current && r->fd < 0 && (!r->looked || p->exit_ns) &&
+		    g_hash_table_size(r->waiting))
+			look_at_map(j, r, p->exit_ns);
 		if (r->news)
 			name_the_waiting(r, fn, ctx);
 		close_fd(&r->fd);

@@ -72,6 +72,15 @@ static uint32_t type_of(int fd)
 	return fstatfs(fd, &fs) == 0 ? (uint32_t)fs.f_type : 0;
 }
 
+/* An overlay tells nothing of its layers but a file's attributes. File servers lack this one. */
+static bool is_on_local_layer(int fd)
+{
+	struct statx st;
+
+	return statx(fd, "", AT_EMPTY_PATH, STATX_TYPE, &st) == 0 &&
+	       (S_ISDIR(st.stx_mode) || (st.stx_attributes_mask & STATX_ATTR_NODUMP));
+}
+
 bool reach_is_remote(int fd)
 {
 	static const uint32_t local[] = { EXT4_SUPER_MAGIC,      XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC,
@@ -82,7 +91,7 @@ bool reach_is_remote(int fd)
 
 	for (size_t i = 0; i < G_N_ELEMENTS(local); i++)
 		if (type == local[i])
-			return false;
+			return type == OVERLAYFS_SUPER_MAGIC && !is_on_local_layer(fd);
 	return true;
 }
 
@@ -99,22 +108,36 @@ static bool may_read(const struct seeker *who, const struct stat *st)
 	return who->uid == 0 || st->st_uid == who->uid || (st->st_mode & S_IROTH);
 }
 
-static bool is_from_before(const struct backing *b, int64_t changed_unix_ns)
+static bool is_from_before(int64_t time_ns, struct timespec changed)
 {
 	int64_t now_ns = unix_ns();
 
 	/* A time in the future was written before the clock was set back. */
-	return changed_unix_ns <= b->time_ns + (now_ns - monotonic_ns()) ||
-	       changed_unix_ns > now_ns + SECOND;
+	return timespec_ns(changed) <= time_ns + (now_ns - monotonic_ns()) ||
+	       timespec_ns(changed) > now_ns + SECOND;
 }
 
-bool reach_unchanged(const struct seeker *who, const struct backing *b, int64_t changed_unix_ns)
+/* Files' times lag by up to a tick, in which a process can run and its file be rewritten. */
+bool reach_predates_sample(const struct seeker *who, struct timespec changed)
 {
-	struct backing sampled = { .time_ns = who->alive_ns - coarse_tick_ns() };
+	return is_from_before(who->alive_ns - coarse_tick_ns(), changed);
+}
 
-	/* Files' times lag by up to a tick, in which a process can run and its file be rewritten.
-	 */
-	return is_from_before(b, changed_unix_ns) && is_from_before(&sampled, changed_unix_ns);
+bool reach_predates_mapping(const struct backing *b, struct timespec changed)
+{
+	return is_from_before(b->time_ns, changed);
+}
+
+/*
+ * A mapping shows what its file holds at the time, except that an overlay writes to a copy. Only
+ * the time of change is proof, since `cp -p` sets the other one back.
+ */
+static bool holds_what_ran(const struct seeker *who, const struct backing *b, int fd,
+			   const struct stat *st)
+{
+	return reach_predates_sample(who, st->st_ctim) &&
+	       (reach_predates_mapping(b, st->st_ctim) || type_of(fd) != OVERLAYFS_SUPER_MAGIC ||
+		(!st->st_nlink && reach_predates_mapping(b, st->st_mtim)));
 }
 
 /* Overlay file systems put their layer in the number's upper bits. */
@@ -138,7 +161,6 @@ bool seeker_still_runs(const struct seeker *who)
 	       procfs_started_at(who->pids[1], who->started_ns);
 }
 
-/* What the process holds may have been renamed or unlinked, which leaves its content alone. */
 static int reach_held(const struct seeker *who, size_t i, const char *name, const struct backing *b,
 		      struct stat *st)
 {
@@ -147,9 +169,7 @@ static int reach_held(const struct seeker *who, size_t i, const char *name, cons
 	if (!has_inode(fd, b, st) || (!is_exactly(b, st) && !is_layered(fd)))
 		return -1;
 	/* The kernel lets nobody write to a program while it runs. */
-	if (is_from_before(b, timespec_ns(st->st_ctim)) ||
-	    is_from_before(b, timespec_ns(st->st_mtim)) ||
-	    (strcmp(name, "exe") == 0 && seeker_still_runs(who)))
+	if (holds_what_ran(who, b, fd, st) || (strcmp(name, "exe") == 0 && seeker_still_runs(who)))
 		return take_fd(&fd);
 	return -1;
 }
@@ -165,7 +185,7 @@ static int reach_by_path(const struct seeker *who, size_t i, const struct backin
 	if (!has_inode(fd, b, st) ||
 	    !(is_exactly(b, st) || (same_mounts && is_layered(fd) && may_read(who, st))))
 		return -1;
-	return reach_unchanged(who, b, timespec_ns(st->st_ctim)) ? take_fd(&fd) : -1;
+	return holds_what_ran(who, b, fd, st) ? take_fd(&fd) : -1;
 }
 
 /* The mapping may have been split, or lie under a copy, while the file's data is still mapped. */

@@ -24,19 +24,20 @@ bool seeker_still_runs(const struct seeker *who);
 
 /* The four below return O_PATH descriptors, or -1. */
 
-/* The file of a mapping, if it still holds what it did then. */
+/* The file of a mapping, if it still holds what it did at the sample. */
 int reach_mapped(const struct seeker *who, const struct backing *b, struct stat *st);
 /* A regular file in its root that its user may read. */
 int reach_readable(const struct seeker *who, const char *path, bool through_links);
 int reach_folder(const struct seeker *who, const char *path);
-/* A link is not followed, nor a mount. This cannot block if the folder is not remote. */
+/* A link is not followed, nor a mount. */
 int reach_entry(int folder, const char *name);
 
 /* Opens for reading what such a descriptor points to. */
 int reach_open(int path_fd);
 /* Whether this process would find it by the same path, once the other has gone. */
 bool reach_is_ours(const struct seeker *who, int fd, const char *path);
-/* Whether reading it waits for some server. */
+/* Whether reading it may wait for some server. An overlay's folder may, whatever this says. */
 bool reach_is_remote(int fd);
-/* Whether a file with this time of change had not changed since b mapped it. */
-bool reach_unchanged(const struct seeker *who, const struct backing *b, int64_t changed_unix_ns);
+/* Both take one of a file's times. */
+bool reach_predates_sample(const struct seeker *who, struct timespec changed);
+bool reach_predates_mapping(const struct backing *b, struct timespec changed);

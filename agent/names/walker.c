@@ -8,8 +8,10 @@
 #include "agent/names/files.h"
 #include "agent/names/kernel.h"
 #include "agent/names/memo.h"
+#include "base/clock.h"
 
 #define DELETED " (deleted)"
+#define MAX_REREAD_MAPPINGS 128
 
 static const struct frame unknown_frame = { "", "[unknown]", .name = "[unknown]" };
 static const struct frame exec_frame = { "", "[exec]", .name = "[exec]" };
@@ -26,6 +28,7 @@ struct walker {
 	struct memo vdso_memo;
 	GStringChunk *names;
 	uint64_t stacks_shed;
+	int64_t doubted_ns;
 };
 
 /* The naming of one sample. */
@@ -137,12 +140,18 @@ static const struct backing *place_in_file(struct task *t, struct mapping *m, ui
 	return NULL;
 }
 
+/* A library that was found only after lost events may have taken another's place. */
+static bool was_there(const struct task *t, const struct backing *b)
+{
+	return !backing_is_file(b) || b->is_program || b->time_ns <= t->who.alive_ns;
+}
+
 static bool name_address(struct task *t, uint64_t address, struct frame *out, struct spot *spot)
 {
 	struct mapping *m = t->process ? mappings_at(t->process->mappings, address) : NULL;
 	struct file_place place;
 
-	if (!m)
+	if (!m || !was_there(t, m->own))
 		return false;
 
 	const struct backing *file = place_in_file(t, m, address, &place);
@@ -198,6 +207,20 @@ static bool is_loading(const struct process *p, const struct sample_record *r)
 		(p->start_stack ? p->start_stack != r->start_stack : !p->forked));
 }
 
+/* The kernel does not report mremap(). The next sample will have /proc read again. */
+static void doubt_mappings(struct task *t)
+{
+	struct process *p = t->process;
+	int64_t now_ns = t->who.alive_ns;
+
+	if (!p || !t->sample->start_stack || (t->sample->flags & SAMPLE_IN_EXEC) ||
+	    now_ns < p->known_ns || now_ns - t->walker->doubted_ns < SECOND ||
+	    p->mappings->len >= MAX_REREAD_MAPPINGS)
+		return;
+	t->walker->doubted_ns = now_ns;
+	p->known_ns = 0;
+}
+
 static size_t name_user_frames(struct task *t, bool *whole)
 {
 	const struct sample_record *r = t->sample;
@@ -211,8 +234,10 @@ static size_t name_user_frames(struct task *t, bool *whole)
 	}
 
 	size_t depth = unwind(host_machine, r, name_frame, t, whole);
-	if (depth == 0)
+	if (depth == 0) {
 		t->frames[depth++] = unknown_frame;
+		doubt_mappings(t);
+	}
 	hold_files_of_young(t);
 	return depth;
 }
