@@ -3,9 +3,10 @@ import subprocess
 
 import pytest
 
-pytest.register_assert_rewrite("harness")
+pytest.register_assert_rewrite("harness", "actors")
 
 import harness  # noqa: E402
+from actors import stage  # noqa: E402, F401
 
 
 @pytest.fixture(scope="session", autouse=True)
