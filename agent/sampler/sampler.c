@@ -21,7 +21,7 @@
 #define TYPICAL_RECORD_BYTES (16 << 10)
 #define LARGEST_RECORD_BYTES (sizeof(struct sample_record) + STACK_MAX_BYTES + 8)
 #define MIN_RING_BYTES (4 << 20)
-#define MAX_RING_BYTES (16 << 20)
+#define MAX_RING_BYTES (8 << 20)
 
 struct sampler {
 	struct sampler_opts opts;
