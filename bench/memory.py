@@ -86,14 +86,16 @@ def compile_c(path: Path, source: str, *flags: object) -> Path:
 
 
 def build_big(folder: Path, functions: int, size: int) -> dict[Path, str]:
-    """Each with the start of its functions' names. What they lack of size is a hole."""
+    """Each with the start of its functions' names."""
     (folder / "many.s").write_text(FUNCTIONS.replace("FUNCTIONS", str(functions)))
     big = {compile_c(folder / "padded", SPINNER, "-Wl,--build-id"): "spin",
            compile_c(folder / "padded-no-id", SPINNER, "-Wl,--build-id=none"): "spin",
            compile_c(folder / "functions", CALLER, f"-DFUNCTIONS={functions}", "-Wl,--build-id",
                      folder / "many.s"): NAME}
     for path in big:
-        os.truncate(path, max(size, path.stat().st_size))
+        with open(path, "ab") as file:
+            while file.tell() < size:
+                file.write(bytes(1 << 20))
     return big
 
 
