@@ -55,7 +55,7 @@ static bool may_start(struct errand_key key)
 
 bool errand_run(void (*fn)(void *data), void *data, GDestroyNotify release, struct errand_key key)
 {
-	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&lock);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&lock);
 	g_autofree struct errand *e = g_new(struct errand, 1);
 	int64_t deadline = g_get_monotonic_time() + PATIENCE_US;
 	g_autoptr(GThread) thread = NULL;

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <xxhash.h>
 
+#include "agent/names/allowance.h"
 #include "agent/names/fetch.h"
 #include "agent/names/memo.h"
 #include "base/clock.h"
@@ -19,11 +20,9 @@
 /* An open file keeps its mount busy, which does no harm to the root's. */
 #define HOLD_ON_ROOT_NS (10 * SECOND)
 #define HOLD_FOREIGN_NS YOUNG_PROCESS_NS
-/* One user's large files may take a tenth of the time, and a few seconds at once. */
 #define LARGE_FILE_BYTES (16 << 20)
-#define READING_SHARE 10
-#define MAX_DEBT_NS (30 * SECOND)
-#define DEBTORS 61
+#define SLOW_READ_NS (10 * MS)
+#define SLOW_LOOK_UP_NS MS
 
 /* How the kernel's records of mappings refer to a file. */
 struct sighting {
@@ -38,6 +37,7 @@ struct file {
 	struct memo memo;
 	size_t bytes;
 	bool remote, ours;
+	bool slow_to_search; /* the last time */
 	int64_t used_ns;
 	int64_t overwritten_ns; /* when it was seen to have got other content; or 0 */
 	GList link;             /* in files.by_use */
@@ -55,7 +55,7 @@ struct files {
 	GQueue by_use, open_by_use; /* the most recent first */
 	size_t bytes;
 	dev_t root_device;
-	int64_t paid_off_ns[DEBTORS];
+	struct allowance allowance;
 	uint64_t unreadable;
 };
 
@@ -191,16 +191,17 @@ static void hold(struct files *f, struct file *file, struct fetch *found)
 
 static bool read_in_time(struct files *f, struct fetch **found)
 {
-	int64_t *paid_off_ns = &f->paid_off_ns[(*found)->who.uid % DEBTORS],
-		start_ns = monotonic_ns();
+	uint32_t uid = (*found)->who.uid;
+	uint64_t inode = (*found)->st.st_ino;
+	int64_t start_ns = monotonic_ns();
 
-	if ((*found)->st.st_size < LARGE_FILE_BYTES)
-		return fetch_image(found);
-	if (*paid_off_ns > start_ns + MAX_DEBT_NS)
+	if (allowance_refuses(&f->allowance, uid, inode, (*found)->st.st_size >= LARGE_FILE_BYTES,
+			      start_ns))
 		return false;
 
 	bool done = fetch_image(found);
-	*paid_off_ns = MAX(*paid_off_ns, start_ns) + READING_SHARE * (monotonic_ns() - start_ns);
+	allowance_charge(&f->allowance, uid, inode, monotonic_ns() - start_ns, SLOW_READ_NS,
+			 start_ns);
 	return done;
 }
 
@@ -299,8 +300,17 @@ static const struct known_place *look_up(struct files *f, const struct seeker *w
 {
 	struct place place;
 	bool was_open = file->fd >= 0;
+	int64_t start_ns = monotonic_ns();
+
+	if (file->slow_to_search && allowance_refuses(&f->allowance, who->uid, 0, true, start_ns)) {
+		f->unreadable++;
+		return NULL;
+	}
+
 	bool whole = image_place(file->image, file->fd, address, &place);
 
+	file->slow_to_search = allowance_charge(
+		&f->allowance, who->uid, 0, monotonic_ns() - start_ns, SLOW_LOOK_UP_NS, start_ns);
 	if (was_open && !is_intact(f, file))
 		whole = image_place(file->image, -1, address, &place);
 	if (!whole && !file->remote && find(f, who, b) == file)

@@ -40,7 +40,7 @@ const struct known_place *memo_add(struct memo *p, uint64_t address, const struc
 		*p = (struct memo){ g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free,
 							  NULL),
 				    g_hash_table_new_full(step_hash, step_equal, g_free, NULL),
-				    g_string_chunk_new(CHUNK_BYTES), 2 * CHUNK_BYTES };
+				    g_string_chunk_new(CHUNK_BYTES), (size_t)2 * CHUNK_BYTES };
 	*known = (struct known_place){ address, address, NULL, add_step(p, &place->step) };
 	p->bytes += sizeof(*known) + SLOT_BYTES;
 	if (place->in_function) {

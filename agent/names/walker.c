@@ -288,6 +288,7 @@ void walker_charge(struct walker *w, struct batch *b)
 {
 	batch_add_loss(b, "unreadable_files",
 		       files_take_unreadable(w->files) + jit_take_unreadable(w->jit), false);
+	batch_add_loss(b, "mappings_dropped", mappings_take_dropped(), false);
 	batch_add_loss(b, "stacks_shed", w->stacks_shed, false);
 	w->stacks_shed = 0;
 }

@@ -12,6 +12,7 @@
 
 /* Like all mappings, for one thread at a time. */
 static size_t all_mappings;
+static uint64_t dropped;
 
 static void backing_clear(void *backing)
 {
@@ -51,9 +52,12 @@ static size_t limit_with(size_t to_come)
 	return all_mappings + to_come > CROWDED_MAPPINGS ? MAX_MAPPINGS_IF_CROWDED : MAX_MAPPINGS;
 }
 
-static bool has_room(const GArray *mappings, const struct mapping *m, size_t limit)
+static bool claim_room(const GArray *mappings, const struct mapping *m, size_t limit)
 {
-	return mappings->len < limit + (backing_is_file(m->own) ? ROOM_FOR_FILES : 0);
+	bool room = mappings->len < limit + (backing_is_file(m->own) ? ROOM_FOR_FILES : 0);
+
+	dropped += !room;
+	return room;
 }
 
 void mappings_copy(GArray *to, const GArray *from)
@@ -61,7 +65,7 @@ void mappings_copy(GArray *to, const GArray *from)
 	size_t limit = limit_with(from->len);
 
 	ARRAY_EACH(const struct mapping, m, from)
-		if (has_room(to, m, limit))
+		if (claim_room(to, m, limit))
 			insert(to, to->len, *m);
 }
 
@@ -100,7 +104,7 @@ static guint split_at(GArray *mappings, uint64_t address)
 
 	struct mapping upper = *m;
 	upper.start = m->end = address;
-	if (has_room(mappings, &upper, limit_with(1)))
+	if (claim_room(mappings, &upper, limit_with(1)))
 		insert(mappings, i + 1, upper);
 	return i + 1;
 }
@@ -148,7 +152,7 @@ void mappings_add(GArray *mappings, const struct change *c)
 	if (after > first)
 		g_array_remove_range(mappings, first, after - first);
 	ARRAY_EACH(const struct mapping, m, pieces)
-		if (has_room(mappings, m, limit_with(1)))
+		if (claim_room(mappings, m, limit_with(1)))
 			insert(mappings, first++, *m);
 	g_rc_box_release_full(own, backing_clear);
 }
@@ -175,4 +179,12 @@ void mappings_drop_libraries(GArray *mappings)
 		if (file && !file->is_program)
 			g_array_remove_index(mappings, i);
 	}
+}
+
+uint64_t mappings_take_dropped(void)
+{
+	uint64_t n = dropped;
+
+	dropped = 0;
+	return n;
 }

@@ -1,3 +1,4 @@
+#include "agent/names/allowance.h"
 #include "agent/names/bpf_code.h"
 #include "agent/names/kernel.h"
 #include "symbols/image.h"
@@ -101,6 +102,25 @@ static void knows_the_kernels_that_a_copy_can_hang(void **state)
 	assert_false(kernel_copy_can_hang("6.12.3", "#1 SMP"));
 }
 
+static void slow_files_get_a_tenth_of_the_time_and_cost_others_nothing(void **state)
+{
+	struct allowance a = { 0 };
+	int64_t spent_ns = 0;
+
+	for (int64_t now_ns = 0; now_ns < 1000 * SECOND; now_ns += 100 * MS) {
+		if (allowance_refuses(&a, 1000, 7, false, now_ns)) {
+			assert_true(allowance_refuses(&a, 1000, 8, true, now_ns));
+			assert_false(allowance_refuses(&a, 1000, 8, false, now_ns));
+			assert_false(allowance_refuses(&a, 1001, 7, true, now_ns));
+			assert_false(allowance_charge(&a, 1000, 8, MS, 10 * MS, now_ns));
+			continue;
+		}
+		assert_true(allowance_charge(&a, 1000, 7, 100 * MS, 10 * MS, now_ns));
+		spent_ns += 100 * MS;
+	}
+	assert_in_range(spent_ns, 100 * SECOND, 104 * SECOND);
+}
+
 static void a_bpf_program_s_name_goes_with_it(void **state)
 {
 	struct kallsyms none = kallsyms_parse(NULL);
@@ -166,6 +186,7 @@ static void a_damaged_elf_file_is_read_or_refused(void **state)
 
 RUN_TESTS(TEST(an_address_between_functions_has_no_name),
 	  TEST(a_name_that_would_spell_out_to_terabytes_is_cut),
+	  TEST(slow_files_get_a_tenth_of_the_time_and_cost_others_nothing),
 	  TEST(knows_the_kernels_that_a_copy_can_hang), TEST(a_bpf_program_s_name_goes_with_it),
 	  TEST(a_long_index_is_sorted_and_an_overfull_one_says_so),
 	  TEST(demangles_cpp_and_both_rust_schemes), TEST(kernel_names_stop_where_the_text_does),
