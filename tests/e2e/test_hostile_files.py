@@ -12,7 +12,7 @@ import pytest
 
 from actors import NAMES, NOBODY, library, offset_of, program, with_only
 from hanging_server import HangingServer
-from harness import ask, run
+from harness import ask, run, tool, wait_for
 
 IN_ACCESS, IN_OPEN = 0x1, 0x20
 SHT_SYMTAB = 2
@@ -214,6 +214,9 @@ def test_a_lease_keeps_nobody_waiting(stage):
         with recorder.late():
             run(program(stage / "host", "host_"), "map", path, offset, "name", "victim", "spin", 80)
             fcntl.fcntl(holder, fcntl.F_SETLEASE, fcntl.F_WRLCK)
+        recorder.catch_up()
+        threads = tool("ps"), "-L", "-o", "comm", "-p", recorder.daemon.pid
+        wait_for(lambda: "saccade-files" not in run(*threads).stdout, seconds=5)
         profile = finish(stage, recorder)
     profile.never("victim", *NAMES)
     assert profile.unreadable == 1
