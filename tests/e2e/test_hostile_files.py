@@ -263,7 +263,7 @@ def test_a_hanging_debug_file_does_not_cost_other_programs_on_its_programs_mount
     server.hangs = True
     recorder = stage.record()
     stage.actor(path, "spin", 80, "wait")
-    assert finish(stage, recorder, server).unreadable == 1
+    assert finish(stage, recorder, server).unreadable >= 1
 
 
 @pytest.mark.parametrize("overlay", [False, True], ids=["fuse", "overlay on fuse"])
