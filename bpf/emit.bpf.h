@@ -126,6 +126,8 @@ __noinline int emit_with_stack(__u64 wakeup)
 		return emit_sized(s, wakeup, 8);
 	if (s->stack_bytes <= 16 * STACK_CHUNK_BYTES)
 		return emit_sized(s, wakeup, 16);
+	if (s->stack_bytes <= 32 * STACK_CHUNK_BYTES)
+		return emit_sized(s, wakeup, 32);
 	return emit_sized(s, wakeup, STACK_MAX_BYTES / STACK_CHUNK_BYTES);
 }
 

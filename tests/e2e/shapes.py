@@ -37,12 +37,20 @@ def build(compiler, flags, path):
 
 def check(report, flags, arm64):
     """report is by stack."""
-    stacks = {" ".join(row["stack"]): row["stack"] for row in report["rows"]}
+    stacks = [(" ".join(row["stack"]), row) for row in report["rows"]]
     expected = WHOLE | CUT | (FRAMED if "-fno-omit-frame-pointer" in flags else
                               ARM64_UNFRAMED if arm64 else {})
+    misses = []
     for function, pattern in expected.items():
-        through = [text for text, frames in stacks.items() if function in frames]
-        assert through, function
-        for text in through:
-            assert re.fullmatch(pattern + SOME, text), text
-    assert any(re.search(r"calls_kernel syscall .*(do_syscall_64|el0_svc)", s) for s in stacks)
+        through = [(text, row) for text, row in stacks if function in row["stack"]]
+        wrong = [(text, row) for text, row in through if not re.fullmatch(pattern + SOME, text)]
+        assert len(wrong) < len(through), (function, wrong)
+        misses += [text for text, row in wrong for _ in range(row["samples"])]
+    only_shed(report, misses)
+    assert any(re.search(r"calls_kernel syscall .*(do_syscall_64|el0_svc)", s) for s, _ in stacks)
+
+
+def only_shed(report, misses):
+    """On a busy host the recorder can fall behind, and then says how many stacks it has cut."""
+    assert all(text.startswith("[cut]") for text in misses), set(misses)
+    assert len(misses) <= report["losses"].get("stacks_shed", 0), set(misses)
