@@ -14,9 +14,11 @@ times a second. The same rules then judge each one's samples:
   or marks. The rule cannot see frames that a walk skipped on its way there.
 - A leaf is named if the innermost user frame has a name, right or wrong.
 
-"Unmarked" counts Saccade's stacks that are not whole and yet lack [cut]. The status is 1 if under
-95% of Saccade's stacks are whole, or if its share of named leaves is below that of perf's better
-mode by more than 3 standard errors of the difference.
+"Unmarked" counts Saccade's stacks that are not whole and yet lack [cut]. "Only perf names" counts
+its nameless leaves at an address where perf had a named one, which is free of sampling error.
+
+The status is 1 if under 95% of Saccade's stacks are whole, or if its share of named leaves is below
+that of perf's better mode by more than 3 standard errors of the difference.
 """
 import argparse
 import math
@@ -40,7 +42,7 @@ STANDARD_ERRORS = 3
 MIN_SAMPLES = 100
 SACCADE = "Saccade"
 COLUMNS = ["Workload", "Profiler", "Samples", "No user context", "Whole stacks", "Named leaves",
-           "Unmarked"]
+           "Unmarked", "Only perf names"]
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,7 @@ class Score:
     judged: int  # those with user context
     broken: list[Sample]
     nameless: list[Sample]
+    names: dict[tuple[str, int | None], str]  # of the leaves in files, by place
 
     @property
     def whole(self) -> int:
@@ -62,7 +65,15 @@ class Score:
 def score(samples: list[Sample], roots: Roots) -> Score:
     judged = list(filter(has_context, samples))
     return Score(len(samples), len(judged), [s for s in judged if not roots.is_whole(s)],
-                 [s for s in judged if not is_named(s)])
+                 [s for s in judged if not is_named(s)],
+                 {(leaf.module, leaf.address): leaf.name for s in judged for leaf in s.user[:1]
+                  if leaf.name and leaf.address is not None})
+
+
+def only_perf_names(scores: dict[str, Score]) -> list[str]:
+    names = scores["perf fp"].names | scores["perf dwarf"].names
+    return [name for s in scores[SACCADE].nameless for leaf in s.user[:1]
+            if (name := names.get((leaf.module, leaf.address)))]
 
 
 def measure(name: str, seconds: float, dwarf_bytes: int) -> dict[str, Score]:
@@ -112,7 +123,8 @@ def print_scores(name: str, scores: dict[str, Score]) -> None:
         unmarked = sum(not sample.marked_cut for sample in s.broken)
         print_row(name if tool == SACCADE else "", tool, s.samples,
                   share(s.samples - s.judged, s.samples), share(s.whole, s.judged),
-                  share(s.named, s.judged), unmarked if tool == SACCADE else "")
+                  share(s.named, s.judged),
+                  *((unmarked, len(only_perf_names(scores))) if tool == SACCADE else ("", "")))
 
 
 def describe(frame: Frame | None) -> str:
@@ -124,6 +136,8 @@ def describe(frame: Frame | None) -> str:
 
 
 def explain(name: str, scores: dict[str, Score]) -> None:
+    for function, count in Counter(only_perf_names(scores)).most_common(6):
+        print(f"{name}: only perf names {function[:90]}, {count} times", file=sys.stderr)
     for tool, s in scores.items():
         ends = Counter(describe(outermost(sample)) + " [cut]" * sample.marked_cut
                        for sample in s.broken)
