@@ -125,14 +125,16 @@ def test_images_whose_files_have_the_same_inode_size_and_times_lend_no_names(sta
 def test_a_reused_pid_has_its_own_names(stage):
     for name in NAMES:
         program(stage / name, name, "-no-pie")
-    script = """for name in alpha omega alpha omega; do
+    script = """for name in alpha omega alpha omega alpha omega; do
         echo 499 > /proc/sys/kernel/ns_last_pid
         ./$name spin 50 & wait; echo $!
     done"""
     # The recorder is in the namespace too, so that it sees the same PID each time.
     done = run(tool("unshare"), "--pid", "--fork", "--mount-proc", SACCADE, "record", "-o", "r",
                "--", "sh", "-c", script, cwd=stage.folder)
-    assert done.stdout.split() == ["500"] * 4
+    # One of the recorder's own threads may get a PID first.
+    pids = done.stdout.split()
+    assert set(pids[::2]) & set(pids[1::2])
     Profile(stage / "r").named(*NAMES)
 
 
