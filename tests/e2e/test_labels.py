@@ -157,10 +157,16 @@ def test_a_reused_pid_has_its_own_cgroup_and_variables(cgroup, job, out, tmp_pat
     last_pid = "echo 5000 >/proc/sys/kernel/ns_last_pid"
     require(Path("/proc/sys/kernel/ns_last_pid").exists(), "kernel.ns_last_pid")
     note = f"echo $$ >>{tmp_path}/pids; {SPIN}"
-    record(out, [last_pid, "TEAM=a " + job("first", cgroup("a.service"), script=note), last_pid,
-                 "TEAM=b " + job("second", cgroup("b.service"), script=note + "; sleep 2")],
-           "--env-label", "TEAM", prefix=["unshare", "--pid", "--fork", "--mount-proc"])
-    assert (tmp_path / "pids").read_text().split() == ["5001", "5001"]
+    steps = [last_pid, "TEAM=a " + job("first", cgroup("a.service"), script=note), last_pid,
+             "TEAM=b " + job("second", cgroup("b.service"), script=note + "; sleep 2")]
+
+    # One of the recorder's own threads may get the PID first.
+    def reused():
+        record(out, steps, "--env-label", "TEAM",
+               prefix=["unshare", "--pid", "--fork", "--mount-proc"])
+        return len(set((tmp_path / "pids").read_text().split()[-2:])) == 1
+
+    wait_for(reused)
     found = labels(out, "service", "TEAM")
     assert found["first"] and found["first"] <= {("a", ""), ("a", "a")}
     assert ("b", "b") in found["second"] and found["second"] <= {("b", ""), ("b", "b")}
