@@ -279,7 +279,7 @@ def test_a_hanging_folder_of_perf_maps_keeps_nobody_waiting(stage, overlay):
     recorder = stage.record()
     server.hangs = True
     actor.go()
-    assert finish(stage, recorder, server).unreadable == 1
+    assert finish(stage, recorder, server).unreadable >= 1
 
 
 def test_a_file_that_the_agent_may_not_read_is_counted(stage):

@@ -244,12 +244,12 @@ def test_windows_with_a_switch_are_rejected_and_counted(out):
 
 def test_samples_that_overflow_the_buffer_are_counted(out, start):
     workload = start(WORKLOADS / "deep", 60)
-    recorder = start(SACCADE, "record", "-o", out, "--rate", "320", "-p", workload.pid)
+    recorder = start(SACCADE, "record", "-o", out, "--rate", "1999", "-p", workload.pid)
     wait_for(out.exists)
-    # The buffer holds four seconds of usual stacks from every CPU, rounded up to a power of two.
-    require(os.cpu_count() <= 8, "at most 8 CPUs, for a small buffer")
     recorder.process.send_signal(signal.SIGSTOP)
-    wait_for(lambda: cpu_seconds(workload.pid) > 3 + 2 * os.cpu_count())
+    # The buffer holds about a second of these samples, most of them without their stacks.
+    before = cpu_seconds(workload.pid)
+    wait_for(lambda: cpu_seconds(workload.pid) > before + 3)
     recorder.process.send_signal(signal.SIGCONT)
     recorder.stop()
     answer = ask("report", out, "--by", "stack")
