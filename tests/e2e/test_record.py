@@ -9,7 +9,7 @@ import pytest
 
 import batches
 from harness import (AGENT, COLLECTOR, SACCADE, WORKLOADS, ask, best_engine, cpu_seconds,
-                     one_line, require, rows, run, saccade, wait_for)
+                     one_line, rows, run, saccade, wait_for)
 
 TURNS = WORKLOADS / "turns"
 NOTHING_SAMPLED = ("--rate", "0.1")
