@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 
 import pytest
@@ -11,6 +12,8 @@ from actors import stage  # noqa: E402, F401
 
 @pytest.fixture(scope="session", autouse=True)
 def environment():
+    # A shell's background job ignores this, and so would every script that a test starts.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     for name in ("SACCADE_URL", "COLUMNS"):
         os.environ.pop(name, None)
         os.unsetenv(name)  # readline sets COLUMNS without os.environ knowing
