@@ -13,12 +13,13 @@
 #define MAX_TEXT_BYTES (8 << 20)
 
 _Static_assert(WINDOW_MAX_COUNTERS <= BATCH_MAX_COUNTERS, "a group holds a window's counters");
+_Static_assert(HAZARD_CERTAIN == BATCH_HAZARD_CERTAIN, "one unit");
 
 struct builder {
 	struct batch *batch;
 	const struct namers *namers;
 	int64_t start_ns;
-	uint64_t last_us;
+	uint64_t last_sample_us, last_event_us;
 	struct intern *modules, *functions, *nodes, *label_sets;
 	GString *key;
 	GPtrArray *labels;  /* of the sample at hand */
@@ -117,11 +118,6 @@ static uint32_t add_labels(struct builder *builder)
 	return index;
 }
 
-static bool same_module(const struct frame *a, const struct frame *b)
-{
-	return strcmp(a->module_id, b->module_id) == 0 && strcmp(a->module, b->module) == 0;
-}
-
 static enum verdict judge(const struct window *w, const struct frame *opened_in,
 			  const struct frame *closed_in)
 {
@@ -131,11 +127,12 @@ static enum verdict judge(const struct window *w, const struct frame *opened_in,
 		[WINDOW_TOO_SHORT] = VERDICT_TOO_SHORT,
 		[WINDOW_TOO_LONG] = VERDICT_TOO_LONG,
 		[WINDOW_COUNTERS_STOPPED] = VERDICT_COUNTERS_STOPPED,
+		[WINDOW_INTERRUPTED] = VERDICT_INTERRUPTED,
 	};
 
 	if (w->status != WINDOW_VALID)
 		return w->status < G_N_ELEMENTS(rejections) ? rejections[w->status] : VERDICT_OTHER;
-	if (!opened_in->module || !same_module(opened_in, closed_in))
+	if (!opened_in->module || !frame_same_module(opened_in, closed_in))
 		return VERDICT_CROSSED_MODULE;
 	return opened_in->start == closed_in->start ? VERDICT_KEPT : VERDICT_CROSSED;
 }
@@ -148,30 +145,37 @@ static double net_length_ns(const struct sample_record *r, const struct batch_gr
 	return ((double)r->window.counts[0] - g->probes[0].mean) * r->ps_per_cycle / PS_PER_NS;
 }
 
-void builder_add(struct builder *builder, const struct sample_record *r)
+/* CPUs enter their records slightly out of order, and a batch's times never decrease. */
+static uint64_t time_of(const struct builder *builder, const struct sample_record *r,
+			uint64_t *last_us)
+{
+	int64_t time_us = ((int64_t)r->window.closed_ns - builder->start_ns) / US;
+
+	return *last_us = MAX(*last_us, (uint64_t)MAX(time_us, 0));
+}
+
+static void add_event(struct builder *builder, const struct sample_record *r, struct batch_event e)
+{
+	e.time_us = time_of(builder, r, &builder->last_event_us);
+	e.group = r->group;
+	g_array_append_val(builder->batch->events, e);
+}
+
+static void add_sample(struct builder *builder, const struct sample_record *r,
+		       const struct batch_group *group, uint32_t label_set, uint32_t stack)
 {
 	struct batch *b = builder->batch;
-	const struct batch_group *group = ARRAY_AT(b->groups, struct batch_group, r->group);
-	struct process *p = processes_sampled(builder->namers->processes, r);
-	struct stack *stack = &builder->stack;
-
-	g_ptr_array_set_size(builder->labels, 0);
-	if (!labeler_describe(builder->namers->labeler, r, p, group->core_type, builder->labels))
-		return;
-	walker_name(builder->namers->walker, p, r, stack);
-
-	int64_t time_us = ((int64_t)r->window.closed_ns - builder->start_ns) / US;
 	struct batch_sample s = {
-		.time_us = builder->last_us = MAX(builder->last_us, (uint64_t)MAX(time_us, 0)),
+		.time_us = time_of(builder, r, &builder->last_sample_us),
 		.tid = r->tid,
-		.label_set = add_labels(builder),
-		.stack = add_stack(builder, stack->frames, stack->depth),
+		.label_set = label_set,
+		.stack = stack,
 		.period_us = MAX(r->period_us, 1),
 		.group = r->group,
 		.first_count = b->counts->len,
-		.verdict = judge(&r->window, &stack->opened_in, stack->function),
+		.verdict = judge(&r->window, &builder->stack.opened_in, builder->stack.function),
+		.unwatched = !r->watched,
 	};
-
 	double net_ns = net_length_ns(r, group);
 
 	/* The kernel judged it by a probe effect that may since have moved. */
@@ -179,9 +183,47 @@ void builder_add(struct builder *builder, const struct sample_record *r)
 		s.verdict = VERDICT_TOO_SHORT;
 	if (verdict_is_valid(s.verdict)) {
 		s.length_ns = (uint32_t)llround(net_ns + group->probe_ns.mean);
+		s.hazard = MIN(r->hazard, BATCH_HAZARD_CERTAIN);
 		g_array_append_vals(b->counts, r->window.counts, group->n_counters);
 	}
 	g_array_append_val(b->samples, s);
+
+	/* Where cycles end periods, their counter has overflowed, and this is its event sample. */
+	if (r->ps_per_cycle && r->watched && b->event_rate > 0)
+		add_event(builder, r,
+			  (struct batch_event){
+				  .label_set = label_set,
+				  .stack = stack,
+				  .weight = fmax(1, (double)s.period_us * US * PS_PER_NS /
+							    r->ps_per_cycle) });
+}
+
+void builder_add(struct builder *builder, const struct sample_record *r)
+{
+	const struct batch_group *group =
+		ARRAY_AT(builder->batch->groups, struct batch_group, r->group);
+	struct process *p = processes_sampled(builder->namers->processes, r);
+
+	/* Its group changed while it was being taken. */
+	if (r->weight && r->counter >= group->n_counters)
+		return;
+	g_ptr_array_set_size(builder->labels, 0);
+	if (!labeler_describe(builder->namers->labeler, r, p, group->core_type, builder->labels))
+		return;
+	walker_name(builder->namers->walker, p, r, &builder->stack);
+
+	uint32_t label_set = add_labels(builder);
+	uint32_t stack = add_stack(builder, builder->stack.frames, builder->stack.depth);
+
+	if (r->weight)
+		add_event(builder, r,
+			  (struct batch_event){
+				  .label_set = label_set,
+				  .stack = stack,
+				  .counter = r->counter,
+				  .weight = ldexp((double)r->weight, -TAP_WEIGHT_BITS) });
+	else
+		add_sample(builder, r, group, label_set, stack);
 }
 
 void builder_add_late_name(struct builder *builder, const struct frame *named)
@@ -193,9 +235,9 @@ bool builder_is_full(const struct builder *builder)
 {
 	const struct batch *b = builder->batch;
 
-	return b->samples->len >= MAX_SAMPLES || b->nodes->len >= MAX_NODES ||
-	       b->label_sets->len >= MAX_ENTRIES || b->modules->len >= MAX_ENTRIES ||
-	       b->text_bytes >= MAX_TEXT_BYTES;
+	return b->samples->len >= MAX_SAMPLES || b->events->len >= MAX_SAMPLES ||
+	       b->nodes->len >= MAX_NODES || b->label_sets->len >= MAX_ENTRIES ||
+	       b->modules->len >= MAX_ENTRIES || b->text_bytes >= MAX_TEXT_BYTES;
 }
 
 void builder_free(struct builder *builder)

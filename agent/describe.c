@@ -71,6 +71,7 @@ void describe_to_batch(const struct sampler_info *info, struct batch *b)
 		b->engine = engine_names[info->engine];
 		b->trigger = first->by_cycles ? "cycles" : "cpu-clock";
 		b->effective_rate = info->effective_rate;
+		b->event_rate = info->effective_rate * first->events_per_window;
 		b->window_ns = llround(kind_window_ns(first));
 		b->counts_kernel = true;
 		b->probe_ns = time_probe(first, &first->probes[0]);
@@ -79,6 +80,30 @@ void describe_to_batch(const struct sampler_info *info, struct batch *b)
 	for (guint i = 0; i < info->kinds->len; i++)
 		if (((const struct kind *)info->kinds->pdata[i])->first_group == b->groups->len)
 			add_kind(b, info->kinds->pdata[i]);
+}
+
+void describe_ways(const struct sampler *sampler, struct batch *b)
+{
+	const GPtrArray *kinds = sampler_info(sampler)->kinds;
+
+	for (guint i = 0; i < kinds->len; i++) {
+		const struct kind *k = kinds->pdata[i];
+
+		for (guint g = 0;
+		     g < k->schedule->groups->len && k->first_group + g < b->groups->len; g++) {
+			struct batch_way *out =
+				ARRAY_AT(b->groups, struct batch_group, k->first_group + g)->ways;
+
+			for (guint c = 0; c < kind_group(k, g)->len; c++) {
+				const struct event *event = kind_group(k, g)->pdata[c];
+				const struct way *way = way_of(k->ways, event);
+
+				out[c] = (struct batch_way){ way->reason ? NULL : way->precision,
+							     way->reason,
+							     sampler_event_weight(sampler, event) };
+			}
+		}
+	}
 }
 
 /* Neighbours with one reason share it: "; not a, b (reason)". */
@@ -153,6 +178,19 @@ static void warn_of_metrics(const struct kind *k, const struct settings *s)
 			 n - MOST_METRICS_WARNED_OF);
 }
 
+static void warn_of_ways(const struct kind *k)
+{
+	g_autoptr(GPtrArray) events = schedule_events(k->schedule);
+
+	for (guint i = 0, n = 0; k->events_per_window > 0 && i < events->len; i++) {
+		const struct event *event = events->pdata[i];
+		const char *reason = way_of(k->ways, event)->reason;
+
+		if (reason && ++n <= MOST_METRICS_WARNED_OF)
+			log_warn("%s counts in windows only: %s", event->name, reason);
+	}
+}
+
 void describe_shortfalls(const struct sampler_info *info, const struct settings *settings)
 {
 	if (info->plain_reads)
@@ -167,5 +205,6 @@ void describe_shortfalls(const struct sampler_info *info, const struct settings 
 				kind_length(k, probe).text,
 				kind_length(k, (double)kind_setting(k)).text);
 		warn_of_metrics(k, settings);
+		warn_of_ways(k);
 	}
 }

@@ -135,6 +135,7 @@ static void seal(struct pipeline *p, int64_t end_ns, GArray *out)
 	b->start_unix_ns = p->start_ns + (unix_ns() - monotonic_ns());
 	int64_t cost_ns = meter_charge(p->meter, b);
 	add_losses(p, b);
+	describe_ways(p->sampler, b);
 
 	struct sealed_batch sealed = { NULL, b->samples->len, batch_samples_at_stake(b) };
 	if (batch_encode(b, &sealed.bytes, &err) == 0) {

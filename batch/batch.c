@@ -13,6 +13,7 @@ const char *verdict_name(enum verdict v)
 		[VERDICT_TOO_SHORT] = "too_short",
 		[VERDICT_TOO_LONG] = "too_long",
 		[VERDICT_COUNTERS_STOPPED] = "counters_stopped",
+		[VERDICT_INTERRUPTED] = "interrupted",
 		[VERDICT_OTHER] = "other",
 	};
 
@@ -34,6 +35,7 @@ struct batch *batch_new(void)
 	b->nodes = ARRAY_OF(struct batch_node);
 	b->samples = ARRAY_OF(struct batch_sample);
 	b->counts = ARRAY_OF(uint64_t);
+	b->events = ARRAY_OF(struct batch_event);
 	b->overhead = ARRAY_OF(struct batch_overhead);
 	b->losses = ARRAY_OF(struct batch_loss);
 	b->texts = g_string_chunk_new(16384);
@@ -45,9 +47,9 @@ void batch_free(struct batch *b)
 	if (!b)
 		return;
 
-	GArray *arrays[] = { b->groups,  b->missing,   b->metrics, b->labels,
-			     b->modules, b->functions, b->nodes,   b->samples,
-			     b->counts,  b->overhead,  b->losses };
+	GArray *arrays[] = { b->groups,  b->missing,   b->metrics,  b->labels,
+			     b->modules, b->functions, b->nodes,    b->samples,
+			     b->counts,  b->events,    b->overhead, b->losses };
 
 	for (size_t i = 0; i < G_N_ELEMENTS(arrays); i++)
 		g_array_unref(arrays[i]);

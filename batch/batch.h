@@ -15,6 +15,10 @@
 #define BATCH_MAX_TEXT 4096
 #define BATCH_MAX_LABELS 64
 #define BATCH_NO_CALLER UINT32_MAX
+#define BATCH_HAZARD_CERTAIN 1000
+#define BATCH_WEIGHT_STEPS 256 /* to each doubling */
+/* The precision of the kernel's own events, which have no skid. */
+#define BATCH_EXACT "exact"
 
 enum verdict {
 	VERDICT_KEPT,           /* the same function at both ends */
@@ -25,6 +29,7 @@ enum verdict {
 	VERDICT_TOO_SHORT,
 	VERDICT_TOO_LONG,
 	VERDICT_COUNTERS_STOPPED,
+	VERDICT_INTERRUPTED,
 	VERDICT_OTHER, /* a newer agent's reason */
 	VERDICT_COUNT,
 };
@@ -44,6 +49,12 @@ struct batch_probe {
 	double mean, error;
 };
 
+/* How a counter takes event samples. Both texts may be NULL. */
+struct batch_way {
+	const char *precision, *unsampled;
+	double weight;
+};
+
 struct batch_group {
 	uint32_t n_counters;
 	const char *names[BATCH_MAX_COUNTERS];
@@ -52,6 +63,7 @@ struct batch_group {
 	const char *core_type;
 	struct batch_probe probe_ns; /* see batch_time_probe() */
 	uint64_t window_cycles;
+	struct batch_way ways[BATCH_MAX_COUNTERS];
 };
 
 struct batch_metric {
@@ -84,6 +96,14 @@ struct batch_sample {
 	uint32_t tid, label_set, stack, period_us, group, length_ns;
 	uint32_t first_count; /* of a valid window, in batch.counts */
 	enum verdict verdict;
+	uint32_t hazard;
+	bool unwatched;
+};
+
+struct batch_event {
+	uint64_t time_us; /* as in a sample */
+	uint32_t label_set, stack, group, counter;
+	double weight;
 };
 
 struct batch_overhead {
@@ -108,7 +128,7 @@ typedef struct batch {
 	uint64_t batches_dropped;
 
 	const char *engine, *trigger;
-	double rate, effective_rate;
+	double rate, effective_rate, event_rate;
 	int64_t window_ns;
 	uint32_t cpus;
 	bool counts_kernel;
@@ -125,6 +145,7 @@ typedef struct batch {
 	GArray *nodes;         /* struct batch_node */
 	GArray *samples;       /* struct batch_sample */
 	GArray *counts;        /* uint64_t */
+	GArray *events;        /* struct batch_event */
 	GArray *overhead;      /* struct batch_overhead */
 	GArray *losses;        /* struct batch_loss */
 

@@ -1,3 +1,4 @@
+#include <math.h>
 #include <string.h>
 
 #include "batch/codec.h"
@@ -10,7 +11,7 @@
 #define MAX_ROWS (4 << 20)
 #define MAX_ENTRIES (1 << 16)
 
-_Static_assert((int)VERDICT_OTHER == SACCADE__VERDICT__COUNTERS_STOPPED + 1, "same numbers");
+_Static_assert((int)VERDICT_OTHER == SACCADE__VERDICT__INTERRUPTED + 1, "same numbers");
 
 static void *limited_alloc(void *spent, size_t size)
 {
@@ -40,6 +41,7 @@ static int check_shape(const Saccade__Batch *m, struct error *err)
 	const Saccade__Functions *f = m->functions;
 	const Saccade__Stacks *n = m->stacks;
 	const Saccade__Samples *s = m->samples;
+	const Saccade__Events *e = m->events;
 
 	if (m->run_id.len != sizeof((struct batch){ 0 }.run_id) || !m->sampling || !f || !n || !s)
 		return error_set(err, -EBADMSG,
@@ -47,9 +49,14 @@ static int check_shape(const Saccade__Batch *m, struct error *err)
 	if (!ALL_EQUAL(f->n_module, f->n_start, f->n_name) ||
 	    !ALL_EQUAL(n->n_caller_distance, n->n_function, n->n_offset) ||
 	    !ALL_EQUAL(s->n_time_step_us, s->n_tid, s->n_label_set, s->n_stack, s->n_period_us,
-		       s->n_verdict, s->n_group, s->n_length_ns))
+		       s->n_verdict, s->n_group, s->n_length_ns) ||
+	    (s->n_hazard && s->n_hazard != s->n_tid) ||
+	    (s->n_unwatched && s->n_unwatched != s->n_tid) ||
+	    (e && !ALL_EQUAL(e->n_time_step_us, e->n_label_set, e->n_stack, e->n_group,
+			     e->n_counter, e->n_log_weight)))
 		return error_set(err, -EBADMSG, "damaged batch: its columns differ in length");
-	if (f->n_name > MAX_ROWS || n->n_function > MAX_ROWS || s->n_tid > MAX_ROWS)
+	if (f->n_name > MAX_ROWS || n->n_function > MAX_ROWS || s->n_tid > MAX_ROWS ||
+	    (e && e->n_stack > MAX_ROWS))
 		return error_set(err, -EMSGSIZE,
 				 "oversized batch: the limit is %d samples, frames or functions",
 				 MAX_ROWS);
@@ -76,12 +83,19 @@ static struct batch_probe take_probe(const Saccade__Probe *m)
 	return m ? (struct batch_probe){ m->mean, m->error } : (struct batch_probe){ 0 };
 }
 
+static struct batch_way take_way(struct batch *b, const Saccade__Counter *m)
+{
+	return (struct batch_way){ *m->precision ? batch_text(b, m->precision) : NULL,
+				   *m->unsampled ? batch_text(b, m->unsampled) : NULL, m->weight };
+}
+
 static void take_sampling(struct batch *b, const Saccade__Sampling *m)
 {
 	b->engine = batch_text(b, m->engine);
 	b->trigger = batch_text(b, m->trigger);
 	b->rate = m->rate;
 	b->effective_rate = m->effective_rate;
+	b->event_rate = m->event_rate;
 	b->window_ns = m->window_ns;
 	b->cpus = m->cpus;
 	b->counts_kernel = m->counts_kernel;
@@ -100,6 +114,7 @@ static void take_sampling(struct batch *b, const Saccade__Sampling *m)
 		for (size_t c = 0; c < in->n_counters; c++) {
 			g.names[c] = batch_text(b, in->counters[c]->name);
 			g.probes[c] = take_probe(in->counters[c]->probe);
+			g.ways[c] = take_way(b, in->counters[c]);
 		}
 		g_array_append_val(b->groups, g);
 	}
@@ -157,17 +172,21 @@ static void take_stacks(struct batch *b, const Saccade__Stacks *m)
 	}
 }
 
+static uint64_t step_on(uint64_t *time_us, uint64_t step_us)
+{
+	if (!g_uint64_checked_add(time_us, *time_us, step_us))
+		*time_us = UINT64_MAX;
+	return *time_us;
+}
+
 static void take_samples(struct batch *b, const Saccade__Samples *m)
 {
 	uint64_t time_us = 0;
 	uint32_t next_count = 0;
 
 	for (size_t i = 0; i < m->n_tid; i++) {
-		if (!g_uint64_checked_add(&time_us, time_us, m->time_step_us[i]))
-			time_us = UINT64_MAX;
-
 		struct batch_sample s = {
-			.time_us = time_us,
+			.time_us = step_on(&time_us, m->time_step_us[i]),
 			.tid = m->tid[i],
 			.label_set = m->label_set[i],
 			.stack = m->stack[i],
@@ -176,6 +195,8 @@ static void take_samples(struct batch *b, const Saccade__Samples *m)
 			.length_ns = m->length_ns[i],
 			.first_count = next_count,
 			.verdict = MIN(m->verdict[i], VERDICT_OTHER),
+			.hazard = m->n_hazard ? m->hazard[i] : 0,
+			.unwatched = m->n_unwatched && m->unwatched[i],
 		};
 
 		if (verdict_is_valid(s.verdict) && s.group < b->groups->len)
@@ -183,6 +204,24 @@ static void take_samples(struct batch *b, const Saccade__Samples *m)
 		g_array_append_val(b->samples, s);
 	}
 	g_array_append_vals(b->counts, m->counts, (guint)m->n_counts);
+}
+
+static void take_events(struct batch *b, const Saccade__Events *m)
+{
+	uint64_t time_us = 0;
+
+	for (size_t i = 0; m && i < m->n_stack; i++) {
+		struct batch_event e = {
+			.time_us = step_on(&time_us, m->time_step_us[i]),
+			.label_set = m->label_set[i],
+			.stack = m->stack[i],
+			.group = m->group[i],
+			.counter = m->counter[i],
+			.weight = exp2((double)m->log_weight[i] / BATCH_WEIGHT_STEPS),
+		};
+
+		g_array_append_val(b->events, e);
+	}
 }
 
 static void take_accounts(struct batch *b, const Saccade__Batch *m)
@@ -220,6 +259,7 @@ static int take_batch(const Saccade__Batch *m, struct batch **out, struct error 
 	take_functions(b, m);
 	take_stacks(b, m->stacks);
 	take_samples(b, m->samples);
+	take_events(b, m->events);
 	take_accounts(b, m);
 	rc = batch_validate(b, err);
 	if (rc < 0)

@@ -1,3 +1,5 @@
+#include <math.h>
+
 #include "batch/codec.h"
 #include "batch/envelope.h"
 #include "proto/batch.pb-c.h"
@@ -68,6 +70,9 @@ static Saccade__Group *group_message(GPtrArray *pool, const struct batch_group *
 		m->counters[i] = NEW(counter);
 		m->counters[i]->name = (char *)g->names[i];
 		m->counters[i]->probe = probe_message(pool, g->probes[i]);
+		m->counters[i]->precision = (char *)g->ways[i].precision;
+		m->counters[i]->unsampled = (char *)g->ways[i].unsampled;
+		m->counters[i]->weight = g->ways[i].weight;
 	}
 	return m;
 }
@@ -95,6 +100,7 @@ static Saccade__Sampling *sampling_message(GPtrArray *pool, const struct batch *
 	m->trigger = (char *)b->trigger;
 	m->rate = b->rate;
 	m->effective_rate = b->effective_rate;
+	m->event_rate = b->event_rate;
 	m->window_ns = b->window_ns;
 	m->cpus = b->cpus;
 	m->counts_kernel = b->counts_kernel;
@@ -160,7 +166,10 @@ static Saccade__Samples *samples_message(GPtrArray *pool, const struct batch *b)
 	uint32_t *tid = SIZE(m, tid, n), *label_set = SIZE(m, label_set, n);
 	uint32_t *stack = SIZE(m, stack, n), *period = SIZE(m, period_us, n);
 	uint32_t *verdict = SIZE(m, verdict, n), *group = SIZE(m, group, n);
-	uint32_t *length = SIZE(m, length_ns, n);
+	uint32_t *length = SIZE(m, length_ns, n), *hazard = SIZE(m, hazard, n);
+	protobuf_c_boolean *unwatched = SIZE(m, unwatched, n);
+
+	m->n_hazard = m->n_unwatched = 0;
 
 	ARRAY_EACH(const struct batch_sample, s, b->samples) {
 		*time_step++ = s->time_us - last_us;
@@ -172,9 +181,34 @@ static Saccade__Samples *samples_message(GPtrArray *pool, const struct batch *b)
 		*verdict++ = s->verdict;
 		*group++ = s->group;
 		*length++ = s->length_ns;
+		*hazard++ = s->hazard;
+		*unwatched++ = s->unwatched;
+		m->n_hazard = s->hazard ? n : m->n_hazard;
+		m->n_unwatched = s->unwatched ? n : m->n_unwatched;
 	}
 	m->n_counts = b->counts->len;
 	m->counts = (void *)b->counts->data;
+	return m;
+}
+
+static Saccade__Events *events_message(GPtrArray *pool, const GArray *events)
+{
+	Saccade__Events *m = NEW(events);
+	guint n = events->len;
+	uint64_t *time_step = SIZE(m, time_step_us, n), last_us = 0;
+	uint32_t *label_set = SIZE(m, label_set, n), *stack = SIZE(m, stack, n);
+	uint32_t *group = SIZE(m, group, n), *counter = SIZE(m, counter, n);
+	uint32_t *log_weight = SIZE(m, log_weight, n);
+
+	ARRAY_EACH(const struct batch_event, e, events) {
+		*time_step++ = e->time_us - last_us;
+		last_us = e->time_us;
+		*label_set++ = e->label_set;
+		*stack++ = e->stack;
+		*group++ = e->group;
+		*counter++ = e->counter;
+		*log_weight++ = (uint32_t)lround(BATCH_WEIGHT_STEPS * log2(e->weight));
+	}
 	return m;
 }
 
@@ -215,6 +249,7 @@ int batch_encode(const struct batch *b, GBytes **out, struct error *err)
 	m->sampling = sampling_message(pool, b);
 	m->stacks = stacks_message(pool, b->nodes);
 	m->samples = samples_message(pool, b);
+	m->events = events_message(pool, b->events);
 	put_label_sets(pool, m, b);
 	put_functions(pool, m, b);
 	put_accounts(pool, m, b);

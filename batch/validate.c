@@ -34,8 +34,9 @@ static int check_header(const struct batch *b, struct error *err)
 	REQUIRE(b->sequence <= MAX_AMOUNT && b->batches_dropped <= MAX_AMOUNT &&
 			b->config_version <= MAX_AMOUNT,
 		"a sequence or version number is out of range");
-	REQUIRE(is_amount(b->rate) && is_amount(b->effective_rate) && b->window_ns >= 0 &&
-			b->cpus > 0 && b->cpus <= MAX_CPUS && is_probe(b->probe_ns),
+	REQUIRE(is_amount(b->rate) && is_amount(b->effective_rate) && is_amount(b->event_rate) &&
+			b->window_ns >= 0 && b->cpus > 0 && b->cpus <= MAX_CPUS &&
+			is_probe(b->probe_ns),
 		"its rate, window, CPU count or probe effect is out of range");
 	return 0;
 }
@@ -55,8 +56,9 @@ static int check_groups(const struct batch *b, struct error *err)
 		REQUIRE(g->share >= 1e-6 && g->share <= 1 && is_probe(g->probe_ns),
 			"a group's share or probe effect is out of range");
 		for (uint32_t i = 0; i < g->n_counters; i++)
-			REQUIRE(*g->names[i] && is_probe(g->probes[i]),
-				"a counter has no name, or a probe effect out of range");
+			REQUIRE(*g->names[i] && is_probe(g->probes[i]) &&
+					is_amount(g->ways[i].weight),
+				"a counter has no name, or a probe effect or weight out of range");
 	}
 	return 0;
 }
@@ -122,6 +124,20 @@ static int check_samples(const struct batch *b, struct error *err)
 	return 0;
 }
 
+static int check_events(const struct batch *b, struct error *err)
+{
+	ARRAY_EACH(const struct batch_event, e, b->events) {
+		REQUIRE(e->label_set < b->label_sets->len && e->stack < b->nodes->len &&
+				e->group < b->groups->len &&
+				e->counter < ARRAY_AT(b->groups, struct batch_group, e->group)
+						     ->n_counters,
+			"an event sample has labels, a stack or a counter that it lacks");
+		REQUIRE(e->time_us <= (uint64_t)(b->duration_ns / US) && is_amount(e->weight - 1),
+			"an event sample's time or weight is out of range");
+	}
+	return 0;
+}
+
 static int check_amounts(const struct batch *b, struct error *err)
 {
 	ARRAY_EACH(const uint64_t, count, b->counts)
@@ -138,8 +154,8 @@ static int check_amounts(const struct batch *b, struct error *err)
 int batch_validate(const struct batch *b, struct error *err)
 {
 	int (*const checks[])(const struct batch *, struct error *) = {
-		check_header, check_groups,  check_labels,
-		check_stacks, check_samples, check_amounts,
+		check_header,  check_groups, check_labels,  check_stacks,
+		check_samples, check_events, check_amounts,
 	};
 	int rc = 0;
 

@@ -37,7 +37,14 @@ static __always_inline void *lookup(void *map, __u32 key)
 	return bpf_map_lookup_elem(map, &key);
 }
 
-/* A global function is verified once, however many paths lead to it. */
+/* With a record too short to be a sample. */
+static __always_inline void wake_agent(void)
+{
+	__u64 nothing = 0;
+
+	bpf_ringbuf_output(&samples, &nothing, sizeof(nothing), BPF_RB_FORCE_WAKEUP);
+}
+
 __noinline int describe_thread(void)
 {
 	struct task_struct *task = (struct task_struct *)bpf_get_current_task();

@@ -127,12 +127,28 @@ struct hw_perf_event {
 	unsigned long long interrupts; /* all ones while the event is throttled */
 };
 
+struct perf_event_attr {
+	unsigned long long precise_ip : 2;
+};
+
+typedef struct {
+	struct {
+		struct {
+			long long counter;
+		} a;
+	} a;
+} local64_t;
+
 struct perf_event {
+	local64_t count;
+	struct perf_event_attr attr;
 	struct hw_perf_event hw;
+	unsigned long long id;
 };
 
 /* What a perf_event program's context really points to. */
 struct bpf_perf_event_data_kern {
+	void *regs;
 	struct perf_event *event;
 };
 

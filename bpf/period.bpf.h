@@ -10,6 +10,7 @@
 /* A window that took this much longer than its cycles should was interrupted by a hypervisor. */
 #define MOST_SLOWDOWN 4
 #define MOST_HANDLER_NS 50000
+#define USUAL_OVER 16 /* windows */
 
 const volatile __u64 tick_ns = 0;
 
@@ -68,12 +69,15 @@ static __always_inline __u64 take_cycles(struct cpu_state *cpu, const struct clo
 	return ns + take_stall(cpu, c, ns);
 }
 
-static __always_inline void note_speed(struct cpu_state *cpu, const struct opening *o,
-				       const struct closing *c)
+/* Of a valid window. */
+static __always_inline void note_window(struct cpu_state *cpu, const struct opening *o,
+					const struct closing *c)
 {
 	__u64 ns = c->time_ns - o->time_ns;
 
-	if (ns > MOST_SLOWDOWN * c->length * cpu->ps_per_cycle / PS_PER_NS + MOST_HANDLER_NS)
+	cpu->usual_length += c->length / USUAL_OVER - cpu->usual_length / USUAL_OVER;
+	if (!by_cycles ||
+	    ns > MOST_SLOWDOWN * c->length * cpu->ps_per_cycle / PS_PER_NS + MOST_HANDLER_NS)
 		return;
 	cpu->speed.windows++;
 	cpu->speed.window_ns += ns;

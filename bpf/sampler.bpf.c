@@ -2,13 +2,12 @@
 /*
  * On each CPU, a trigger runs sample_open and sample_close in turn: two events with one period, a
  * window apart, or one event that the module alternates. The programs return 0, so that the kernel
- * writes no sample of its own.
+ * writes no sample of its own. Counters that sample run sample_event.
  *
  * This is built twice, since only a kernel that has the module can load a call to it.
  */
-#include "bpf/emit.bpf.h"
+#include "bpf/event.bpf.h"
 #include "bpf/filter.bpf.h"
-#include "bpf/period.bpf.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
@@ -17,13 +16,6 @@ const volatile __u32 agent_pid = 0;
 /* Calibration measures the windows of one thread of the agent. */
 struct window calibration_windows[CALIBRATION_MAX_WINDOWS];
 volatile __u32 calibration_count;
-
-struct {
-	__uint(type, BPF_MAP_TYPE_ARRAY);
-	__uint(map_flags, BPF_F_MMAPABLE);
-	__type(key, __u32);
-	__type(value, struct cpu_state);
-} cpu_states SEC(".maps");
 
 enum {
 	OPENING_SAMPLE,
@@ -43,20 +35,13 @@ static __always_inline bool is_idle(void)
 	return bpf_get_current_pid_tgid() == 0;
 }
 
-static __always_inline struct cpu_state *this_cpu(void)
-{
-	return lookup(&cpu_states, bpf_get_smp_processor_id());
-}
-
-/* Once for each arming, with a record too short to be a sample. */
+/* Once for each arming. */
 static __always_inline void ask_for_repair(struct cpu_state *cpu)
 {
-	__u64 nothing = 0;
-
 	if (cpu->mode != MODE_SAMPLING || cpu->broken == cpu->arms)
 		return;
 	cpu->broken = cpu->arms;
-	bpf_ringbuf_output(&samples, &nothing, sizeof(nothing), BPF_RB_FORCE_WAKEUP);
+	wake_agent();
 }
 
 static __always_inline bool note_throttle(void *ctx, struct cpu_state *cpu)
@@ -80,9 +65,11 @@ static __always_inline void on_open(void *ctx, struct cpu_state *cpu)
 	if (!by_cycles && is_idle()) {
 		/* Whoever closes it has switched in. */
 		*o = (struct opening){ .time_ns = 1, .arms = cpu->arms, .throttled = o->throttled };
+		cpu->opened_ns = bpf_ktime_get_ns();
 		return;
 	}
 	window_open(ctx, cpu, o);
+	cpu->opened_ns = o->time_ns;
 	if (by_cycles)
 		stretch_end(cpu, now_ns, o);
 }
@@ -133,8 +120,9 @@ static __always_inline void take_sample(void *ctx, struct cpu_state *cpu, const 
 		return;
 
 	enum window_status status = judge(o, c, cpu->min_length, cpu->max_length);
-	if (by_cycles && status == WINDOW_VALID)
-		note_speed(cpu, o, c);
+	cpu->busy_ns += period_ns;
+	if (status == WINDOW_VALID)
+		note_window(cpu, o, c);
 	s->pid = visible_pid(task);
 	if (!is_followed(s->pid))
 		return;
@@ -144,6 +132,9 @@ static __always_inline void take_sample(void *ctx, struct cpu_state *cpu, const 
 	s->period_us = (period_ns + 500) / 1000;
 	s->group = cpu->group;
 	s->ps_per_cycle = cpu->ps_per_cycle;
+	s->weight = 0;
+	s->watched = is_watching();
+	note_hazard();
 	if (!emit_if_admitted(ctx, s))
 		cpu->usage.lost++;
 	cpu->usage.capture_ns += bpf_ktime_get_ns() - start_ns;
@@ -154,6 +145,7 @@ static __always_inline void on_close(void *ctx, struct cpu_state *cpu, __u64 now
 	struct opening *o = lookup(&openings, OPENING_SAMPLE);
 	struct closing c = { .time_ns = now_ns };
 
+	cpu->opened_ns = 0;
 	if (!o || cpu->mode < MODE_SAMPLING)
 		return;
 	if (by_cycles || !is_idle())
@@ -229,6 +221,54 @@ int sample_alternate(void *ctx)
 	else if (opens == 0)
 		on_close(ctx, cpu, now_ns, false);
 	return 0;
+}
+
+static __always_inline void take_event(void *ctx, struct cpu_state *cpu, __u32 counter)
+{
+	struct task_struct *task = (struct task_struct *)bpf_get_current_task();
+	struct sample_record *s = lookup(&drafts, 0);
+	struct tap *tap = &cpu->taps[counter];
+	__u64 now_ns = bpf_ktime_get_ns();
+
+	tap_note(tap, now_ns / 1000);
+	if (tap->load > tap->storm)
+		report_trouble(tap, TAP_STORM);
+	if (!s || is_idle() || (follow_some && !is_followed(visible_pid(task))))
+		return;
+
+	__u64 weight = weigh_overflow(cpu, tap, now_ns);
+	if (!weight || !is_watching())
+		return;
+	s->window.closed_ns = now_ns;
+	s->window.opened_at = precise_address(ctx);
+	s->window.status = WINDOW_UNOPENED;
+	s->pid = visible_pid(task);
+	s->group = cpu->group;
+	s->counter = counter;
+	s->weight = weight;
+	if (!emit_if_admitted(ctx, s))
+		cpu->usage.events_lost++;
+	cpu->usage.capture_ns += bpf_ktime_get_ns() - now_ns;
+}
+
+SEC("perf_event")
+int sample_event(void *ctx)
+{
+	__u64 id = BPF_CORE_READ((struct bpf_perf_event_data_kern *)ctx, event, id);
+	__u64 counter = find_tap(id);
+	struct cpu_state *cpu = this_cpu();
+
+	if (!cpu || counter >= WINDOW_MAX_COUNTERS || !cpu->taps[counter].period)
+		return 0;
+
+	bool interrupts = cpu->taps[counter].interrupt_period;
+	if (interrupts)
+		note_interrupt(ctx, cpu, &cpu->taps[counter]);
+	else
+		cpu->usage.calls++;
+	take_event(ctx, cpu, counter);
+	/* Linux 6.10 and later count an overflow toward the fuse only after a 1. */
+	return interrupts;
 }
 
 /* Timers cost no counter, so their calibration has a pair of its own, on the agent's thread. */

@@ -2,7 +2,7 @@
 /* What the BPF programs and the agent share. None of it leaves the host. */
 #pragma once
 
-#include <linux/types.h>
+#include "bpf/tap.h"
 
 #define WINDOW_MAX_COUNTERS 12
 #define SAMPLE_MAX_FRAMES 127 /* of each stack; the kernel's default limit */
@@ -11,6 +11,8 @@
 #define STACK_MAX_BYTES (64ULL * STACK_CHUNK_BYTES)
 #define CALIBRATION_MAX_WINDOWS 32
 #define PS_PER_NS 1000
+#define HAZARD_CERTAIN 1000
+#define ODDS_BITS 12
 #define YOUNG_PROCESS_NS 2000000000LL
 
 enum window_status {
@@ -20,6 +22,7 @@ enum window_status {
 	WINDOW_TOO_SHORT,
 	WINDOW_TOO_LONG,
 	WINDOW_COUNTERS_STOPPED,
+	WINDOW_INTERRUPTED,
 };
 
 /* The map of followed processes has one of these bytes for every possible PID. */
@@ -48,7 +51,12 @@ enum sample_flag {
 	SAMPLE_UNJUDGED = 256, /* it has no addresses, since its cgroups may be excluded */
 };
 
-/* The registers and the stack hold secrets. They are never copied out of the ring. */
+/*
+ * The registers and the stack hold secrets. They are never copied out of the ring.
+ *
+ * An event sample has a weight. Its window is unopened and gives only the time, and as its
+ * opened_at the address of the event, if the CPU was precise.
+ */
 struct sample_record {
 	struct window window;
 	__u64 membership;  /* see membership_record; 0 if unknown */
@@ -65,6 +73,10 @@ struct sample_record {
 	__u32 group;
 	__u32 ps_per_cycle; /* where cycles end windows; or else 0 */
 	__u32 flags;        /* enum sample_flag */
+	__u64 weight;       /* in a tap's fixed point */
+	__u32 hazard;       /* how likely an overflow was to spoil a window with these counts */
+	__u16 counter;      /* an event sample's, in its group */
+	__u16 watched;      /* whether event samples were being taken */
 	__u16 kernel_frames;
 	__u16 user_frames; /* as the kernel found them, by frame pointers */
 	__u32 stack_bytes;
@@ -74,7 +86,7 @@ struct sample_record {
 	__u64 registers[SAMPLE_REGISTERS];   /* the start of the kernel's struct pt_regs */
 	__u8 stack[];
 };
-_Static_assert(sizeof(struct sample_record) == 2528, "shared with BPF");
+_Static_assert(sizeof(struct sample_record) == 2544, "shared with BPF");
 #define SAMPLE_HEADER_BYTES __builtin_offsetof(struct sample_record, frames)
 
 #define CGROUP_MAX_DEPTH 32
@@ -133,6 +145,8 @@ struct cpu_usage {
 	__u64 capture_ns; /* spent on stacks and the ring buffer */
 	__u64 lost;       /* samples that found the ring buffer full */
 	__u64 throttles;
+	__u64 interrupts, calls; /* overflows of hardware counters, and of the kernel's own */
+	__u64 events_lost;       /* event samples that found the ring buffer full */
 };
 
 /* What tells how fast a CPU runs: time and cycles, summed since the programs were loaded. */
@@ -151,6 +165,11 @@ struct cpu_state {
 	__u32 n_counters;
 	__u32 arms;
 	__u32 mode; /* enum cpu_mode */
+	__u32 longest_window_ns;
+	__u32 window_odds; /* the workload's time inside windows over that outside, in fixed point
+			    */
+	__u32 witness;     /* a counter of the group that needs the PMU, or WINDOW_MAX_COUNTERS */
+	__u32 retunes;     /* at any time; odd while a tap's counter is stopped for a new period */
 
 	/* The programs write the rest. */
 	__u32 seen_arms;
@@ -161,8 +180,15 @@ struct cpu_state {
 	__u32 broken;     /* arms, as it was when the trigger lost its distance */
 	/* The long period that is running, as it began. */
 	__u64 stretch_start_ns, stretch_task, stretch_switches;
-	__u64 stalled; /* whether it has been throttled */
+	__u64 stalled;      /* whether it has been throttled */
+	__u64 opened_ns;    /* 0 between windows */
+	__u64 usual_length; /* of valid windows, lately */
+	__u64 busy_ns;
+	__u64 waited_ns; /* the witness, for its turn at the PMU */
 	struct cpu_speed speed;
 	struct cpu_usage usage;
+
+	struct tap taps[WINDOW_MAX_COUNTERS]; /* by the counter's place in the group */
+	__u64 padding[7];
 };
-_Static_assert(sizeof(struct cpu_state) == 192, "shared with BPF, and whole cache lines");
+_Static_assert(sizeof(struct cpu_state) == 2048, "shared with BPF, and whole cache lines");

@@ -23,6 +23,31 @@ struct {
 	__uint(value_size, sizeof(__u32));
 } counters SEC(".maps");
 
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(map_flags, BPF_F_MMAPABLE);
+	__type(key, __u32);
+	__type(value, struct cpu_state);
+} cpu_states SEC(".maps");
+
+static __always_inline struct cpu_state *this_cpu(void)
+{
+	__u32 cpu = bpf_get_smp_processor_id();
+
+	return bpf_map_lookup_elem(&cpu_states, &cpu);
+}
+
+/* Of all its taps together. A global function is verified once, however many paths lead to it. */
+__noinline int tap_trouble(void)
+{
+	const struct cpu_state *cpu = this_cpu();
+	__u64 trouble = 0;
+
+	for (__u32 i = 0; cpu && i < WINDOW_MAX_COUNTERS && i < cpu->n_counters; i++)
+		trouble |= cpu->taps[i].trouble;
+	return (int)trouble;
+}
+
 struct reading {
 	__u64 values[WINDOW_MAX_COUNTERS];
 	__u64 stopped_ns; /* how long, in all, the counters have waited for their turn */
@@ -35,6 +60,7 @@ struct opening {
 	__u64 task;
 	__u64 switches;
 	__u64 address;
+	__u64 disturbances;
 	__u32 arms;
 	bool throttled;
 };
@@ -66,8 +92,15 @@ static __always_inline __u64 count_switches(void)
 	return BPF_CORE_READ(task, nvcsw) + BPF_CORE_READ(task, nivcsw);
 }
 
+/* Differs at a window's two ends if event sampling took the CPU, or had a counter stopped. */
+static __always_inline __u64 count_disturbances(const struct cpu_state *cpu)
+{
+	return cpu->usage.interrupts + cpu->retunes;
+}
+
 static __always_inline void window_open(void *ctx, const struct cpu_state *cpu, struct opening *o)
 {
+	o->disturbances = count_disturbances(cpu) - (cpu->retunes & 1);
 	o->arms = cpu->arms;
 	o->task = bpf_get_current_pid_tgid();
 	o->switches = count_switches();
@@ -83,12 +116,15 @@ struct closing {
 	struct reading reading;
 	__u64 time_ns;
 	__u64 length; /* in the trigger's unit; 0 if it was never opened */
+	__u64 disturbances, stopped;
 };
 
 static __always_inline void window_close(const struct cpu_state *cpu, const struct opening *o,
 					 struct closing *c)
 {
 	read_counters(&c->reading, cpu->n_counters);
+	c->disturbances = count_disturbances(cpu);
+	c->stopped = tap_trouble() & TAP_STOPPED;
 	if (o->time_ns && o->arms == cpu->arms)
 		c->length = by_cycles ? c->reading.values[0] - o->reading.values[0]
 				      : c->time_ns - o->time_ns;
@@ -101,12 +137,14 @@ static __always_inline enum window_status judge(const struct opening *o, const s
 		return WINDOW_UNOPENED;
 	if (o->task != bpf_get_current_pid_tgid() || o->switches != count_switches())
 		return WINDOW_SWITCHED;
+	if (o->disturbances != c->disturbances)
+		return WINDOW_INTERRUPTED;
 	if (c->length < min_length)
 		return WINDOW_TOO_SHORT;
 	if (c->length > max_length)
 		return WINDOW_TOO_LONG;
 	/* A throttled trigger stands still while the other counters run. */
-	if ((by_cycles && o->throttled) || o->reading.failed || c->reading.failed ||
+	if ((by_cycles && o->throttled) || (o->reading.failed | c->reading.failed | c->stopped) ||
 	    o->reading.stopped_ns != c->reading.stopped_ns)
 		return WINDOW_COUNTERS_STOPPED;
 	return WINDOW_VALID;

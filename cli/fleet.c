@@ -32,6 +32,32 @@ static void add_host(struct table *t, const json_t *host)
 	table_cell(t, "%s", text_at(host, "cpu_model"));
 }
 
+static void render_cross_checks(json_t *answer, const struct view *view)
+{
+	const json_t *models = json_object_get(answer, "cross_checks"), *model, *d;
+	size_t i, j;
+
+	if (json_array_size(models) == 0)
+		return;
+	g_string_append_c(view->out, '\n');
+	wrap_text(view->out, view->width, 2,
+		  "Functions' figures that both windows and event samples give%s%s:",
+		  *text_at(answer, "cross_checks_since") ? ", since " : "",
+		  text_at(answer, "cross_checks_since"));
+	json_array_foreach(models, i, model) {
+		wrap_text(view->out, view->width, 2, "%s: %.0f of %.0f disagree.",
+			  *text_at(model, "cpu_model") ? text_at(model, "cpu_model")
+						       : "Unknown CPUs",
+			  number_at(model, "disagreed"), number_at(model, "compared"));
+		json_array_foreach(json_object_get(model, "disagreements"), j, d)
+			wrap_text(view->out, view->width, 2,
+				  "- %s of %s: %s by windows, %s by events.", text_at(d, "metric"),
+				  text_at(d, "function"),
+				  format_number(number_at(d, "windows")).text,
+				  format_number(number_at(d, "events")).text);
+	}
+}
+
 static void render_table(json_t *answer, const struct view *view)
 {
 	const json_t *hosts = json_object_get(answer, "hosts"), *host;
@@ -55,6 +81,7 @@ static void render_table(json_t *answer, const struct view *view)
 	json_array_foreach(hosts, i, host)
 		add_host(t, host);
 	table_render(t, view->width, view->out);
+	render_cross_checks(answer, view);
 }
 
 static void render_csv(json_t *answer, const struct view *view)
@@ -62,7 +89,8 @@ static void render_csv(json_t *answer, const struct view *view)
 	csv_objects(view->out, json_object_get(answer, "hosts"),
 		    (const char *[]){ "host", "engine", "rate", "effective_rate", "config_version",
 				      "window_ns", "overhead_percent", "batches", "batches_lost",
-				      "last_seen", "cpu_model", "agent_version", NULL });
+				      "last_seen", "cpu_model", "agent_version", "event_rate",
+				      NULL });
 }
 
 int fleet_main(int argc, char **argv)

@@ -1,6 +1,7 @@
 /* saccade report */
 #include "cli/report.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "base/array.h"
@@ -73,6 +74,11 @@ const json_t *report_source(const json_t *row, const char *key)
 	return json_object_get(row, field);
 }
 
+const json_t *report_figure(const json_t *row, const char *metric)
+{
+	return json_object_get(json_object_get(row, "metrics"), metric);
+}
+
 bool report_is_mixed(const json_t *figure)
 {
 	return json_object_get(figure, "core_types") || json_object_get(figure, "formulas");
@@ -82,7 +88,11 @@ bool report_is_empty(json_t *answer)
 {
 	if (json_array_size(json_object_get(answer, "rows")) > 0)
 		return false;
-	if (number_at(answer, "samples") > 0)
+	if (number_at(answer, "samples") == 0 && number_at(answer, "unfocused_samples") > 0)
+		log_info("no stack has that function; a report with --inclusive lists them");
+	else if (number_at(answer, "samples") > 0 && *text_at(answer, "weight"))
+		log_info("no event sample of %s matches", text_at(answer, "weight"));
+	else if (number_at(answer, "samples") > 0)
 		log_info("no function has that name; a report without --function lists them");
 	else
 		log_info("no samples match from %s to %s; saccade labels lists what there is",
@@ -95,6 +105,7 @@ static const char *const csv_numbers[] = { "samples",      "share",   "cpu_secon
 static const char *const csv_figure[] = {
 	"value", "low", "high", "estimator", "blurred", "reason"
 };
+static const char *const csv_count[] = { "value", "low", "high", "samples" };
 static const char *const csv_source[] = { "file", "line" };
 
 /* Users name metrics, and of two columns with one title, a script sees only one. */
@@ -110,7 +121,35 @@ static void csv_title(GString *out, GHashTable *taken, const char *name, const c
 	g_hash_table_add(taken, g_string_free(title, FALSE));
 }
 
-static void csv_header(GString *out, const GPtrArray *keys, const GPtrArray *metrics)
+/* Scripts may go by position, so later columns come last. */
+static void csv_later_titles(GString *out, GHashTable *taken, const json_t *answer,
+			     const GPtrArray *metrics)
+{
+	for (guint m = 0; m < metrics->len; m++)
+		csv_title(out, taken, metrics->pdata[m], "agrees");
+	if (json_is_true(json_object_get(answer, "inclusive")))
+		csv_title(out, taken, SELF_SHARE, NULL);
+	for (size_t c = 0; *text_at(answer, "weight") && c < G_N_ELEMENTS(csv_count); c++)
+		csv_title(out, taken, WEIGHT_COUNT, c ? csv_count[c] : NULL);
+}
+
+static void csv_later_values(GString *out, const json_t *row, const GPtrArray *metrics)
+{
+	const json_t *count = json_object_get(row, WEIGHT_COUNT);
+
+	for (guint m = 0; m < metrics->len; m++)
+		csv_value(out,
+			  json_object_get(json_object_get(report_figure(row, metrics->pdata[m]),
+							  "cross_check"),
+					  "agrees"));
+	if (json_object_get(row, SELF_SHARE))
+		csv_value(out, json_object_get(row, SELF_SHARE));
+	for (size_t c = 0; count && c < G_N_ELEMENTS(csv_count); c++)
+		csv_value(out, json_object_get(count, csv_count[c]));
+}
+
+static void csv_header(GString *out, const json_t *answer, const GPtrArray *keys,
+		       const GPtrArray *metrics)
 {
 	g_autoptr(GHashTable) taken = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 
@@ -130,6 +169,7 @@ static void csv_header(GString *out, const GPtrArray *keys, const GPtrArray *met
 			csv_title(out, taken, title, NULL);
 		}
 	}
+	csv_later_titles(out, taken, answer, metrics);
 	csv_end_row(out);
 }
 
@@ -147,8 +187,7 @@ static bool csv_row(GString *out, const json_t *row, const GPtrArray *keys,
 	for (size_t n = 0; n < G_N_ELEMENTS(csv_numbers); n++)
 		csv_value(out, json_object_get(row, csv_numbers[n]));
 	for (guint m = 0; m < metrics->len; m++) {
-		const json_t *figure =
-			json_object_get(json_object_get(row, "metrics"), metrics->pdata[m]);
+		const json_t *figure = report_figure(row, metrics->pdata[m]);
 
 		for (size_t f = 0; f < G_N_ELEMENTS(csv_figure); f++)
 			csv_value(out, json_object_get(figure, csv_figure[f]));
@@ -158,6 +197,7 @@ static bool csv_row(GString *out, const json_t *row, const GPtrArray *keys,
 		for (size_t p = 0; has_source(keys->pdata[k]) && p < G_N_ELEMENTS(csv_source); p++)
 			csv_value(out, json_object_get(report_source(row, keys->pdata[k]),
 						       csv_source[p]));
+	csv_later_values(out, row, metrics);
 	csv_end_row(out);
 	return mixed;
 }
@@ -171,7 +211,7 @@ static void render_csv(json_t *answer, const struct view *view)
 	bool mixed = false;
 
 	report_is_empty(answer);
-	csv_header(view->out, keys, metrics);
+	csv_header(view->out, answer, keys, metrics);
 	json_array_foreach(json_object_get(answer, "rows"), i, row)
 		mixed |= csv_row(view->out, row, keys, metrics);
 	if (mixed)
@@ -186,13 +226,18 @@ static void render_folded(json_t *answer, const struct view *view)
 	static const char *const in_the_stack[] = { "function",    "leaf",  "module",
 						    "leaf_module", "stack", NULL };
 	g_autoptr(GPtrArray) keys = report_keys(answer);
-	bool by_time = json_is_true(json_object_get(answer, "mixed_rates"));
+	const char *weight = text_at(answer, "weight");
+	bool by_time = !*weight && json_is_true(json_object_get(answer, "mixed_rates"));
+	double carried = 0;
 	const json_t *row;
 	size_t i;
 
 	if (!report_is_empty(answer) && by_time)
 		log_info(
 			"the samples were taken at several rates, so the counts are microseconds of CPU");
+	if (json_object_get(json_object_get(json_object_get(answer, "events"), weight), "coverage"))
+		log_info("some hosts or batches have no event samples of %s, and are left out",
+			 weight);
 	json_array_foreach(json_object_get(answer, "rows"), i, row) {
 		g_autoptr(GString) stack = g_string_new(NULL);
 
@@ -203,9 +248,12 @@ static void render_folded(json_t *answer, const struct view *view)
 				append_frame(stack, *value ? value : "[none]");
 		}
 		append_frames(stack, json_object_get(row, "stack"));
-		g_string_append_printf(view->out, "%s %.0f\n", stack->str,
-				       by_time ? 1e6 * number_at(row, "cpu_seconds")
-					       : number_at(row, "samples"));
+		/* Many weights are a little over 1, and would all be rounded down. */
+		carried += *weight   ? number_at(json_object_get(row, WEIGHT_COUNT), "value")
+			   : by_time ? 1e6 * number_at(row, "cpu_seconds")
+				     : number_at(row, "samples");
+		g_string_append_printf(view->out, "%s %.0f\n", stack->str, round(carried));
+		carried -= round(carried);
 	}
 }
 

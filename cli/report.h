@@ -10,6 +10,7 @@ GPtrArray *report_metrics(json_t *answer);
 char *report_key_text(const json_t *value);
 /* A row's file and line for a key; NULL unless that is "function" or "leaf". */
 const json_t *report_source(const json_t *row, const char *key);
+const json_t *report_figure(const json_t *row, const char *metric);
 /* Whether a figure is from unlike cores or formulas together, and what to say of that. */
 bool report_is_mixed(const json_t *figure);
 #define REPORT_MIXED                                                                               \

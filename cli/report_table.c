@@ -5,6 +5,7 @@
 #include "cli/fields.h"
 #include "cli/report.h"
 #include "cli/table.h"
+#include "collector/query/query.h"
 
 #define CUT_STACKS_NOTED 0.01
 
@@ -19,11 +20,6 @@ enum need {
 	NEED_LATER_METRIC,
 	NEED_FIRST_METRIC,
 };
-
-static const json_t *figure_of(const json_t *row, const char *metric)
-{
-	return json_object_get(json_object_get(row, "metrics"), metric);
-}
 
 static bool has_value(const json_t *figure)
 {
@@ -40,13 +36,23 @@ static bool is_partial(const json_t *figure)
 	return json_object_get(figure, "coverage") != NULL;
 }
 
+static bool is_from_events(const json_t *figure)
+{
+	return strcmp(text_at(figure, "estimator"), "events") == 0;
+}
+
+static bool is_disputed(const json_t *figure)
+{
+	return json_is_false(json_object_get(json_object_get(figure, "cross_check"), "agrees"));
+}
+
 static bool any_row(const json_t *rows, const char *metric, bool (*test)(const json_t *figure))
 {
 	const json_t *row;
 	size_t i;
 
 	json_array_foreach(rows, i, row) {
-		if (test(figure_of(row, metric)))
+		if (test(report_figure(row, metric)))
 			return true;
 	}
 	return false;
@@ -60,7 +66,11 @@ static void add_columns(struct table *t, const json_t *answer, const GPtrArray *
 
 		table_column(t, keys->pdata[k], COLUMN_TEXT, is_aside ? NEED_MODULE : ALWAYS);
 	}
+	if (*text_at(answer, "weight"))
+		table_column(t, text_at(answer, "weight"), COLUMN_NUMBER, ALWAYS);
 	table_column(t, "share", COLUMN_NUMBER, ALWAYS);
+	if (json_is_true(json_object_get(answer, "inclusive")))
+		table_column(t, "self", COLUMN_NUMBER, NEED_MODULE);
 	table_column(t, "seconds", COLUMN_NUMBER, NEED_SECONDS);
 	table_column(t, "kernel", COLUMN_NUMBER, NEED_KERNEL);
 	table_column(t, "windows", COLUMN_NUMBER, NEED_WINDOWS);
@@ -102,8 +112,9 @@ static void add_source(struct table *t, const json_t *source)
 static void add_figure(struct table *t, const json_t *figure)
 {
 	if (has_value(figure))
-		table_cell(t, "%s%s%s%s [%s, %s]", report_is_mixed(figure) ? "^" : "",
-			   is_partial(figure) ? "*" : "", is_blurred(figure) ? "~" : "",
+		table_cell(t, "%s%s%s%s%s%s [%s, %s]", is_disputed(figure) ? "!" : "",
+			   report_is_mixed(figure) ? "^" : "", is_partial(figure) ? "*" : "",
+			   is_blurred(figure) ? "~" : "", is_from_events(figure) ? "e " : "",
 			   format_number(number_at(figure, "value")).text,
 			   format_number(number_at(figure, "low")).text,
 			   format_number(number_at(figure, "high")).text);
@@ -119,12 +130,19 @@ static void add_row(struct table *t, const json_t *row, const GPtrArray *keys,
 
 		table_cell(t, "%s", text ? text : "-");
 	}
+	if (json_object_get(row, WEIGHT_COUNT))
+		add_figure(t, json_object_get(row, WEIGHT_COUNT));
 	table_cell(t, "%.1f%%", 100 * number_at(row, "share"));
+	if (json_object_get(row, SELF_SHARE))
+		table_cell(t, "%.1f%%", 100 * number_at(row, SELF_SHARE));
 	table_cell(t, "%.2f", number_at(row, "cpu_seconds"));
-	table_cell(t, "%.0f%%", 100 * number_at(row, "kernel_share"));
+	if (json_is_number(json_object_get(row, "kernel_share")))
+		table_cell(t, "%.0f%%", 100 * number_at(row, "kernel_share"));
+	else
+		table_cell(t, "-");
 	table_cell(t, "%.0f", number_at(row, "windows"));
 	for (guint m = 0; m < metrics->len; m++)
-		add_figure(t, figure_of(row, metrics->pdata[m]));
+		add_figure(t, report_figure(row, metrics->pdata[m]));
 }
 
 /* "name 3, other 1" for the counts that are not zero, and their sum. */
@@ -144,6 +162,25 @@ static char *list_counts(json_t *counts, double *sum)
 	return g_string_free(list, FALSE);
 }
 
+static void explain_events(json_t *events, const struct view *view)
+{
+	g_autoptr(GString) list = g_string_new(NULL);
+	const char *name;
+	json_t *count;
+
+	json_object_foreach(events, name, count) {
+		g_autofree char *precision = report_key_text(json_object_get(count, "precision"));
+
+		if (has_value(count))
+			g_string_append_printf(list, "%s%.0f for %s %s (%s)", list->len ? ", " : "",
+					       number_at(count, "samples"),
+					       format_number(number_at(count, "value")).text, name,
+					       precision);
+	}
+	if (list->len)
+		wrap_text(view->out, view->width, 2, "Event samples: %s.", list->str);
+}
+
 static void explain_totals(json_t *answer, const struct view *view)
 {
 	json_t *windows = json_object_get(answer, "windows");
@@ -161,6 +198,11 @@ static void explain_totals(json_t *answer, const struct view *view)
 		number_at(answer, "samples"), number_at(answer, "cpu_seconds"),
 		number_at(windows, "kept"), number_at(windows, "crossed"), rejected,
 		*reasons ? " (" : "", reasons, *reasons ? ")" : "");
+	explain_events(json_object_get(answer, "events"), view);
+	if (*text_at(answer, "focus"))
+		wrap_text(view->out, view->width, 2,
+			  "Shares are of the stacks through %s; %.0f other samples are left out.",
+			  text_at(answer, "focus"), number_at(answer, "unfocused_samples"));
 	if (lost > 0)
 		wrap_text(view->out, view->width, 2, "Losses: %s.", losses);
 	if (cut > CUT_STACKS_NOTED)
@@ -175,15 +217,19 @@ static void explain_totals(json_t *answer, const struct view *view)
 
 static void explain_marks(const json_t *rows, const GPtrArray *metrics, const struct view *view)
 {
-	bool blurred = false, partial = false, mixed = false;
+	bool blurred = false, partial = false, mixed = false, events = false;
 
 	for (guint m = 0; m < metrics->len; m++) {
 		blurred |= any_row(rows, metrics->pdata[m], is_blurred);
 		partial |= any_row(rows, metrics->pdata[m], is_partial);
+		events |= any_row(rows, metrics->pdata[m], is_from_events);
 		mixed |= any_row(rows, metrics->pdata[m], report_is_mixed);
 	}
 	if (metrics->len)
 		wrap_text(view->out, view->width, 2, "[ ] 95%% interval.");
+	if (events)
+		wrap_text(view->out, view->width, 2,
+			  "e from event samples; the others are from windows.");
 	if (blurred)
 		wrap_text(view->out, view->width, 2,
 			  "~ blurred: windows do not isolate it, so the figure is only a hint.");
@@ -195,8 +241,35 @@ static void explain_marks(const json_t *rows, const GPtrArray *metrics, const st
 			"* from only part of its time: the rest was just after a wake-up, or on hosts without the counters.");
 }
 
-/* One line for each reason, with the metrics that it applies to. */
-static void explain_nulls(const json_t *rows, const GPtrArray *metrics, const struct view *view)
+static void explain_disputes(const json_t *rows, const GPtrArray *keys, const GPtrArray *metrics,
+			     const struct view *view)
+{
+	const json_t *row;
+	size_t i;
+
+	json_array_foreach(rows, i, row) {
+		g_autofree char *name = report_key_text(json_object_get(row, keys->pdata[0]));
+
+		for (guint m = 0; m < metrics->len; m++) {
+			const json_t *figure = report_figure(row, metrics->pdata[m]);
+			const json_t *other = json_object_get(figure, "cross_check");
+
+			if (is_disputed(figure))
+				wrap_text(
+					view->out, view->width, 2,
+					"! the estimators disagree on %s of %s: %s give %s [%s, %s].",
+					(char *)metrics->pdata[m], name ? name : "-",
+					text_at(other, "estimator"),
+					format_number(number_at(other, "value")).text,
+					format_number(number_at(other, "low")).text,
+					format_number(number_at(other, "high")).text);
+		}
+	}
+}
+
+/* One line for each reason in this field of a figure, with the metrics that it applies to. */
+static void explain_lacks(const json_t *rows, const GPtrArray *metrics, const char *field,
+			  const char *lead, const struct view *view)
 {
 	json_auto_t *by_reason = json_object();
 	const char *reason;
@@ -207,7 +280,7 @@ static void explain_nulls(const json_t *rows, const GPtrArray *metrics, const st
 		json_auto_t *seen = json_object();
 
 		json_array_foreach(rows, i, item) {
-			reason = text_at(figure_of(item, metrics->pdata[m]), "reason");
+			reason = text_at(report_figure(item, metrics->pdata[m]), field);
 			if (!*reason || json_object_get(seen, reason))
 				continue;
 			json_object_set_new(seen, reason, json_true());
@@ -219,7 +292,7 @@ static void explain_nulls(const json_t *rows, const GPtrArray *metrics, const st
 		}
 	}
 	json_object_foreach(by_reason, reason, item)
-		wrap_text(view->out, view->width, 2, "- no %s: %s%s", text_of(item), reason,
+		wrap_text(view->out, view->width, 2, "%s %s: %s%s", lead, text_of(item), reason,
 			  g_str_has_suffix(reason, "?") ? "" : ".");
 }
 
@@ -254,5 +327,7 @@ void report_render_table(json_t *answer, const struct view *view)
 	g_string_append_c(view->out, '\n');
 	explain_totals(answer, view);
 	explain_marks(rows, metrics, view);
-	explain_nulls(rows, all, view);
+	explain_disputes(rows, keys, metrics, view);
+	explain_lacks(rows, all, "no_events", "~ no figure from event samples for", view);
+	explain_lacks(rows, all, "reason", "- no", view);
 }

@@ -8,11 +8,7 @@ static double t_quantile(double df)
 	return ESTIMATE_Z + (2.372271 + (2.822499 + (2.555850 + 1.589534 / df) / df) / df) / df;
 }
 
-/*
- * The point z standard deviations out in a gamma distribution (Wilson and Hilferty). It is
- * skewed like a count where events are few, and normal where they are many.
- */
-static double gamma_point(double mean, double variance, double z)
+double estimate_gamma_point(double mean, double variance, double z)
 {
 	if (mean <= 0)
 		return 0;
@@ -59,7 +55,7 @@ double estimate_t(const struct moments *m)
 struct estimate estimate_ratio(const struct moments *m, size_t numerator, size_t denominator)
 {
 	if (m->windows < ESTIMATE_MIN_WINDOWS)
-		return (struct estimate){ .status = ESTIMATE_TOO_FEW_WINDOWS };
+		return (struct estimate){ .status = ESTIMATE_TOO_FEW };
 
 	double base = moments_sum(m, denominator);
 	if (base <= ESTIMATE_Z * moments_count_shift(m, denominator))
@@ -76,8 +72,8 @@ struct estimate estimate_ratio(const struct moments *m, size_t numerator, size_t
 	 */
 	double event = m->max_weight;
 	double burst = fmax(event, variance / fmax(total, sqrt(variance) + event));
-	double below = total - gamma_point(total, variance + event * event, -t);
-	double above = gamma_point(total + burst, variance + burst * burst, t) - total;
+	double below = total - estimate_gamma_point(total, variance + event * event, -t);
+	double above = estimate_gamma_point(total + burst, variance + burst * burst, t) - total;
 	double probe = ESTIMATE_Z * sqrt(probe_variance(m, numerator, denominator, ratio));
 
 	return (struct estimate){

@@ -218,59 +218,107 @@ static double least_possible(const struct formula *f)
 	return 0;
 }
 
-static struct estimate estimate_any(const struct moments *m, const struct formula *f,
-				    struct population of)
+/* t has its totals and its sources. */
+static struct estimate try_all(struct trial *t)
 {
+	const struct formula *f = t->formula;
 	g_autofree struct outcome *terms = g_new0(struct outcome, f->terms->len);
-	struct trial t = { f, m->quantities, .to_row = of.cpu_ns / moments_sum(m, MOMENTS_TIME),
-			   .terms = terms };
 	size_t comparisons = 0;
+
+	t->terms = terms;
+	t->centre = outcome_at(t, t->totals, 0);
+	t->fault = t->centre.fault;
+
+	struct reach r = wider(try_each_source(t), try_as_chosen(t));
+	ARRAY_EACH(const struct term, term, f->terms) {
+		if ((term->op == OP_LESS || term->op == OP_GREATER) &&
+		    comparisons++ < MAX_COMPARISONS)
+			r = wider(r, try_comparison(t, term));
+	}
+	if (t->fault)
+		return (struct estimate){ t->fault == FAULT_DIVISION ? ESTIMATE_NO_DENOMINATOR
+								     : ESTIMATE_NOT_A_NUMBER };
+	return (struct estimate){ ESTIMATE_OK, t->centre.value,
+				  fmax(t->centre.value - r.below, least_possible(f)),
+				  t->centre.value + r.above };
+}
+
+static struct estimate try_windows(const struct moments *m, const struct formula *f,
+				   struct population of)
+{
+	struct trial t = { f, m->quantities, .to_row = of.cpu_ns / moments_sum(m, MOMENTS_TIME) };
 
 	for (size_t q = 0; q < t.n; q++)
 		t.totals[q] = fmax(0, moments_sum(m, q));
-	t.centre = outcome_at(&t, t.totals, 0);
-	t.fault = t.centre.fault;
 	add_chance(&t, m);
 	add_probe_effects(&t, m);
 	/* The row's own time is an estimate too. That cancels out of a rate, but not of a total. */
 	add_source(&t, t.totals, ESTIMATE_Z / sqrt(fmax(of.samples, ESTIMATE_MIN_WINDOWS)));
-
-	struct reach r = wider(try_each_source(&t), try_as_chosen(&t));
-	ARRAY_EACH(const struct term, term, f->terms) {
-		if ((term->op == OP_LESS || term->op == OP_GREATER) &&
-		    comparisons++ < MAX_COMPARISONS)
-			r = wider(r, try_comparison(&t, term));
-	}
-	if (t.fault)
-		return (struct estimate){ t.fault == FAULT_DIVISION ? ESTIMATE_NO_DENOMINATOR
-								    : ESTIMATE_NOT_A_NUMBER };
-	return (struct estimate){ ESTIMATE_OK, t.centre.value,
-				  fmax(t.centre.value - r.below, least_possible(f)),
-				  t.centre.value + r.above };
+	return try_all(&t);
 }
 
-static struct estimate estimate_scaled(const struct moments *m, const struct formula *f,
-				       struct ratio r)
+static struct estimate try_events(const struct total *totals, const struct formula *f,
+				  double cpu_ns)
 {
-	size_t a = quantity_of(f, (size_t)r.numerator), b = quantity_of(f, (size_t)r.denominator);
-	double scale = r.scale * pow(SECONDS_PER_NS, (a == MOMENTS_TIME) - (b == MOMENTS_TIME));
-	struct estimate e = estimate_ratio(m, a, b);
+	const struct total *time = &totals[MOMENTS_TIME];
+	struct trial t = { f, f->names->len + 1, .to_row = cpu_ns / time->sum };
 
-	return (struct estimate){ e.status, scale * e.value, scale * e.low, scale * e.high };
+	for (size_t q = 0; q < t.n; q++) {
+		double own[N] = { 0 }, next = total_next(&totals[q], time);
+
+		t.totals[q] = totals[q].sum;
+		t.bursts[q][q] = next;
+		own[q] = sqrt(totals[q].squares + (q == MOMENTS_TIME ? 0 : next * next));
+		add_source(&t, own, ESTIMATE_Z);
+	}
+	return try_all(&t);
+}
+
+static struct estimate checked(struct estimate e)
+{
+	if (e.status == ESTIMATE_OK && !isfinite(e.high - e.low))
+		e.status = ESTIMATE_NOT_A_NUMBER;
+	return e;
+}
+
+/* A plain ratio has a better interval where its events are rare or come in bursts. */
+struct plain_ratio {
+	size_t a, b;
+	double scale;
+};
+
+static bool is_plain(const struct formula *f, struct plain_ratio *out)
+{
+	struct ratio r;
+
+	if (!formula_as_ratio(f, &r))
+		return false;
+	out->a = quantity_of(f, (size_t)r.numerator);
+	out->b = quantity_of(f, (size_t)r.denominator);
+	out->scale =
+		r.scale * pow(SECONDS_PER_NS, (out->a == MOMENTS_TIME) - (out->b == MOMENTS_TIME));
+	return true;
 }
 
 struct estimate estimate_formula(const struct moments *m, const struct formula *f,
 				 struct population of)
 {
-	struct ratio ratio;
+	struct plain_ratio r;
 
 	if (m->windows < ESTIMATE_MIN_WINDOWS)
-		return (struct estimate){ .status = ESTIMATE_TOO_FEW_WINDOWS };
+		return (struct estimate){ .status = ESTIMATE_TOO_FEW };
+	return checked(is_plain(f, &r) ? estimate_times(estimate_ratio(m, r.a, r.b), r.scale)
+				       : try_windows(m, f, of));
+}
 
-	/* A plain ratio has a better interval where its events are rare or come in bursts. */
-	struct estimate e =
-		formula_as_ratio(f, &ratio) ? estimate_scaled(m, f, ratio) : estimate_any(m, f, of);
-	if (e.status == ESTIMATE_OK && !isfinite(e.high - e.low))
-		e.status = ESTIMATE_NOT_A_NUMBER;
-	return e;
+struct estimate estimate_from_events(const struct total *totals, const struct formula *f,
+				     double cpu_ns)
+{
+	struct plain_ratio r;
+
+	if (totals[MOMENTS_TIME].samples < ESTIMATE_MIN_SAMPLES)
+		return (struct estimate){ .status = ESTIMATE_TOO_FEW };
+	return checked(is_plain(f, &r)
+			       ? estimate_times(estimate_event_ratio(totals, r.a, r.b), r.scale)
+			       : try_events(totals, f, cpu_ns));
 }

@@ -1,5 +1,6 @@
 #include "settings/settings.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "base/array.h"
@@ -44,7 +45,7 @@ static int duration_within(const char *value, int64_t min, int64_t max, int64_t 
 	return 0;
 }
 
-static int set_rate(struct settings *s, const char *value, struct error *err)
+static int parse_rate(const char *value, bool may_be_zero, double *out, struct error *err)
 {
 	static const struct unit units[] = { { "", 1 },       { "Hz", 1 },     { "hz", 1 },
 					     { "kHz", 1000 }, { "khz", 1000 }, { 0 } };
@@ -53,11 +54,27 @@ static int set_rate(struct settings *s, const char *value, struct error *err)
 
 	if (rc < 0)
 		return rc;
-	if (rate < SETTINGS_MIN_RATE || rate > SETTINGS_MAX_RATE)
-		return error_set(err, -EINVAL, "%s is out of range; use %g to %d", value,
-				 SETTINGS_MIN_RATE, SETTINGS_MAX_RATE);
-	s->rate = rate;
+	if ((rate < SETTINGS_MIN_RATE || rate > SETTINGS_MAX_RATE) && !(may_be_zero && rate == 0))
+		return error_set(err, -EINVAL, "%s is out of range; use %g to %d%s", value,
+				 SETTINGS_MIN_RATE, SETTINGS_MAX_RATE,
+				 may_be_zero ? ", or 0 for none" : "");
+	*out = rate;
 	return 0;
+}
+
+static int set_rate(struct settings *s, const char *value, struct error *err)
+{
+	return parse_rate(value, false, &s->rate, err);
+}
+
+static int set_event_rate(struct settings *s, const char *value, struct error *err)
+{
+	return parse_rate(value, true, &s->event_rate, err);
+}
+
+double settings_event_rate(const struct settings *s)
+{
+	return isnan(s->event_rate) ? s->rate : s->event_rate;
 }
 
 static int set_window(struct settings *s, const char *value, struct error *err)
@@ -315,6 +332,9 @@ static const struct setting {
 	  set_budget,
 	  FOR_AGENT },
 	{ { "rate", 0, "HZ", "windows a second on each busy CPU" }, set_rate, FOR_SAMPLING },
+	{ { "event-rate", 0, "HZ", "event samples a second on each CPU (the rate); 0 for none" },
+	  set_event_rate,
+	  FOR_SAMPLING },
 	{ { "window", 0, "LENGTH", "100us or 20000cycles (as measured on this host)" },
 	  set_window,
 	  FOR_SAMPLING | FOR_DOCTOR },
@@ -370,6 +390,7 @@ void settings_init(struct settings *s)
 {
 	*s = (struct settings){
 		.rate = 19,
+		.event_rate = NAN,
 		.interval_ns = 10 * SECOND,
 		.events = ARRAY_OF(struct mention),
 		.metrics = ARRAY_OF(struct mention),

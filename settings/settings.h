@@ -51,6 +51,7 @@ struct env_label {
 
 struct settings {
 	double rate;
+	double event_rate;                /* NAN until it is set; see settings_event_rate() */
 	int64_t window_ns, window_cycles; /* at most one; neither: as measured on the host */
 	int64_t interval_ns;
 	enum engine engine;
@@ -86,6 +87,8 @@ void settings_init(struct settings *s);
 void settings_clear(struct settings *s);
 #define AUTO_SETTINGS __attribute__((cleanup(settings_clear)))
 
+/* Event samples a second on each CPU, for all its counters together. 0: none. */
+double settings_event_rate(const struct settings *s);
 /* Whether `label` or `env-label` has this name. */
 bool settings_give_label(const struct settings *s, const char *name);
 

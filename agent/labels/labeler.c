@@ -109,7 +109,7 @@ bool labeler_describe(struct labeler *l, const struct sample_record *r, struct p
 	if (r->flags & SAMPLE_UNJUDGED)
 		memberships_answer(l->memberships, m);
 	if (l->has_cgroup_rules && !m->admitted) {
-		l->losses.cgroup_unjudged += !m->whole;
+		l->losses.cgroup_unjudged += !m->whole && !r->weight;
 		return false;
 	}
 

@@ -15,6 +15,11 @@ struct frame {
 	bool kernel;
 };
 
+static inline bool frame_same_module(const struct frame *a, const struct frame *b)
+{
+	return strcmp(a->module_id, b->module_id) == 0 && strcmp(a->module, b->module) == 0;
+}
+
 /* For code that is in no file: its address would differ between hosts, and should not leave one. */
 static inline uint64_t frame_start_of_name(const char *name)
 {

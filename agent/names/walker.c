@@ -8,6 +8,7 @@
 #include "agent/names/files.h"
 #include "agent/names/kernel.h"
 #include "agent/names/memo.h"
+#include "agent/names/skid.h"
 #include "base/clock.h"
 
 #define DELETED " (deleted)"
@@ -242,6 +243,20 @@ static size_t name_user_frames(struct task *t, bool *whole)
 	return depth;
 }
 
+/* The stack is from the interrupt, a little after the event. */
+static void move_to_event(struct task *t, struct stack *out)
+{
+	uint64_t address = t->sample->window.opened_at;
+	struct frame exact;
+	struct spot spot;
+
+	if (is_kernel_address(address))
+		kernel_name(t->walker->kernel, address, &exact);
+	else if (is_loading(t->process, t->sample) || !name_address(t, address, &exact, &spot))
+		return;
+	out->depth = skid_undo(out->frames, out->depth, &exact);
+}
+
 void walker_name(struct walker *w, struct process *p, const struct sample_record *r,
 		 struct stack *out)
 {
@@ -267,6 +282,9 @@ void walker_name(struct walker *w, struct process *p, const struct sample_record
 		out->frames[out->depth++] = unknown_frame;
 	if (!whole || r->kernel_frames == SAMPLE_MAX_FRAMES)
 		out->frames[out->depth++] = cut_frame;
+
+	if (r->weight && r->window.opened_at)
+		move_to_event(&t, out);
 
 	out->opened_in = (struct frame){ 0 };
 	if (r->window.status != WINDOW_VALID)

@@ -4,7 +4,8 @@
 #include "agent/names/jit.h"
 #include "batch/batch.h"
 
-#define STACK_MAX_FRAMES (SAMPLE_MAX_FRAMES + UNWIND_MAX_FRAMES + 1)
+/* With [cut], and a function that returned during the skid. */
+#define STACK_MAX_FRAMES (SAMPLE_MAX_FRAMES + UNWIND_MAX_FRAMES + 2)
 
 /* Its strings last until the walker is next called. */
 struct stack {

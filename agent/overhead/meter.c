@@ -3,6 +3,9 @@
 #include "agent/pmu/cpus.h"
 #include "base/clock.h"
 
+/* An overflow of the kernel's own events that is not picked; see docs/figures.md. */
+#define CALL_NS 60
+
 struct meter {
 	const struct sampler *sampler;
 	struct cpu_usage *charged; /* by CPU */
@@ -28,25 +31,29 @@ struct meter *meter_new(const struct sampler *sampler)
 static int64_t charge_sampling(struct meter *m, struct batch *b)
 {
 	const struct sampler_info *info = sampler_info(m->sampler);
-	uint64_t total_ns = 0, lost = 0, throttles = 0;
+	uint64_t total_ns = 0, lost = 0, events_lost = 0, throttles = 0;
 
 	for (int cpu = 0; (size_t)cpu < info->cpu_limit; cpu++) {
 		double pair_ns;
 		struct cpu_usage now = sampler_usage(m->sampler, cpu, &pair_ns),
 				 *before = &m->charged[cpu];
-		uint64_t pairs = now.closes - before->closes;
-		uint64_t time_ns =
-			(uint64_t)((double)pairs * pair_ns) + now.capture_ns - before->capture_ns;
-		struct batch_overhead record = { "sampling", cpu, 2 * pairs, time_ns, false };
+		uint64_t interrupts =
+			2 * (now.closes - before->closes) + now.interrupts - before->interrupts;
+		uint64_t time_ns = (uint64_t)((double)interrupts * pair_ns / 2) +
+				   CALL_NS * (now.calls - before->calls) + now.capture_ns -
+				   before->capture_ns;
+		struct batch_overhead record = { "sampling", cpu, interrupts, time_ns, false };
 
-		if (pairs || cpus_include(info->cpus, cpu))
+		if (time_ns || cpus_include(info->cpus, cpu))
 			g_array_append_val(b->overhead, record);
 		total_ns += time_ns;
 		lost += now.lost - before->lost;
+		events_lost += now.events_lost - before->events_lost;
 		throttles += now.throttles - before->throttles;
 		*before = now;
 	}
 	batch_add_loss(b, "ring_full", lost, true);
+	batch_add_loss(b, "event_samples", events_lost, false);
 	batch_add_loss(b, "throttled", throttles, false);
 	batch_add_loss(b, "cpu_unsampled", info->unsampled - m->charged_unsampled, false);
 	batch_add_loss(b, "unfinished_periods", info->unfinished, false);

@@ -22,9 +22,21 @@ struct counters {
 	int running;       /* a leader, or -1 */
 };
 
+static void let_overflow(struct perf_event_attr *attr, const struct way *way)
+{
+	attr->sample_period = COUNTER_NEVER;
+	attr->precise_ip = way->precise_ip;
+	/* BPF may take a precise event's stack only if the kernel has. */
+	attr->sample_type = way->precise_ip ? PERF_SAMPLE_CALLCHAIN : 0;
+	/* Or Intel's driver would let the CPU reload the counter, and windows could not read it. */
+	attr->wakeup_events = 1;
+}
+
 static int open_event(struct counters *c, const struct event *e, int leader, int *out,
 		      struct error *err)
 {
+	const struct way *way = way_of(c->opts.ways, e);
+	bool overflows = way && way->can_overflow;
 	bool leads = e->type != PERF_TYPE_SOFTWARE && leader < 0;
 	struct perf_event_attr attr = {
 		.type = e->type,
@@ -38,10 +50,15 @@ static int open_event(struct counters *c, const struct event *e, int leader, int
 		.pinned = leads && c->opts.pinned,
 	};
 
+	if (overflows)
+		let_overflow(&attr, way);
 	*out = perf_open(attr, -1, c->opts.cpu, leader);
 	if (*out < 0)
 		return perf_error(err, e->name, c->opts.cpu);
 	g_array_append_val(c->owned, *out);
+	if (overflows && c->opts.program_fd &&
+	    ioctl(*out, PERF_EVENT_IOC_SET_BPF, c->opts.program_fd) < 0)
+		return error_sys(err, "attach a BPF program to %s", e->name);
 	return 0;
 }
 
@@ -143,14 +160,15 @@ void counters_free(struct counters *c)
 static const struct event cycles = { "cycles", PERF_TYPE_HARDWARE, { PERF_COUNT_HW_CPU_CYCLES } };
 
 /* Pinned, a group either runs at once or never will. Each stays open in *out, holding its place. */
-static int hold(int cpu, GPtrArray *events, struct counters **out, struct error *err)
+static int hold(int cpu, GPtrArray *events, GHashTable *ways, struct counters **out,
+		struct error *err)
 {
 	g_autoptr(GPtrArray) groups = g_ptr_array_new();
 	struct perf_reading unused;
 
 	g_ptr_array_add(groups, events);
 
-	int rc = counters_open(&(struct counters_opts){ groups, cpu, false, true }, out, err);
+	int rc = counters_open(&(struct counters_opts){ groups, cpu, false, true, ways }, out, err);
 	if (rc != 0)
 		return rc;
 	counters_start(*out, 0);
@@ -164,7 +182,7 @@ static bool opens_alone(int cpu, const struct event *event)
 	struct error unused;
 
 	g_ptr_array_add(alone, (void *)event);
-	hold(cpu, alone, &held, &unused);
+	hold(cpu, alone, NULL, &held, &unused);
 	return held != NULL;
 }
 
@@ -180,9 +198,9 @@ static int test_fit(const struct fit *fit, const GPtrArray *events, struct error
 	for (guint i = fit->triggers > 0; i < events->len; i++)
 		g_ptr_array_add(rest, events->pdata[i]);
 
-	int rc = hold(fit->cpu, triggers, &held_triggers, err);
+	int rc = hold(fit->cpu, triggers, NULL, &held_triggers, err);
 	if (rc == 0)
-		rc = hold(fit->cpu, rest, &held, err);
+		rc = hold(fit->cpu, rest, fit->ways, &held, err);
 	if (rc == 0 || rc == -EACCES || rc == -EPERM || rc == -EMFILE || rc == -ENOSYS)
 		return rc;
 	if (!opens_alone(fit->cpu, &cycles))

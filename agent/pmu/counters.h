@@ -1,7 +1,10 @@
 /* One CPU's counters: every group of its schedule, of which one counts at a time. */
 #pragma once
 
-#include "agent/pmu/schedule.h"
+#include "agent/pmu/ways.h"
+
+/* The period of a counter that can overflow, until it is given a real one. */
+#define COUNTER_NEVER (UINT64_C(1) << 46)
 
 typedef struct counters Counters;
 
@@ -10,6 +13,8 @@ struct counters_opts {
 	int cpu;
 	bool has_trigger; /* the first event of each group is the engine's to open */
 	bool pinned;      /* never give way to other users of the PMU */
+	GHashTable *ways; /* or NULL, to count only */
+	int program_fd;   /* BPF to run at each overflow; 0 for none */
 };
 
 /* No group counts yet. */

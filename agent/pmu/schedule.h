@@ -14,6 +14,7 @@ struct fit {
 	int cpu;
 	unsigned int
 		triggers; /* counters of cycles that the engine holds; windows read the first */
+	GHashTable *ways; /* see ways_find(); or NULL, to count only */
 };
 
 struct missing_counter {

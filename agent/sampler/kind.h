@@ -1,7 +1,7 @@
 /* How one kind of core is sampled: what it counts, its window, and its probe effects. */
 #pragma once
 
-#include "agent/pmu/schedule.h"
+#include "agent/pmu/ways.h"
 #include "agent/sampler/probe.h"
 #include "base/units.h"
 
@@ -14,6 +14,8 @@ struct kind {
 	const struct core_type *type;
 	bool by_cycles; /* is the unit of the lengths here; or else nanoseconds */
 	struct schedule *schedule;
+	GHashTable *ways;
+	double events_per_window;   /* the allowance of event samples, which follows the rate */
 	struct group_probe *probes; /* one for each group */
 	int64_t window;             /* 0 until it has been calibrated */
 	int64_t on_top; /* of it: the probe effect, which a window in cycles is said without */

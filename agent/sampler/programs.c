@@ -97,6 +97,7 @@ static int load(struct programs *p, const struct programs_opts *opts, struct err
 	if (!opts->follow_some)
 		bpf_map__set_max_entries(bpf->maps.followed, 1);
 	bpf_program__set_autoload(bpf->progs.follow_fork, opts->follow_some);
+	bpf_program__set_autoload(bpf->progs.sample_event, settings_event_rate(opts->settings) > 0);
 	bpf_program__set_autoload(bpf->progs.sample_alternate, is_module);
 	bpf_program__set_autoload(bpf->progs.sample_open, !is_module);
 	bpf_program__set_autoload(bpf->progs.sample_close, !is_module);

@@ -46,6 +46,9 @@ static struct kind *find_kind(struct roster *r, int cpu, guint n_cpus)
 		k->type = r->catalog->types->pdata[type];
 		k->by_cycles = fit.triggers > 0;
 		k->schedule = schedule_make(r->catalog, type, r->catalog->chosen, &fit);
+		k->events_per_window =
+			settings_event_rate(r->catalog->settings) / r->catalog->settings->rate;
+		k->ways = ways_find(k->schedule, k->type, fit, k->events_per_window > 0);
 		k->probes = g_new0(struct group_probe, k->schedule->groups->len);
 	}
 	for (guint g = 0; g < k->schedule->groups->len; g++)
@@ -167,6 +170,7 @@ void roster_clear(struct roster *r)
 	roster_close(r);
 	for (guint i = 0; i < r->catalog->types->len; i++) {
 		schedule_free(r->kinds[i].schedule);
+		g_clear_pointer(&r->kinds[i].ways, g_hash_table_unref);
 		g_free(r->kinds[i].probes);
 	}
 	g_free(r->kinds);

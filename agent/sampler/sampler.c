@@ -38,7 +38,9 @@ struct sampler {
 /* For a second's samples. */
 static uint32_t ring_bytes(const struct sampler *s)
 {
-	double needed = s->opts.catalog->settings->rate * s->info.cpus->len * TYPICAL_RECORD_BYTES;
+	const struct settings *settings = s->opts.catalog->settings;
+	double needed = (settings->rate + settings_event_rate(settings)) * s->info.cpus->len *
+			TYPICAL_RECORD_BYTES;
 
 	return (uint32_t)CLAMP(exp2(ceil(log2(needed))), MIN_RING_BYTES, MAX_RING_BYTES);
 }
@@ -286,6 +288,18 @@ void sampler_pop(struct sampler *s)
 void sampler_avoid_lock(struct sampler *s, uint64_t address)
 {
 	s->programs.bpf->bss->vmap_lock = address;
+}
+
+double sampler_event_weight(const struct sampler *s, const struct event *event)
+{
+	double most = 0;
+
+	for (guint cpu = 0; cpu < s->roster.stations->len; cpu++) {
+		const struct station *station = s->roster.stations->pdata[cpu];
+
+		most = fmax(most, station ? taps_weight(station->taps, event) : 0);
+	}
+	return most;
 }
 
 struct cpu_usage sampler_usage(const struct sampler *s, int cpu, double *pair_ns)

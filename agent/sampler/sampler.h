@@ -41,7 +41,7 @@ void sampler_set_rate(struct sampler *s, double rate);
 void sampler_maintain(struct sampler *s, GArray *returned);
 /*
  * Call before that, and whenever sampler_fd() was readable: keeps the rate under the kernel's
- * limit, and mends what throttling has broken.
+ * limit, and mends what throttling or a storm of events has broken.
  */
 void sampler_repair(struct sampler *s);
 void sampler_stop(struct sampler *s);
@@ -59,6 +59,8 @@ void sampler_on_membership(struct sampler *s, membership_fn *fn, void *ctx);
 volatile __u64 *sampler_admissions(struct sampler *s);
 /* See vmap_lock in bpf/stack.bpf.h. Call before sampling starts. */
 void sampler_avoid_lock(struct sampler *s, uint64_t address);
+/* The most that a sample of this event would stand for now, on any CPU; or 0. */
+double sampler_event_weight(const struct sampler *s, const struct event *event);
 /* Since the sampler started. *pair_ns is what each close has cost, with its opening. */
 struct cpu_usage sampler_usage(const struct sampler *s, int cpu, double *pair_ns);
 

@@ -18,7 +18,10 @@ int station_open(const struct programs *p, const struct kind *kind, int cpu, str
 {
 	g_autoptr(Station) s = g_new(struct station, 1);
 	const GPtrArray *groups = kind->schedule->groups;
-	struct counters_opts counting = { groups, cpu, kind->by_cycles, p->plain_reads };
+	struct counters_opts counting = {
+		groups,         cpu,        kind->by_cycles,
+		p->plain_reads, kind->ways, bpf_program__fd(p->bpf->progs.sample_event)
+	};
 	const struct bpf_program *closer = p->engine == ENGINE_MODULE
 						   ? p->bpf->progs.sample_alternate
 						   : p->bpf->progs.sample_close;
@@ -37,9 +40,11 @@ int station_open(const struct programs *p, const struct kind *kind, int cpu, str
 			      err);
 	if (rc == 0)
 		rc = counters_open(&counting, &s->counters, err);
-	if (rc == 0)
-		*out = g_steal_pointer(&s);
-	return rc;
+	if (rc != 0)
+		return rc;
+	s->taps = taps_new(kind, s->counters, s->state);
+	*out = g_steal_pointer(&s);
+	return 0;
 }
 
 static void set_mode(struct station *s, enum cpu_mode mode)
@@ -56,6 +61,7 @@ static void connect_group(struct station *s, guint group)
 	guint n = kind_group(k, group)->len;
 	double probe = probe_length(&k->probes[group].mean, k->by_cycles);
 
+	taps_leave(s->taps, group);
 	counters_start(s->counters, group);
 	for (guint i = 0; s->connected != (int)group && i < n; i++) {
 		int fd = k->by_cycles && i == 0 ? s->trigger.close_fd
@@ -70,6 +76,31 @@ static void connect_group(struct station *s, guint group)
 	s->state->n_counters = n;
 	s->state->min_length = (uint64_t)window_min_length(k->window, probe);
 	s->state->max_length = (uint64_t)window_max_length(k->window, probe);
+	taps_enter(s->taps, group);
+}
+
+/* See spare_window() in bpf/event.bpf.h. */
+static void tell_duty(struct station *s, struct cadence c)
+{
+	const struct kind *k = s->kind;
+	double probe = probe_length(&k->probes[s->turn].mean, k->by_cycles);
+	double ours = k->by_cycles ? probe : kind_probe(k)->pair_ns;
+
+	if (!s->started)
+		s->state->usual_length = (uint64_t)c.window;
+
+	double inside = fmax((double)s->state->usual_length - probe, 0);
+	double outside = fmax((double)c.period - ours - inside, (double)c.period / 10);
+
+	s->state->window_odds = (uint32_t)lround(ldexp(inside / outside, ODDS_BITS));
+	s->state->longest_window_ns =
+		(uint32_t)((double)window_max_length(k->window, probe) * c.ns_per_unit);
+}
+
+static void mend_taps(struct station *s, double rate)
+{
+	if (s->started)
+		taps_mend(s->taps, rate * s->kind->events_per_window);
 }
 
 static void update_speed(struct station *s)
@@ -129,7 +160,11 @@ static enum arming arm_for_samples(struct station *s, double rate)
 	struct cadence c = { llround(fmax(period_ns / s->ns_per_unit, least)), s->kind->window,
 			     s->ns_per_unit };
 
-	return arm(s, s->turn, c, MODE_SAMPLING);
+	tell_duty(s, c);
+
+	enum arming result = arm(s, s->turn, c, MODE_SAMPLING);
+	mend_taps(s, rate);
+	return result;
 }
 
 bool station_arm(struct station *s, double rate)
@@ -165,6 +200,8 @@ bool station_maintain(struct station *s, double rate)
 	bool quiet = closes == s->seen_closes;
 
 	s->seen_closes = closes;
+	if (s->started)
+		taps_tune(s->taps, rate * s->kind->events_per_window);
 	if (quiet)
 		return perf_is_running(s->trigger.close_fd);
 	if (closes < s->due_closes)
@@ -174,12 +211,14 @@ bool station_maintain(struct station *s, double rate)
 	if (!has_gone_idle(s))
 		return station_arm(s, rate);
 	station_count(s, s->turn);
+	mend_taps(s, rate);
 	s->due_closes = closes + CLOSES_BETWEEN_ARMS;
 	return true;
 }
 
 bool station_repair(struct station *s, double rate)
 {
+	mend_taps(s, rate);
 	return !s->started || s->state->broken != s->state->arms ||
 	       arm_for_samples(s, rate) != ARMING_FAILED;
 }
@@ -200,6 +239,7 @@ bool station_resume(struct station *s, double rate)
 	if (s->kind->by_cycles)
 		return arm_for_samples(s, rate) != ARMING_FAILED;
 	station_count(s, s->turn);
+	mend_taps(s, rate);
 	return true;
 }
 
@@ -231,6 +271,7 @@ void station_free(struct station *s)
 		return;
 	set_mode(s, MODE_OFF);
 	trigger_close(&s->trigger);
+	taps_free(s->taps);
 	counters_free(s->counters);
 	for (uint32_t i = 0; s->connected >= 0 && i < WINDOW_MAX_COUNTERS; i++)
 		programs_connect(s->programs, s->cpu, i, -1);

@@ -5,6 +5,7 @@
 #include "agent/sampler/jitter.h"
 #include "agent/sampler/kind.h"
 #include "agent/sampler/programs.h"
+#include "agent/sampler/taps.h"
 #include "agent/sampler/trigger.h"
 
 typedef struct station {
@@ -14,6 +15,7 @@ typedef struct station {
 	volatile struct cpu_state *state;
 	struct trigger trigger;
 	struct counters *counters;
+	struct taps *taps;
 
 	guint turn;    /* the group that samples count */
 	int connected; /* the group that the programs read, or -1 */
@@ -37,7 +39,7 @@ bool station_arm(struct station *s, double rate);
 bool station_start(struct station *s, double rate);
 /* When it is due, draws a new period and gives the next group its turn. */
 bool station_maintain(struct station *s, double rate);
-/* Sets the pair apart again, if the programs have found it broken. */
+/* Sets the pair apart again, and gives taps new periods, where the programs have asked. */
 bool station_repair(struct station *s, double rate);
 
 /* Goes back to sampling after calibration. */

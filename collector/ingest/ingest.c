@@ -6,6 +6,7 @@
 #include "base/intern.h"
 
 #define NO_FUNCTION UINT32_MAX
+#define MOST_HAZARD 0.75
 
 static const struct batch_module *module_of(const struct batch *b, uint32_t function)
 {
@@ -17,6 +18,15 @@ static const struct batch_module *module_of(const struct batch *b, uint32_t func
 static bool in_kernel(const struct batch *b, uint32_t function)
 {
 	return module_of(b, function)->kernel;
+}
+
+/* user has each node's innermost function of user space. */
+static struct attribution attribute(const struct batch *b, const uint32_t *user, uint32_t stack)
+{
+	uint32_t leaf = ARRAY_AT(b->nodes, struct batch_node, stack)->function;
+
+	return (struct attribution){ user[stack] == NO_FUNCTION ? leaf : user[stack], leaf,
+				     in_kernel(b, leaf), false, NAN };
 }
 
 /* Work in the kernel is charged to the user function that asked for it, if there is one. */
@@ -33,12 +43,10 @@ static void find_functions(const struct batch *b, struct attribution *out)
 			user[i] =
 				node->caller == BATCH_NO_CALLER ? NO_FUNCTION : user[node->caller];
 	}
-	ARRAY_EACH(const struct batch_sample, s, b->samples) {
-		uint32_t leaf = ARRAY_AT(b->nodes, struct batch_node, s->stack)->function;
-		uint32_t function = user[s->stack] == NO_FUNCTION ? leaf : user[s->stack];
-
-		*out++ = (struct attribution){ function, leaf, in_kernel(b, leaf), false, NAN };
-	}
+	ARRAY_EACH(const struct batch_sample, s, b->samples)
+		*out++ = attribute(b, user, s->stack);
+	ARRAY_EACH(const struct batch_event, e, b->events)
+		*out++ = attribute(b, user, e->stack);
 }
 
 static void find_cut_stacks(const struct batch *b, struct attribution *out)
@@ -73,6 +81,12 @@ enum {
 	SAME_FUNCTION = 4
 };
 
+/* A window with many events also stands for those like it that an overflow has spoilt. */
+static double claim_us(const struct batch_sample *s)
+{
+	return s->period_us / (1 - fmin((double)s->hazard / BATCH_HAZARD_CERTAIN, MOST_HAZARD));
+}
+
 static struct peer_index find_peers(const struct batch *b, const struct attribution *at, int same)
 {
 	struct peer_index index = { g_new0(struct peers, b->samples->len + 1),
@@ -90,8 +104,8 @@ static struct peer_index find_peers(const struct batch *b, const struct attribut
 		struct peers *p = &index.groups[index.group_of[i]];
 		p->samples++;
 		p->cpu_us += s->period_us;
-		p->kept_us += s->verdict == VERDICT_KEPT ? s->period_us : 0;
-		p->valid_us += verdict_is_valid(s->verdict) ? s->period_us : 0;
+		p->kept_us += s->verdict == VERDICT_KEPT ? claim_us(s) : 0;
+		p->valid_us += verdict_is_valid(s->verdict) ? claim_us(s) : 0;
 	}
 	return index;
 }
@@ -136,21 +150,45 @@ static void compare_with_peers(const struct batch *b, struct attribution *out)
 		 */
 		if (s->verdict == VERDICT_KEPT)
 			out[i].kept_us =
-				llround(s->period_us * function->cpu_us / function->kept_us);
+				llround(claim_us(s) * function->cpu_us / function->kept_us);
 		if (verdict_is_valid(s->verdict))
-			out[i].valid_us = llround(s->period_us * all->cpu_us / all->valid_us);
+			out[i].valid_us = llround(claim_us(s) * all->cpu_us / all->valid_us);
 	}
+}
+
+/*
+ * A row without event samples has an upper limit by what one would have weighed. That is taken to
+ * be the mean over the batch's events, or else what the agent says of the batch's end.
+ */
+static double *find_weights(const struct batch *b)
+{
+	size_t n = (size_t)b->groups->len * BATCH_MAX_COUNTERS;
+	g_autofree struct total *totals = g_new0(struct total, n + 1);
+	double *weights = g_new(double, n + 1);
+
+	ARRAY_EACH(const struct batch_event, e, b->events)
+		total_add(&totals[e->group * BATCH_MAX_COUNTERS + e->counter], e->weight);
+	for (size_t i = 0; i < n; i++) {
+		const struct batch_group *g =
+			ARRAY_AT(b->groups, struct batch_group, i / BATCH_MAX_COUNTERS);
+
+		weights[i] = totals[i].samples ? totals[i].squares / totals[i].sum
+					       : fmax(1, g->ways[i % BATCH_MAX_COUNTERS].weight);
+	}
+	return weights;
 }
 
 int ingest(struct store *store, const struct batch *b, size_t wire_bytes, int64_t now_ns,
 	   bool *duplicate, struct error *err)
 {
 	g_autofree struct attribution *attributions =
-		g_new0(struct attribution, b->samples->len + 1);
+		g_new0(struct attribution, b->samples->len + b->events->len + 1);
+	g_autofree double *weights = find_weights(b);
 
 	find_functions(b, attributions);
 	find_cut_stacks(b, attributions);
 	compare_with_peers(b, attributions);
-	return store->ops->add(store, &(struct arrival){ b, attributions, wire_bytes, now_ns },
+	return store->ops->add(store,
+			       &(struct arrival){ b, attributions, weights, wire_bytes, now_ns },
 			       duplicate, err);
 }

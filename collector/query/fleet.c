@@ -4,6 +4,15 @@
 #include "base/units.h"
 #include "collector/query/answers.h"
 
+/* Each takes a microsecond or two to read, and the rest of this answer next to nothing. */
+#define MOST_SAMPLES_CHECKED 300000
+
+struct fleet {
+	GTree *hosts;
+	double samples;
+	int64_t start_ns, end_ns;
+};
+
 struct host {
 	json_t *latest; /* what its last run says */
 	double batches, lost, samples, overhead_ns, capacity_ns;
@@ -19,13 +28,13 @@ static json_t *describe(const struct run *run)
 {
 	json_t *cpu_model = json_object_get(run->labels, "cpu_model");
 
-	return json_pack("{ss ss sf sf sI sI sf sI sO? ss ss sO}", "host", run->host, "engine",
+	return json_pack("{ss ss sf sf sf sI sI sf sI sO? ss ss sO}", "host", run->host, "engine",
 			 run->engine, "rate", run->rate, "effective_rate", run->effective_rate,
-			 "config_version", (json_int_t)run->config_version, "window_ns",
-			 (json_int_t)run->window_ns, "probe_ns", run->probe_ns, "cpus",
-			 (json_int_t)run->cpus, "cpu_model", cpu_model, "agent_version",
-			 run->agent_version, "last_seen", format_time(run->end_ns).text, "labels",
-			 run->labels);
+			 "event_rate", run->event_rate, "config_version",
+			 (json_int_t)run->config_version, "window_ns", (json_int_t)run->window_ns,
+			 "probe_ns", run->probe_ns, "cpus", (json_int_t)run->cpus, "cpu_model",
+			 cpu_model, "agent_version", run->agent_version, "last_seen",
+			 format_time(run->end_ns).text, "labels", run->labels);
 }
 
 /* 19 rather than 19.0, for readers that mind. */
@@ -37,16 +46,21 @@ static void make_whole(json_t *object, const char *key)
 		json_object_set_new(object, key, json_count(value));
 }
 
-static void add_run(void *hosts, const struct run *run)
+static void add_run(void *ctx, const struct run *run)
 {
-	struct host *h = g_tree_lookup(hosts, run->host);
+	struct fleet *fleet = ctx;
+	struct host *h = g_tree_lookup(fleet->hosts, run->host);
 
+	*fleet = (struct fleet){ fleet->hosts, fleet->samples + run->samples,
+				 MIN(fleet->start_ns, run->start_ns),
+				 MAX(fleet->end_ns, run->end_ns) };
 	if (!h)
-		g_tree_insert(hosts, g_strdup(run->host), h = g_new0(struct host, 1));
+		g_tree_insert(fleet->hosts, g_strdup(run->host), h = g_new0(struct host, 1));
 	json_decref(h->latest);
 	h->latest = describe(run);
 	make_whole(h->latest, "rate");
 	make_whole(h->latest, "effective_rate");
+	make_whole(h->latest, "event_rate");
 	h->batches += (double)run->batches;
 	/* The batches that the agent gave up are among the gaps, unless they came first. */
 	h->lost += (double)MAX(run->gaps, run->batches_dropped);
@@ -73,13 +87,22 @@ static int by_name(const void *a, const void *b, void *unused)
 	return strcmp(a, b);
 }
 
+static int64_t start_of_checks(const struct fleet *f)
+{
+	if (f->samples <= MOST_SAMPLES_CHECKED)
+		return 0;
+	return f->end_ns -
+	       (int64_t)((double)(f->end_ns - f->start_ns) * MOST_SAMPLES_CHECKED / f->samples);
+}
+
 int answer_fleet(const struct question *q, json_t *answer, struct error *err)
 {
 	g_autoptr(GTree) hosts = g_tree_new_full(by_name, NULL, g_free, host_free);
 	json_t *list = json_array();
-	int rc = q->store->ops->runs(q->store, q->selection, add_run, hosts, err);
+	struct fleet fleet = { hosts, .start_ns = INT64_MAX };
+	int rc = q->store->ops->runs(q->store, q->selection, add_run, &fleet, err);
 
 	g_tree_foreach(hosts, append_host, list);
 	json_object_set_new(answer, "hosts", list);
-	return rc;
+	return rc < 0 ? rc : add_cross_checks(q, start_of_checks(&fleet), answer, err);
 }

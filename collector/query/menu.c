@@ -3,17 +3,19 @@
 #include <string.h>
 
 #include "base/array.h"
+#include "batch/batch.h"
 #include "metrics/events.h"
 #include "metrics/metric.h"
 
 #define NOT_UNDERSTOOD "its formula is not understood; is the agent newer than this program?"
+#define OLDER_AGENT "its agent is from before event samples"
 #define NOT_TOGETHER "its counters were not in one group; name it with --metrics"
 
 struct menu {
 	GPtrArray *sets;
 	GHashTable *numbers;  /* a set to its index, plus one */
 	GHashTable *formulas; /* a text to its formula, or to NULL if it is no bound one */
-	GArray *columns;
+	GArray *columns, *counters;
 	GHashTable *named, *used; /* the columns' names, and the counters that they use */
 	bool cut;
 };
@@ -37,10 +39,12 @@ struct menu *menu_new(void)
 		g_hash_table_new_full(g_str_hash, g_str_equal, g_free,
 				      (GDestroyNotify)formula_free),
 		ARRAY_OF(struct column),
+		ARRAY_OF(struct column),
 		g_hash_table_new(g_str_hash, g_str_equal),
 		g_hash_table_new(g_str_hash, g_str_equal),
 	};
 	g_array_set_clear_func(m->columns, clear_column);
+	g_array_set_clear_func(m->counters, clear_column);
 	return m;
 }
 
@@ -148,6 +152,22 @@ static bool is_hardware(const struct formula *f)
 	return false;
 }
 
+static void note_ways(const json_t *set, struct serving *s)
+{
+	s->exact = true;
+	for (guint i = 0; i < s->formula->names->len && !s->unsampled; i++) {
+		const char *name = s->formula->names->pdata[i];
+		const char *reason = text_at(in_schedule(set, "unsampled"), name);
+
+		if (strcmp(name, FORMULA_DURATION) == 0)
+			continue;
+		s->precision = text_at(in_schedule(set, "sampled"), name);
+		s->exact &= g_strcmp0(s->precision, BATCH_EXACT) == 0;
+		if (!s->precision)
+			s->unsampled = reason ? reason : OLDER_AGENT;
+	}
+}
+
 static struct serving serve(const json_t *set, const struct formula *f, bool *asked)
 {
 	struct serving s = { 0 };
@@ -163,6 +183,8 @@ static struct serving serve(const json_t *set, const struct formula *f, bool *as
 		return (struct serving){ .reason = why_not(set, f, asked) };
 	*asked = true;
 	s.formula = f;
+	s.turns = turns;
+	note_ways(set, &s);
 	s.core_type =
 		is_hardware(f) ? text_at(json_object_get(set, "schedule"), "core_type") : NULL;
 	if (pick_from(set, f, s.pick))
@@ -269,6 +291,53 @@ const GArray *menu_columns(struct menu *m)
 	return m->columns;
 }
 
+static void add_counter(struct menu *m, GHashTable *seen, const char *counter)
+{
+	if (!counter || !g_hash_table_add(seen, (void *)counter) ||
+	    m->counters->len == MENU_MAX_COLUMNS)
+		return;
+
+	g_autoptr(Formula) rate = metric_rate_formula(counter);
+	g_autofree char *text = formula_print(rate, FORMULA_MAX_BYTES);
+	const struct formula *f = text ? parsed(m, text) : NULL;
+	struct column c = { g_strdup(counter), .servings = ARRAY_OF(struct serving) };
+
+	for (guint i = 0; i < m->sets->len; i++) {
+		bool asked;
+		struct serving s = f ? serve(m->sets->pdata[i], f, &asked)
+				     : (struct serving){ .reason = NOT_UNDERSTOOD };
+
+		g_array_append_val(c.servings, s);
+	}
+	g_array_append_val(m->counters, c);
+}
+
+const GArray *menu_counters(struct menu *m)
+{
+	g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
+	const json_t *item, *group;
+	size_t i, g;
+
+	if (m->counters->len)
+		return m->counters;
+	for (guint s = 0; s < m->sets->len; s++) {
+		json_array_foreach(in_schedule(m->sets->pdata[s], "groups"), g, group) {
+			json_array_foreach(json_object_get(group, "counters"), i, item)
+				add_counter(m, seen, json_string_value(item));
+		}
+	}
+	return m->counters;
+}
+
+const char *menu_why_missing(const struct menu *m, const char *event)
+{
+	const char *reason = NULL;
+
+	for (guint s = 0; !reason && s < m->sets->len; s++)
+		reason = text_at(in_schedule(m->sets->pdata[s], "missing"), event);
+	return reason;
+}
+
 bool menu_is_cut(const struct menu *m)
 {
 	return m->cut;
@@ -279,6 +348,7 @@ void menu_free(struct menu *m)
 	g_hash_table_unref(m->named);
 	g_hash_table_unref(m->used);
 	g_array_unref(m->columns);
+	g_array_unref(m->counters);
 	g_hash_table_unref(m->formulas);
 	g_hash_table_unref(m->numbers);
 	g_ptr_array_unref(m->sets);

@@ -13,13 +13,17 @@
 #define MENU_MAX_COLUMNS 512
 #define MENU_NOT_ASKED "its counters were not asked for; see --metrics and --events"
 
-/* How the windows of one set of counters serve one metric. */
+/* How the windows and event samples of one set of counters serve one metric. */
 struct serving {
 	const struct formula *formula; /* NULL: its cores do not count the metric */
 	const char *reason;            /* then, why */
 	const char *core_type;         /* unless it counts alike on all cores, or is unknown */
 	/* 0 in another group's turn. It makes the groups that serve add up to all the turns. */
 	double weight;
+	double turns;          /* the share of those that serve */
+	const char *unsampled; /* why one of its counters has no event samples; or NULL */
+	const char *precision; /* or else, of the last of them */
+	bool exact;            /* whether none of them has skid */
 	/* The set's quantities, as estimate_formula() orders them. */
 	size_t pick[MOMENTS_MAX_QUANTITIES];
 };
@@ -41,6 +45,10 @@ guint menu_add_set(struct menu *m, json_t *counters);
  * metrics, those that were asked for, and a rate for each counter that none of those uses.
  */
 const GArray *menu_columns(struct menu *m);
+/* Likewise, a column for each counter's own rate, under the counter's name. */
+const GArray *menu_counters(struct menu *m);
+/* Why some host could not count this event; or NULL. */
+const char *menu_why_missing(const struct menu *m, const char *event);
 /* Whether there were more metrics than MENU_MAX_COLUMNS. */
 bool menu_is_cut(const struct menu *m);
 void menu_free(struct menu *m);

@@ -14,6 +14,10 @@ const struct flag report_flags[] = {
 	{ "limit", 0, "N", "at most N rows, or 0 for all; a table shows 25" },
 	{ "step", 0, "TIME", "split the rows into periods of this length" },
 	{ "function", 0, "NAME", "only the rows of this function" },
+	{ "inclusive", 0, NULL, "count each function with all that it calls" },
+	{ "focus", 0, "FUNCTION", "only the stacks that pass through this function" },
+	{ "weight", 0, "EVENT", "count this event in each row, or weigh folded stacks by it" },
+	{ "estimator", 0, "NAME", "windows or events, in place of the better one for each figure" },
 	{ 0 },
 };
 
@@ -67,6 +71,26 @@ static int add_keys(const struct question *q, const char *list, struct plan *pla
 	return 0;
 }
 
+static int read_estimator(const char *name, struct plan *plan, struct error *err)
+{
+	for (plan->estimator = 0; plan->estimator < ESTIMATORS; plan->estimator++)
+		if (strcmp(estimator_names[plan->estimator], name) == 0)
+			return 0;
+
+	g_autofree char *hint = text_suggest(name, estimator_names);
+	return error_set(err, -EINVAL, "there is no estimator '%s'; %s", name, hint);
+}
+
+/* A flag has no value, and a URL may have one. */
+static int read_switch(const struct param *p, bool *out, struct error *err)
+{
+	*out = g_strv_contains((const char *[]){ "", "true", "1", NULL }, p->value);
+	if (*out || g_strv_contains((const char *[]){ "false", "0", NULL }, p->value))
+		return 0;
+	return error_set(err, -EINVAL, "%s: cannot read '%s'; write true or false", p->name,
+			 p->value);
+}
+
 static int read_param(const struct question *q, const struct param *p, struct plan *plan,
 		      struct error *err)
 {
@@ -74,6 +98,12 @@ static int read_param(const struct question *q, const struct param *p, struct pl
 
 	if (strcmp(p->name, "by") == 0)
 		return add_keys(q, p->value, plan, err);
+	if (strcmp(p->name, "estimator") == 0)
+		return read_estimator(p->value, plan, err);
+	if (strcmp(p->name, "inclusive") == 0)
+		return read_switch(p, &plan->cut.inclusive, err);
+	if (strcmp(p->name, "focus") == 0 && (!*p->value || strcmp(p->value, plan->focus) != 0))
+		return error_set(err, -EINVAL, "focus: name one function");
 	if (strcmp(p->name, "limit") == 0 &&
 	    parse_integer(p->value, 0, INT32_MAX, &plan->limit, err) < 0)
 		return error_wrap(err, -EINVAL, "limit");
@@ -87,33 +117,44 @@ static int read_param(const struct question *q, const struct param *p, struct pl
 static void choose_grouping(struct plan *plan)
 {
 	struct grouping *by = &plan->grouping;
+	struct cut *cut = &plan->cut;
+	bool of_stacks = plan_has_key(plan, "stack");
 	bool of_functions = plan_has_key(plan, "function") || plan->function;
 
 	by->leaf = plan_has_key(plan, "leaf");
-	by->stack = plan_has_key(plan, "stack");
 	by->function = of_functions || (plan_has_key(plan, "module") && !by->leaf);
 	if (by->leaf)
-		plan->grain = GRAIN_LEAF;
+		cut->grain = GRAIN_LEAF;
 	else if (of_functions)
-		plan->grain = GRAIN_FUNCTION;
+		cut->grain = GRAIN_FUNCTION;
 	else
-		plan->grain = by->function ? GRAIN_MODULE : GRAIN_LABELS;
-	by->windows = plan->grain <= GRAIN_LEAF ? WINDOWS_KEPT : WINDOWS_VALID;
-	if (by->stack)
-		by->windows = WINDOWS_NONE;
+		cut->grain = by->function ? GRAIN_MODULE : GRAIN_LABELS;
+	/* Whole stacks and labels include their callees anyway. */
+	cut->inclusive &= cut->grain != GRAIN_LABELS && !of_stacks;
+	cut->by_callers = cut->inclusive || plan->focus;
+	by->stack = of_stacks || cut->by_callers;
+	by->events = !of_stacks || plan->weight;
+	by->windows = of_stacks                 ? WINDOWS_NONE
+		      : cut_keeps_windows(*cut) ? WINDOWS_KEPT
+						: WINDOWS_VALID;
 	g_ptr_array_add(plan->labels, NULL);
 	by->labels = (const char *const *)plan->labels->pdata;
 }
 
 int plan_read(const struct question *q, struct plan *plan, struct error *err)
 {
-	const char *sort = params_get(q->params, "sort");
+	const char *sort = params_get(q->params, "sort"), *weight = params_get(q->params, "weight");
 
 	*plan = (struct plan){
 		.keys = g_ptr_array_new_with_free_func(g_free),
 		.labels = g_ptr_array_new(),
 		.function = params_get(q->params, "function"),
-		.sort = sort ? sort : "share",
+		.estimator = ESTIMATORS,
+		.focus = params_get(q->params, "focus"),
+		.weight = weight,
+		.sort = sort     ? sort
+			: weight ? WEIGHT_COLUMN
+				 : "share",
 	};
 	ARRAY_EACH(const struct param, p, q->params) {
 		int rc = read_param(q, p, plan, err);
@@ -124,6 +165,15 @@ int plan_read(const struct question *q, struct plan *plan, struct error *err)
 	if (plan->keys->len == 0)
 		g_ptr_array_add(plan->keys, g_strdup("function"));
 	choose_grouping(plan);
+	if (plan->cut.inclusive && plan->grouping.leaf &&
+	    (plan_has_key(plan, "function") || plan->function))
+		return error_set(
+			err, -EINVAL,
+			"inclusive: a row is about one frame, so ask for function or leaf, not both; --focus narrows the stacks");
+	if (plan->weight && plan->estimator == BY_WINDOWS)
+		return error_set(
+			err, -EINVAL,
+			"weight: counts come from event samples; leave out --estimator windows");
 	return 0;
 }
 

@@ -2,14 +2,20 @@
 #pragma once
 
 #include "collector/query/answers.h"
-#include "collector/query/figures.h"
+#include "collector/query/figure.h"
+
+/* Sorts by the count of the event that is the weight. */
+#define WEIGHT_COLUMN "weight"
 
 struct plan {
 	GPtrArray *keys;   /* as in `by`, each once */
 	GPtrArray *labels; /* those of the keys that are labels; NULL-terminated */
 	struct grouping grouping;
-	enum grain grain;
-	const char *function; /* the only one wanted, or NULL */
+	struct cut cut;
+	enum estimator estimator; /* ESTIMATORS: the better one */
+	const char *function;     /* the only one wanted, or NULL */
+	const char *focus;        /* the one that all stacks must pass through, or NULL */
+	const char *weight;       /* the event to count in each row, or NULL */
 	const char *sort;
 	int64_t limit; /* 0: all */
 };

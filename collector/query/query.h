@@ -6,8 +6,10 @@
 #include "collector/store/store.h"
 
 #define QUERY_SCHEMA 1
-/* Ends the name of the field that has a key's file and line. No label can have a colon. */
+/* Fields of a row that no label can clash with. The first ends that of a key's file and line. */
 #define SOURCE_SUFFIX ":source"
+#define SELF_SHARE "share:self"
+#define WEIGHT_COUNT "weight:count"
 
 struct query {
 	const char *name;

@@ -3,11 +3,11 @@
 
 #include "collector/store/sqlite.h"
 
-#define FIRST_COUNT_PARAMETER 16
+#define FIRST_COUNT_PARAMETER 17
 
 /* The store's id for each of the batch's entries. */
 struct ids {
-	int64_t batch, first_sample;
+	int64_t batch, first_sample, first_event;
 	int64_t *label_sets, *functions, *frames, *groups;
 };
 
@@ -41,14 +41,16 @@ static void add_batch(struct sql *sql, const struct arrival *a, struct ids *ids)
 	int64_t own_labels = add_label_set(sql, b, b->labels);
 
 	ids->first_sample = sql_number(sql, sql_query(sql, "SELECT max(id) FROM samples", "")) + 1;
+	ids->first_event = sql_number(sql, sql_query(sql, "SELECT max(id) FROM events", "")) + 1;
 	ids->batch = sql_insert(
-		sql, "INSERT INTO batches VALUES (NULL,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
-		"bisiiiiisssddidiiiiii", b->run_id, sizeof(b->run_id), b->sequence, batch_host(b),
-		own_labels, b->start_unix_ns, b->start_unix_ns + b->duration_ns, a->received_ns,
-		(int64_t)a->wire_bytes, b->agent_version, b->engine, b->trigger, b->rate,
-		b->effective_rate, b->window_ns, b->probe_ns.mean, (int64_t)b->cpus,
+		sql,
+		"INSERT INTO batches VALUES (NULL,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
+		"bisiiiiisssddidiiiiiiiid", b->run_id, sizeof(b->run_id), b->sequence,
+		batch_host(b), own_labels, b->start_unix_ns, b->start_unix_ns + b->duration_ns,
+		a->received_ns, (int64_t)a->wire_bytes, b->agent_version, b->engine, b->trigger,
+		b->rate, b->effective_rate, b->window_ns, b->probe_ns.mean, (int64_t)b->cpus,
 		(int64_t)b->counts_kernel, b->config_version, b->batches_dropped, ids->first_sample,
-		(int64_t)b->samples->len);
+		(int64_t)b->samples->len, ids->first_event, (int64_t)b->events->len, b->event_rate);
 	sql_insert(sql, link, "ii", ids->batch, own_labels);
 	for (guint i = 0; i < b->label_sets->len; i++) {
 		ids->label_sets[i] = add_label_set(sql, b, b->label_sets->pdata[i]);
@@ -108,14 +110,29 @@ static const char *name_core_type(const struct batch *b, const char *core_type)
 	return core_type;
 }
 
+static void add_ways(const struct batch_group *g, json_t *sampled, json_t *unsampled)
+{
+	for (uint32_t i = 0; i < g->n_counters; i++) {
+		if (g->ways[i].precision)
+			json_object_set_new(sampled, g->names[i],
+					    json_string(g->ways[i].precision));
+		else if (g->ways[i].unsampled)
+			json_object_set_new(unsampled, g->names[i],
+					    json_string(g->ways[i].unsampled));
+	}
+}
+
 static int64_t add_schedule(struct sql *sql, const struct batch *b, const char *core_type)
 {
 	json_t *groups = json_array(), *metrics = json_array(), *missing = json_object();
+	json_t *sampled = json_object(), *unsampled = json_object();
 
 	ARRAY_EACH(const struct batch_group, g, b->groups) {
-		if (strcmp(g->core_type, core_type) == 0)
-			json_array_append_new(groups, json_pack("{so sf}", "counters", names_of(g),
-								"share", g->share));
+		if (strcmp(g->core_type, core_type) != 0)
+			continue;
+		json_array_append_new(
+			groups, json_pack("{so sf}", "counters", names_of(g), "share", g->share));
+		add_ways(g, sampled, unsampled);
 	}
 	ARRAY_EACH(const struct batch_metric, m, b->metrics) {
 		if (strcmp(m->core_type, core_type) == 0)
@@ -125,20 +142,21 @@ static int64_t add_schedule(struct sql *sql, const struct batch *b, const char *
 	}
 	ARRAY_EACH(const struct batch_missing, m, b->missing)
 		json_object_set_new(missing, m->name, json_string(m->reason));
-	return add_counter_set(sql,
-			       json_pack("{ss so so so}", "core_type", name_core_type(b, core_type),
-					 "groups", groups, "metrics", metrics, "missing", missing));
+	return add_counter_set(sql, json_pack("{ss so so so so so}", "core_type",
+					      name_core_type(b, core_type), "groups", groups,
+					      "metrics", metrics, "missing", missing, "sampled",
+					      sampled, "unsampled", unsampled));
 }
 
 static int64_t add_group(struct sql *sql, const struct batch *b, const struct batch_group *g,
-			 int64_t batch_id, int64_t schedule)
+			 const double *weights, int64_t batch_id, int64_t schedule)
 {
 	struct batch_probe time = batch_time_probe(b, g);
 	json_t *probes = json_pack("[[ff]]", time.mean, time.error);
 
 	for (uint32_t i = 0; i < g->n_counters; i++)
-		json_array_append_new(probes,
-				      json_pack("[ff]", g->probes[i].mean, g->probes[i].error));
+		json_array_append_new(probes, json_pack("[fff]", g->probes[i].mean,
+							g->probes[i].error, weights[i]));
 
 	g_autofree char *probes_text = canonical(probes);
 	int64_t set = add_counter_set(sql, json_pack("{so sf sI}", "counters", names_of(g), "share",
@@ -148,8 +166,10 @@ static int64_t add_group(struct sql *sql, const struct batch *b, const struct ba
 			  set, g->share, probes_text);
 }
 
-static void add_groups(struct sql *sql, const struct batch *b, const struct ids *ids)
+static void add_groups(struct sql *sql, const struct arrival *a, const struct ids *ids)
 {
+	const struct batch *b = a->batch;
+	const double *weights = a->weights;
 	json_auto_t *schedules = json_object();
 	int64_t *id = ids->groups;
 
@@ -157,8 +177,9 @@ static void add_groups(struct sql *sql, const struct batch *b, const struct ids 
 		if (!json_object_get(schedules, g->core_type))
 			json_object_set_new(schedules, g->core_type,
 					    json_integer(add_schedule(sql, b, g->core_type)));
-		*id++ = add_group(sql, b, g, ids->batch,
+		*id++ = add_group(sql, b, g, weights, ids->batch,
 				  json_integer_value(json_object_get(schedules, g->core_type)));
+		weights += BATCH_MAX_COUNTERS;
 	}
 }
 
@@ -172,12 +193,13 @@ static void add_sample(struct sql *sql, const struct arrival *a, const struct id
 				    : 0;
 	sqlite3_stmt *q = sql_query(
 		sql,
-		"INSERT INTO samples VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?, ?16,?,?,?,?,?,?,?,?,?,?,?, ?15)",
-		"iiiiiiidiiiiiii", ids->first_sample + i, s->time_us, ids->label_sets[s->label_set],
-		ids->frames[s->stack], ids->functions[at->function], ids->functions[at->leaf],
-		(int64_t)at->in_kernel, (double)at->thread_share, (int64_t)s->period_us,
-		at->kept_us, at->valid_us, (int64_t)s->verdict, ids->groups[s->group],
-		(int64_t)s->length_ns, (int64_t)at->cut);
+		"INSERT INTO samples VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?, ?17,?,?,?,?,?,?,?,?,?,?,?, ?15, ?16)",
+		"iiiiiiidiiiiiiii", ids->first_sample + i, s->time_us,
+		ids->label_sets[s->label_set], ids->frames[s->stack], ids->functions[at->function],
+		ids->functions[at->leaf], (int64_t)at->in_kernel, (double)at->thread_share,
+		(int64_t)s->period_us, at->kept_us, at->valid_us, (int64_t)s->verdict,
+		ids->groups[s->group], (int64_t)s->length_ns, (int64_t)at->cut,
+		(int64_t)s->unwatched);
 
 	for (uint32_t c = 0; q && c < BATCH_MAX_COUNTERS; c++) {
 		if (c < n_counts)
@@ -187,6 +209,17 @@ static void add_sample(struct sql *sql, const struct arrival *a, const struct id
 			sqlite3_bind_null(q, FIRST_COUNT_PARAMETER + (int)c);
 	}
 	sql_row(sql, q);
+}
+
+static void add_event(struct sql *sql, const struct arrival *a, const struct ids *ids, guint i)
+{
+	const struct batch_event *e = ARRAY_AT(a->batch->events, struct batch_event, i);
+	const struct attribution *at = &a->attributions[a->batch->samples->len + i];
+
+	sql_insert(sql, "INSERT INTO events VALUES (?,?,?,?,?,?,?,?,?)", "iiiiiiiid",
+		   ids->first_event + i, e->time_us, ids->label_sets[e->label_set],
+		   ids->frames[e->stack], ids->functions[at->function], ids->functions[at->leaf],
+		   ids->groups[e->group], (int64_t)e->counter, e->weight);
 }
 
 static void add_accounts(struct sql *sql, const struct batch *b, int64_t batch_id)
@@ -207,14 +240,16 @@ static void add_all(struct sql *sql, const struct arrival *a)
 	g_autofree int64_t *functions = g_new0(int64_t, b->functions->len + 1);
 	g_autofree int64_t *frames = g_new0(int64_t, b->nodes->len + 1);
 	g_autofree int64_t *groups = g_new0(int64_t, b->groups->len + 1);
-	struct ids ids = { 0, 0, label_sets, functions, frames, groups };
+	struct ids ids = { 0, 0, 0, label_sets, functions, frames, groups };
 
 	add_batch(sql, a, &ids);
 	add_functions(sql, b, functions);
 	add_frames(sql, b, &ids);
-	add_groups(sql, b, &ids);
+	add_groups(sql, a, &ids);
 	for (guint i = 0; i < b->samples->len; i++)
 		add_sample(sql, a, &ids, i);
+	for (guint i = 0; i < b->events->len; i++)
+		add_event(sql, a, &ids, i);
 	add_accounts(sql, b, ids.batch);
 }
 

@@ -23,7 +23,7 @@ int sqlite_runs(struct store *store, const struct selection *sel, run_fn *fn, vo
 		"  last - first + 1 - (SELECT count(*) FROM batches"
 		"    WHERE run = r.run AND sequence BETWEEN first AND last),"
 		"  batches_dropped, r.samples, r.wire_bytes, overhead_ns, capacity_ns,"
-		"  lowest_rate, highest_rate "
+		"  lowest_rate, highest_rate, event_rate "
 		"FROM runs r JOIN batches b ON b.run = r.run AND b.sequence = r.last ORDER BY r.end_ns";
 	struct reader r;
 
@@ -50,6 +50,7 @@ int sqlite_runs(struct store *store, const struct selection *sel, run_fn *fn, vo
 			.capacity_ns = sqlite3_column_double(q, 18),
 			.lowest_rate = sqlite3_column_double(q, 19),
 			.highest_rate = sqlite3_column_double(q, 20),
+			.event_rate = sqlite3_column_double(q, 21),
 		};
 
 		fn(ctx, &run);

@@ -7,30 +7,46 @@
 
 #define MAX_CELLS 1000000
 
+/* Both queries start with these. */
 enum column {
 	TIME_NS,
 	LABEL_SET,
 	STACK,
 	FUNCTION,
 	LEAF,
-	IN_KERNEL,
+	GROUP,
+	OWN_COLUMNS,
+};
+
+enum sample_column {
+	IN_KERNEL = OWN_COLUMNS,
 	THREAD_SHARE,
 	PERIOD_US,
 	KEPT_US,
 	VALID_US,
 	VERDICT,
-	GROUP,
 	CUT,
+	UNWATCHED,
 	LENGTH_NS, /* the counts follow it, as they do in the moments */
 };
 
-static const char samples_query[] = WITH_CHOSEN
-	"SELECT c.start_ns + s.time_us * 1000 AS time_ns, s.label_set, stack, function, leaf,"
-	"  in_kernel, thread_share, period_us, kept_us, valid_us, verdict, counter_group, cut,"
-	"  length_ns, c0, c1, c2, c3, c4, c5, c6, c7, c8, c9, c10, c11 "
-	"FROM chosen c CROSS JOIN samples s"
-	"  ON s.id >= c.first_sample AND s.id < c.first_sample + c.samples "
-	"WHERE time_ns >= ?1 AND time_ns < ?2";
+enum event_column {
+	COUNTER = OWN_COLUMNS,
+	WEIGHT,
+};
+
+#define ROWS_OF(table, first, columns)                                                             \
+	WITH_CHOSEN                                                                                \
+		"SELECT c.start_ns + s.time_us * 1000 AS time_ns, s.label_set, stack, function,"   \
+		"  leaf, counter_group, " columns " FROM chosen c CROSS JOIN " table " s"          \
+		"  ON s.id >= c." first " AND s.id < c." first " + c." table                       \
+		" WHERE time_ns >= ?1 AND time_ns < ?2"
+
+static const char samples_query[] =
+	ROWS_OF("samples", "first_sample",
+		"in_kernel, thread_share, period_us, kept_us, valid_us, verdict, cut, unwatched,"
+		"length_ns, c0, c1, c2, c3, c4, c5, c6, c7, c8, c9, c10, c11");
+static const char events_query[] = ROWS_OF("events", "first_event", "counter, weight");
 
 _Static_assert(BATCH_MAX_COUNTERS < MOMENTS_MAX_QUANTITIES, "time and a group's counters fit");
 
@@ -42,18 +58,26 @@ struct key {
 struct sums {
 	struct key key;
 	struct tally tally;
+	size_t quantities;
 	struct moments *moments;
+	struct total *totals;
 };
 
 struct group {
 	int64_t id, counter_set;
 	size_t quantities;
 	struct window_context context;
+	double weights[MOMENTS_MAX_QUANTITIES]; /* of its event samples, usually */
 };
 
 struct name {
 	int64_t id;
 	struct function_name name;
+};
+
+struct stack_frame {
+	int64_t id, caller;
+	const struct function_name *function;
 };
 
 struct scan {
@@ -64,7 +88,7 @@ struct scan {
 	json_t *labels;       /* an array, by key.labels - 1 */
 	GArray *groups;       /* of the batch that is being read, or of a few */
 	json_t *counter_sets; /* an object, by id */
-	GHashTable *names;
+	GHashTable *names, *frames;
 	GStringChunk *texts;
 };
 
@@ -104,9 +128,11 @@ static const struct group *find_group(struct scan *s, int64_t id)
 	g.counter_set = sqlite3_column_int64(q, 1);
 	g.context.turn_share = sqlite3_column_double(q, 2);
 	g.quantities = CLAMP(json_array_size(probes), 1, BATCH_MAX_COUNTERS + 1);
-	for (size_t i = 0; i < g.quantities; i++)
+	for (size_t i = 0; i < g.quantities; i++) {
 		json_unpack(json_array_get(probes, i), "[FF]", &g.context.probe[i],
 			    &g.context.probe_error[i]);
+		g.weights[i] = json_number_value(json_array_get(json_array_get(probes, i), 2));
+	}
 	/* Samples come batch by batch, so older groups will not be needed again. */
 	if (s->groups->len >= 16)
 		g_array_set_size(s->groups, 0);
@@ -132,10 +158,10 @@ static struct sums *find_sums(struct scan *s, sqlite3_stmt *row, struct label_se
 	uint32_t number = intern_add(s->keys, &key, sizeof(key), &added);
 
 	if (added) {
-		struct sums sums = { .key = key };
+		struct sums sums = { .key = key, .quantities = group->quantities };
 
-		if (by->windows != WINDOWS_NONE)
-			sums.moments = moments_new(group->quantities);
+		if (by->events)
+			sums.totals = g_new0(struct total, group->quantities);
 		g_array_append_val(s->sums, sums);
 	}
 	if (number >= MAX_CELLS)
@@ -146,10 +172,16 @@ static struct sums *find_sums(struct scan *s, sqlite3_stmt *row, struct label_se
 	return ARRAY_AT(s->sums, struct sums, number);
 }
 
-static void add_row(struct scan *s, sqlite3_stmt *row, struct label_set *labels)
+static void add_watched_time(struct sums *sums, const struct group *group, double period_ns)
 {
-	const struct group *group = find_group(s, sqlite3_column_int64(row, GROUP));
-	struct sums *sums = find_sums(s, row, labels, group);
+	total_add(&sums->totals[MOMENTS_TIME], period_ns);
+	for (size_t q = 1; q < sums->quantities; q++)
+		sums->totals[q].weight_ns += group->weights[q] * period_ns;
+}
+
+static void add_sample(struct scan *s, sqlite3_stmt *row, const struct group *group,
+		       struct sums *sums)
+{
 	enum verdict verdict = CLAMP(sqlite3_column_int(row, VERDICT), 0, VERDICT_OTHER);
 	double period_ns = sqlite3_column_double(row, PERIOD_US) * US;
 	double raw[MOMENTS_MAX_QUANTITIES];
@@ -161,14 +193,46 @@ static void add_row(struct scan *s, sqlite3_stmt *row, struct label_set *labels)
 	sums->tally.kernel_ns += sqlite3_column_int(row, IN_KERNEL) ? period_ns : 0;
 	sums->tally.thread_shares += sqlite3_column_type(row, THREAD_SHARE) != SQLITE_NULL;
 	sums->tally.thread_share += sqlite3_column_double(row, THREAD_SHARE);
+	if (sums->totals && !sqlite3_column_int(row, UNWATCHED))
+		add_watched_time(sums, group, period_ns);
 
 	double weight_us =
 		sqlite3_column_double(row, s->by->windows == WINDOWS_KEPT ? KEPT_US : VALID_US);
-	if (!sums->moments || weight_us == 0)
+	if (s->by->windows == WINDOWS_NONE || weight_us == 0)
 		return;
+	if (!sums->moments)
+		sums->moments = moments_new(sums->quantities);
 	for (size_t q = 0; q < sums->moments->quantities; q++)
 		raw[q] = sqlite3_column_double(row, LENGTH_NS + (int)q);
 	moments_add(sums->moments, &group->context, weight_us * US, raw);
+}
+
+static void add_event(struct scan *s, sqlite3_stmt *row, const struct group *group,
+		      struct sums *sums)
+{
+	uint64_t quantity = (uint64_t)sqlite3_column_int64(row, COUNTER) + 1;
+
+	if (quantity < sums->quantities)
+		total_add(&sums->totals[quantity], sqlite3_column_double(row, WEIGHT));
+}
+
+static void add_rows(struct scan *s, const char *query,
+		     void (*add)(struct scan *s, sqlite3_stmt *row, const struct group *group,
+				 struct sums *sums))
+{
+	const struct selection *sel = s->reader.selection;
+	sqlite3_stmt *row = sql_query(s->reader.sql, query, "ii", sel->since_ns, sel->until_ns);
+
+	while (sql_row(s->reader.sql, row)) {
+		struct label_set *labels =
+			reader_label_set(&s->reader, sqlite3_column_int64(row, LABEL_SET));
+
+		if (!labels->selected)
+			continue;
+
+		const struct group *group = find_group(s, sqlite3_column_int64(row, GROUP));
+		add(s, row, group, find_sums(s, row, labels, group));
+	}
 }
 
 /* Code that was replaced can have two names at one start, and then neither is known to be right. */
@@ -210,20 +274,34 @@ static const struct function_name *find_name(struct scan *s, int64_t id)
 	return &n->name;
 }
 
-static size_t find_stack(struct scan *s, int64_t frame, const struct function_name **out)
+/* Stacks share their outer frames. */
+static const struct stack_frame *find_frame(struct scan *s, int64_t id)
+{
+	struct stack_frame *frame = g_hash_table_lookup(s->frames, &id);
+
+	if (frame || id == 0)
+		return frame;
+
+	sqlite3_stmt *q = sql_query(s->reader.sql,
+				    "SELECT caller, function FROM frames WHERE id = ?", "i", id);
+	if (!sql_row(s->reader.sql, q))
+		return NULL;
+	if (g_hash_table_size(s->frames) >= MAX_CELLS)
+		g_hash_table_remove_all(s->frames);
+	frame = g_new(struct stack_frame, 1);
+	*frame = (struct stack_frame){ id, sqlite3_column_int64(q, 0),
+				       find_name(s, sqlite3_column_int64(q, 1)) };
+	g_hash_table_insert(s->frames, &frame->id, frame);
+	return frame;
+}
+
+static size_t find_stack(struct scan *s, int64_t id, const struct function_name **out)
 {
 	size_t depth = 0;
 
-	while (frame && depth < BATCH_MAX_DEPTH) {
-		sqlite3_stmt *q =
-			sql_query(s->reader.sql, "SELECT caller, function FROM frames WHERE id = ?",
-				  "i", frame);
-
-		if (!sql_row(s->reader.sql, q))
-			break;
-		frame = sqlite3_column_int64(q, 0);
-		out[depth++] = find_name(s, sqlite3_column_int64(q, 1));
-	}
+	for (const struct stack_frame *frame = find_frame(s, id); frame && depth < BATCH_MAX_DEPTH;
+	     frame = find_frame(s, frame->caller))
+		out[depth++] = frame->function;
 	return depth;
 }
 
@@ -270,7 +348,9 @@ static void emit(struct scan *s, const struct sums *sums, cell_fn *fn, void *ctx
 		.depth = find_stack(s, sums->key.stack, stack),
 		.tally = sums->tally,
 		.counters = find_counters(s, sums->key.counter_set),
+		.quantities = sums->quantities,
 		.moments = sums->moments,
+		.totals = sums->totals,
 	};
 
 	if (s->reader.sql->rc == 0)
@@ -286,26 +366,22 @@ int sqlite_cells(struct store *store, const struct selection *sel, const struct 
 	g_autoptr(GArray) groups = ARRAY_OF(struct group);
 	g_autoptr(GHashTable) names =
 		g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free);
+	g_autoptr(GHashTable) frames =
+		g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free);
 	g_autoptr(GStringChunk) texts = g_string_chunk_new(16384);
 	json_auto_t *labels = json_array();
 	json_auto_t *counter_sets = json_object();
-	struct scan s = { { 0 },  by,     keys,         label_texts, sums,
-			  labels, groups, counter_sets, names,       texts };
+	struct scan s = { { 0 },  by,           keys,  label_texts, sums, labels,
+			  groups, counter_sets, names, frames,      texts };
 
 	reader_begin(&s.reader, store, sel);
-
-	sqlite3_stmt *row =
-		sql_query(s.reader.sql, samples_query, "ii", sel->since_ns, sel->until_ns);
-	while (sql_row(s.reader.sql, row)) {
-		struct label_set *set =
-			reader_label_set(&s.reader, sqlite3_column_int64(row, LABEL_SET));
-
-		if (set->selected)
-			add_row(&s, row, set);
-	}
+	add_rows(&s, samples_query, add_sample);
+	if (by->events)
+		add_rows(&s, events_query, add_event);
 	ARRAY_EACH(struct sums, cell, sums) {
 		emit(&s, cell, fn, ctx);
 		g_free(cell->moments);
+		g_free(cell->totals);
 	}
 	return reader_end(&s.reader, err);
 }

@@ -1,7 +1,7 @@
 #include "collector/store/sqlite.h"
 
 #define APPLICATION_ID 1396786019 /* "SACc" */
-#define VERSION 2
+#define VERSION 3
 
 /*
  * Version 1, which a new store starts from too. Samples keep their raw counts, so that any
@@ -60,6 +60,18 @@ static const char to_version_2[] =
 	"UPDATE samples SET cut = 1 WHERE stack IN below;"
 	"PRAGMA user_version = 2;";
 
+/* Event samples, laid out as samples are. A counter's `probes` may now end with its usual weight.
+ */
+static const char to_version_3[] =
+	"CREATE TABLE events (id INTEGER PRIMARY KEY, time_us INT NOT NULL, label_set INT NOT NULL,"
+	"  stack INT NOT NULL, function INT NOT NULL, leaf INT NOT NULL, counter_group INT NOT NULL,"
+	"  counter INT NOT NULL, weight REAL NOT NULL);"
+	"ALTER TABLE batches ADD COLUMN first_event INT NOT NULL DEFAULT 0;"
+	"ALTER TABLE batches ADD COLUMN events INT NOT NULL DEFAULT 0;"
+	"ALTER TABLE batches ADD COLUMN event_rate REAL NOT NULL DEFAULT 0;"
+	"ALTER TABLE samples ADD COLUMN unwatched INT NOT NULL DEFAULT 0;"
+	"PRAGMA user_version = 3;";
+
 _Static_assert(BATCH_MAX_COUNTERS == 12, "samples has a column for each");
 
 void sqlite_prepare_schema(struct sql *sql)
@@ -78,5 +90,7 @@ void sqlite_prepare_schema(struct sql *sql)
 		sql_fail(sql, -EPROTO, "a newer release wrote it; upgrade saccade-collector");
 	if (tables == 0 || version < 2)
 		sql_exec(sql, to_version_2);
+	if (tables == 0 || version < 3)
+		sql_exec(sql, to_version_3);
 	sql_exec(sql, "COMMIT");
 }

@@ -9,8 +9,9 @@
 #include "collector/store/selection.h"
 #include "collector/store/tally.h"
 #include "metrics/moments.h"
+#include "metrics/totals.h"
 
-/* What ingest works out for each sample. */
+/* What ingest works out for each sample. An event sample has only the function and the leaf. */
 struct attribution {
 	uint32_t function, leaf; /* in the batch's functions */
 	bool in_kernel;
@@ -24,7 +25,11 @@ struct attribution {
 
 struct arrival {
 	const struct batch *batch;
-	const struct attribution *attributions; /* one for each sample */
+	const struct attribution
+		*attributions; /* one for each sample, then for each event sample */
+	/* For each group in turn, BATCH_MAX_COUNTERS of them: what a further event sample would
+	 * weigh. */
+	const double *weights;
 	size_t wire_bytes;
 	int64_t received_ns;
 };
@@ -41,6 +46,7 @@ struct grouping {
 	const char *const *labels; /* NULL-terminated */
 	int64_t step_ns;           /* or 0 */
 	enum window_choice windows;
+	bool events; /* must be set with any windows */
 };
 
 /* The name of the module whose frame is the root of a stack that is cut. */
@@ -65,6 +71,7 @@ struct function_name {
 struct cell {
 	int64_t time_ns; /* the start of its step */
 	json_t *labels;  /* an object, with those of the grouping's labels that the samples have */
+			 /* Like the labels, each function is one object throughout a scan. */
 	const struct function_name *function, *leaf;
 	const struct function_name *const *stack; /* the leaf first */
 	size_t depth;
@@ -73,19 +80,23 @@ struct cell {
 	/*
 	 * The group, as the same object in every cell of one scan that has it:
 	 *   {"counters": [name, ..], "share": of the turns, "schedule": {..}}
-	 * Its counters order the moments. Its schedule is all that its kind of core counts:
+	 * Its counters order the quantities. Its schedule is all that its kind of core counts:
 	 *   {"core_type": name, "groups": [{"counters": [..], "share": ..}, ..],
-	 *    "metrics": [{"name", "formula", "unit", "reason"}, ..], "missing": {name: reason}}
+	 *    "metrics": [{"name", "formula", "unit", "reason"}, ..], "missing": {name: reason},
+	 *    "sampled": {name: precision}, "unsampled": {name: reason}}
 	 */
 	json_t *counters;
-	const struct moments *moments; /* NULL with WINDOWS_NONE */
+	size_t quantities;
+	const struct moments *moments; /* NULL if it has none of the chosen windows */
+	/* NULL without the grouping's events. Its time is that in which those were sampled. */
+	const struct total *totals;
 };
 
 /* The selected batches of one run of an agent. Its settings are those of the last. */
 struct run {
 	const char *host, *engine, *agent_version;
 	json_t *labels;
-	double rate, effective_rate, probe_ns;
+	double rate, effective_rate, event_rate, probe_ns;
 	double lowest_rate, highest_rate; /* in effect in any of the batches */
 	int64_t window_ns, config_version, cpus;
 	int64_t start_ns, end_ns;

@@ -227,7 +227,7 @@ static void gives_no_figure_without_windows_or_a_denominator(void **state)
 	g_autofree struct moments *few = steady_windows(ESTIMATE_MIN_WINDOWS - 1, 1, 30);
 	g_autofree struct moments *silent = steady_windows(100, 1, 2);
 
-	assert_int_equal(estimate_ratio(few, EVENTS, TIME).status, ESTIMATE_TOO_FEW_WINDOWS);
+	assert_int_equal(estimate_ratio(few, EVENTS, TIME).status, ESTIMATE_TOO_FEW);
 	assert_int_equal(estimate_ratio(silent, TIME, EVENTS).status, ESTIMATE_NO_DENOMINATOR);
 }
 

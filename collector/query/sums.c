@@ -1,0 +1,57 @@
+#include "collector/query/sums.h"
+
+static struct part *find_part(struct row_sums *sums, const struct cell *cell, guint set)
+{
+	if (!sums->parts)
+		sums->parts = ARRAY_OF(struct part);
+	ARRAY_EACH(struct part, part, sums->parts) {
+		if (part->set == set)
+			return part;
+	}
+
+	struct part part = { set, .quantities = cell->quantities,
+			     .totals = g_new0(struct total, cell->quantities) };
+	g_array_append_val(sums->parts, part);
+	return ARRAY_AT(sums->parts, struct part, sums->parts->len - 1);
+}
+
+void row_sums_add(struct row_sums *sums, const struct cell *cell, guint set)
+{
+	size_t same[MOMENTS_MAX_QUANTITIES];
+
+	tally_merge(&sums->tally, &cell->tally);
+	if (!cell->totals)
+		return;
+
+	struct part *part = find_part(sums, cell, set);
+	for (size_t q = 0; q < part->quantities; q++) {
+		same[q] = q;
+		total_merge(&part->totals[q], &cell->totals[q], 1);
+	}
+	part->of.cpu_ns += cell->tally.cpu_ns;
+	part->of.samples += (double)cell->tally.samples;
+	if (!cell->moments)
+		return;
+	if (!part->moments)
+		part->moments = moments_new(part->quantities);
+	moments_merge(part->moments, cell->moments, same, 1);
+}
+
+void row_sums_clear(struct row_sums *sums)
+{
+	if (!sums->parts)
+		return;
+	ARRAY_EACH(struct part, part, sums->parts) {
+		g_free(part->moments);
+		g_free(part->totals);
+	}
+	g_array_unref(g_steal_pointer(&sums->parts));
+}
+
+void part_add_totals(const struct part *part, const struct column *metric, struct total *into)
+{
+	const struct serving *s = serving_of(metric, part);
+
+	for (size_t q = 0; s->weight > 0 && q <= s->formula->names->len; q++)
+		total_merge(&into[q], &part->totals[s->pick[q]], 1 / s->turns);
+}

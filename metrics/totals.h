@@ -1,0 +1,40 @@
+/*
+ * Sums over samples that each stand for some events, or for some time. Like moments, they add up
+ * across batches and hosts, and have their quantities: time first, then each counter.
+ */
+#pragma once
+
+#include <math.h>
+#include <stdint.h>
+
+struct total {
+	uint64_t samples;
+	double sum, squares, heaviest; /* of their weights */
+	/* Of a counter: what an event sample would have weighed, times the time in which it would.
+	 */
+	double weight_ns;
+};
+
+static inline void total_add(struct total *t, double weight)
+{
+	t->samples++;
+	t->sum += weight;
+	t->squares += weight * weight;
+	t->heaviest = fmax(t->heaviest, weight);
+}
+
+/* As if each of from's weights, and its time, were times scale. */
+static inline void total_merge(struct total *into, const struct total *from, double scale)
+{
+	into->samples += from->samples;
+	into->sum += scale * from->sum;
+	into->squares += scale * scale * from->squares;
+	into->heaviest = fmax(into->heaviest, scale * from->heaviest);
+	into->weight_ns += scale * scale * from->weight_ns;
+}
+
+/* What one more sample could weigh: the measure of what may have been missed. */
+static inline double total_next(const struct total *t, const struct total *time)
+{
+	return fmax(t->heaviest, time->sum > 0 ? t->weight_ns / time->sum : 0);
+}
