@@ -3,15 +3,12 @@
 Usage, as root: python3 bench/accuracy.py [--seconds 15] [--runs 1]
 """
 import argparse
-import glob
 import json
-import shutil
-import subprocess
-import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+from commands import find_perf, run
 from perf_script import totals_by_function
 
 BUILD = Path(__file__).resolve().parents[1] / "build"
@@ -33,27 +30,15 @@ class Figure:
 Profile = dict[str, Figure]
 
 
-def output_of(*command: object) -> str:
-    done = subprocess.run([str(word) for word in command], capture_output=True, text=True)
-    if done.returncode != 0:
-        sys.exit(f"{command[0]} failed: {done.stderr.strip()}")
-    return done.stdout
-
-
-def find_perf() -> str:
-    found = glob.glob("/usr/lib/linux-tools/*/perf") or [shutil.which("perf") or ""]
-    return found[0] or sys.exit("perf is missing; scripts/test accuracy installs it")
-
-
 def read_saccade(recording: Path) -> Profile:
-    answer = json.loads(output_of(BUILD / "bin/saccade", "report", recording, "--format=json",
-                                  "--label=process=turns"))
+    answer = json.loads(run(BUILD / "bin/saccade", "report", recording, "--format=json",
+                            "--label=process=turns"))
     return {row["function"]: Figure(row["share"], row["metrics"]["faults_per_ms"]["value"])
             for row in answer["rows"]}
 
 
 def read_perf(perf: str, data: Path) -> Profile:
-    totals = totals_by_function(output_of(perf, "script", "-i", data, "-F", "period,event,ip,sym"))
+    totals = totals_by_function(run(perf, "script", "-i", data, "-F", "period,event,ip,sym"))
     time = totals["cpu-clock"]
     return {name: Figure(ns / time.total(), 1e6 * totals["page-faults"][name] / ns)
             for name, ns in time.items()}
@@ -63,10 +48,10 @@ def measure(seconds: float, arguments: list[str]) -> tuple[Profile, Profile, Pro
     perf = find_perf()
     with tempfile.TemporaryDirectory() as folder:
         recording, data = Path(folder, "sacc"), Path(folder, "perf")
-        printed = output_of(BUILD / "bin/saccade", "record", "-o", recording, "--rate", RATE, "--",
-                            perf, "record", "-qN", "-o", data, "-g", "-c", 10**9 // RATE, "-e",
-                            "{cpu-clock,page-faults}:S", "--",
-                            BUILD / "workloads/turns", seconds, *arguments)
+        printed = run(BUILD / "bin/saccade", "record", "-o", recording, "--rate", RATE, "--",
+                      perf, "record", "-qN", "-o", data, "-g", "-c", 10**9 // RATE, "-e",
+                      "{cpu-clock,page-faults}:S", "--",
+                      BUILD / "workloads/turns", seconds, *arguments)
         truth = {name: Figure(**figure) for name, figure in json.loads(printed).items()}
         return truth, read_saccade(recording), read_perf(perf, data)
 

@@ -1,5 +1,6 @@
 """Finds and runs the programs that a benchmark needs."""
 import contextlib
+import glob
 import os
 import shutil
 import signal
@@ -14,6 +15,10 @@ Process = subprocess.Popen[str]
 def need(program: str, package: str, folder: str | None = None) -> str:
     return (shutil.which(program, path=folder)
             or sys.exit(f"{program} is missing; install the Debian package {package}"))
+
+
+def find_perf() -> str:
+    return (glob.glob("/usr/lib/linux-tools/*/perf") or [need("perf", "linux-perf")])[0]
 
 
 def run(*command: object, **options: Any) -> str:

@@ -1,13 +1,12 @@
-"""Has Saccade and both of perf's modes watch one execution of a workload."""
+"""Has Saccade and perf watch one execution of a workload."""
 import contextlib
-import glob
 import os
 import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from commands import Process, need, started
+from commands import Process, find_perf, started
 from stack_workloads import Workload
 
 SACCADE = Path(__file__).resolve().parents[1] / "build/bin/saccade"
@@ -18,9 +17,8 @@ GATE = ["sh", "-c", 'read -r _ && exec "$@"', "gate"]
 
 
 def perf_command(folder: Path) -> list[object]:
-    found = glob.glob("/usr/lib/linux-tools/*/perf") or [need("perf", "linux-perf")]
     # What is cached in the home folder could give perf names that the host does not have.
-    return [found[0], "--buildid-dir", folder / "cache"]
+    return [find_perf(), "--buildid-dir", folder / "cache"]
 
 
 @contextlib.contextmanager
@@ -50,9 +48,21 @@ def finish(workload: Workload, process: Process) -> None:
         raise ChildProcessError(f"status {process.returncode}")
 
 
+def perf_flags(*flags: object) -> list[object]:
+    """For a perf that watched() starts."""
+    return [*flags, "--delay=-1", "--control=fd:0"]
+
+
+def perf_record(folder: Path, name: str, *flags: object) -> list[object]:
+    return [*perf_command(folder), "record", "-o", folder / name, "--mmap-pages=16M",
+            # perf would keep the gate's libc mapped after the exec, and misread the new.
+            "--synth=no", "--no-buildid", "--no-buildid-cache", *perf_flags(*flags)]
+
+
 @contextlib.contextmanager
-def recorded(workload: Workload, home: Path, folder: Path, dwarf_bytes: int) -> Iterator[None]:
-    """Writes saccade, fp and dwarf in the folder. The workload's perf map lasts for the block."""
+def watched(workload: Workload, home: Path, folder: Path,
+            perfs: list[list[object]]) -> Iterator[None]:
+    """Writes saccade in the folder, and runs each perf. The workload's perf map lasts the block."""
     if not os.access(SACCADE, os.X_OK):
         sys.exit(f"{SACCADE} is missing; run scripts/build")
     with contextlib.ExitStack() as cleanup:
@@ -65,17 +75,19 @@ def recorded(workload: Workload, home: Path, folder: Path, dwarf_bytes: int) -> 
             profilers.enter_context(profiler(
                 [SACCADE, "record", "-o", folder / "saccade", "--rate", RATE, "-p", process.pid],
                 "recording with"))
-            for name, mode in ("fp", "fp"), ("dwarf", f"dwarf,{dwarf_bytes}"):
-                profilers.enter_context(profiler(
-                    [*perf_command(folder), "record", "-o", folder / name, "-e", "cpu-clock",
-                     "-F", RATE, "--call-graph", mode, "-p", process.pid, "--mmap-pages=16M",
-                     "--no-buildid", "--no-buildid-cache", "--delay=-1", "--control=fd:0",
-                     # perf would keep the gate's libc mapped after the exec, and misread the new.
-                     "--synth=no"],
-                    "Events enabled"))
+            for perf in perfs:
+                profilers.enter_context(profiler([*perf, "-p", process.pid], "Events enabled"))
             try:
                 finish(workload, process)
             except (ChildProcessError, BrokenPipeError, subprocess.TimeoutExpired) as error:
                 log.seek(0)
                 sys.exit(f"{workload.command[0]} failed: {error}\n{log.read().strip()}")
         yield
+
+
+def recorded(workload: Workload, home: Path, folder: Path,
+             dwarf_bytes: int) -> contextlib.AbstractContextManager[None]:
+    """Writes saccade, fp and dwarf in the folder."""
+    return watched(workload, home, folder, [
+        perf_record(folder, name, "-e", "cpu-clock", "-F", RATE, "--call-graph", mode)
+        for name, mode in (("fp", "fp"), ("dwarf", f"dwarf,{dwarf_bytes}"))])

@@ -328,6 +328,6 @@ void report_render_table(json_t *answer, const struct view *view)
 	explain_totals(answer, view);
 	explain_marks(rows, metrics, view);
 	explain_disputes(rows, keys, metrics, view);
-	explain_lacks(rows, all, "no_events", "~ no figure from event samples for", view);
 	explain_lacks(rows, all, "reason", "- no", view);
+	explain_lacks(rows, all, "no_events", "Event samples give no", view);
 }

@@ -45,8 +45,7 @@ struct estimate estimate_event_ratio(const struct total *totals, size_t numerato
 				     size_t denominator);
 struct estimate estimate_from_events(const struct total *totals, const struct formula *f,
 				     double cpu_ns);
-/* next is from total_next(). */
-struct estimate estimate_total(const struct total *t, double next);
+struct estimate estimate_total(const struct total *t);
 
 /*
  * The point z standard deviations out in a gamma distribution (Wilson and Hilferty). It is

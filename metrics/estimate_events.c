@@ -2,8 +2,10 @@
 #include "metrics/estimate.h"
 
 /* The limits of a weighted sum of Poisson counts, as Fay and Feuer give them. */
-struct estimate estimate_total(const struct total *t, double next)
+struct estimate estimate_total(const struct total *t)
 {
+	double next = t->heaviest;
+
 	return (struct estimate){
 		ESTIMATE_OK,
 		t->sum,
@@ -21,13 +23,16 @@ struct estimate estimate_event_ratio(const struct total *totals, size_t numerato
 {
 	const struct total *time = &totals[MOMENTS_TIME];
 
-	if (totals[denominator].samples < ESTIMATE_MIN_SAMPLES)
+	/* No events are none a second however roughly the time is known; the upper limit shows how.
+	 */
+	bool none_in_time =
+		denominator == MOMENTS_TIME && time->samples && !totals[numerator].samples;
+
+	if (!none_in_time && totals[denominator].samples < ESTIMATE_MIN_SAMPLES)
 		return (struct estimate){ .status = ESTIMATE_TOO_FEW };
 
-	struct estimate a =
-		estimate_total(&totals[numerator], total_next(&totals[numerator], time));
-	struct estimate b =
-		estimate_total(&totals[denominator], total_next(&totals[denominator], time));
+	struct estimate a = estimate_total(&totals[numerator]);
+	struct estimate b = estimate_total(&totals[denominator]);
 	double both = a.value * b.value;
 	double a_low = a.low * (2 * a.value - a.low), a_high = a.high * (2 * a.value - a.high);
 	double b_low = b.low * (2 * b.value - b.low), b_high = b.high * (2 * b.value - b.high);

@@ -264,7 +264,7 @@ static struct estimate try_events(const struct total *totals, const struct formu
 	struct trial t = { f, f->names->len + 1, .to_row = cpu_ns / time->sum };
 
 	for (size_t q = 0; q < t.n; q++) {
-		double own[N] = { 0 }, next = total_next(&totals[q], time);
+		double own[N] = { 0 }, next = totals[q].heaviest;
 
 		t.totals[q] = totals[q].sum;
 		t.bursts[q][q] = next;
@@ -316,9 +316,9 @@ struct estimate estimate_from_events(const struct total *totals, const struct fo
 {
 	struct plain_ratio r;
 
+	if (totals[MOMENTS_TIME].samples && is_plain(f, &r))
+		return checked(estimate_times(estimate_event_ratio(totals, r.a, r.b), r.scale));
 	if (totals[MOMENTS_TIME].samples < ESTIMATE_MIN_SAMPLES)
 		return (struct estimate){ .status = ESTIMATE_TOO_FEW };
-	return checked(is_plain(f, &r)
-			       ? estimate_times(estimate_event_ratio(totals, r.a, r.b), r.scale)
-			       : try_events(totals, f, cpu_ns));
+	return checked(try_events(totals, f, cpu_ns));
 }

@@ -9,10 +9,10 @@
 
 struct total {
 	uint64_t samples;
-	double sum, squares, heaviest; /* of their weights */
-	/* Of a counter: what an event sample would have weighed, times the time in which it would.
+	double sum, squares; /* of their weights */
+	/* The most that one has weighed, or would have: the measure of what may have been missed.
 	 */
-	double weight_ns;
+	double heaviest;
 };
 
 static inline void total_add(struct total *t, double weight)
@@ -23,18 +23,11 @@ static inline void total_add(struct total *t, double weight)
 	t->heaviest = fmax(t->heaviest, weight);
 }
 
-/* As if each of from's weights, and its time, were times scale. */
+/* As if each of from's weights were times scale. */
 static inline void total_merge(struct total *into, const struct total *from, double scale)
 {
 	into->samples += from->samples;
 	into->sum += scale * from->sum;
 	into->squares += scale * scale * from->squares;
 	into->heaviest = fmax(into->heaviest, scale * from->heaviest);
-	into->weight_ns += scale * scale * from->weight_ns;
-}
-
-/* What one more sample could weigh: the measure of what may have been missed. */
-static inline double total_next(const struct total *t, const struct total *time)
-{
-	return fmax(t->heaviest, time->sum > 0 ? t->weight_ns / time->sum : 0);
 }

@@ -1,7 +1,5 @@
 #include "collector/query/choice.h"
 
-#include <string.h>
-
 #include "collector/query/answers.h"
 
 static double width(const struct figure *f)
@@ -72,35 +70,25 @@ static json_t *value_json(const struct figure *f)
 			 "high", f->estimate.high, "estimator", estimator_names[f->estimator]);
 }
 
-/* A new string, or NULL if the figure that is shown needs no excuse. */
-static char *find_reason(const struct choice *c, const struct row_sums *sums,
-			 const struct column *metric, struct cut cut, bool forced)
-{
-	g_autofree char *own =
-		c->shown.known ? NULL : figure_why_null(&c->shown, sums, metric, cut);
-
-	if (forced || (c->shown.known && !c->shown.blurred))
-		return g_steal_pointer(&own);
-
-	g_autofree char *other = figure_why_null(&c->other, sums, metric, cut);
-	if (!own)
-		return g_steal_pointer(&other);
-	return strcmp(own, other) == 0 ? g_strdup(own) : g_strdup_printf("%s, and %s", own, other);
-}
-
 json_t *choice_json(const struct row_sums *sums, const struct column *metric, struct cut cut,
 		    enum estimator forced)
 {
 	struct choice c = choice_make(sums, metric, cut, forced);
-	g_autofree char *reason = find_reason(&c, sums, metric, cut, forced != ESTIMATORS);
+	bool is_last_resort = forced == ESTIMATORS && (!c.shown.known || c.shown.blurred);
+	g_autofree char *no_events =
+		is_last_resort ? figure_why_null(&c.other, sums, metric, cut) : NULL;
 
-	if (!c.shown.known)
-		return json_pack("{sn ss}", "value", "reason", reason);
+	if (!c.shown.known) {
+		g_autofree char *reason = figure_why_null(&c.shown, sums, metric, cut);
+
+		return json_pack("{sn ss ss*}", "value", "reason", reason, "no_events",
+				 g_strcmp0(reason, no_events) ? no_events : NULL);
+	}
 
 	json_t *json = value_json(&c.shown);
 
 	json_object_update_new(json, json_pack("{sb ss* so*}", "blurred", c.shown.blurred,
-					       "no_events", reason, "core_types",
+					       "no_events", no_events, "core_types",
 					       mixed_core_types(&c.shown, sums, metric)));
 	if (c.shown.coverage < 1)
 		json_object_set_new(json, "coverage", json_real(c.shown.coverage));

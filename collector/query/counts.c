@@ -39,10 +39,8 @@ struct count count_of(const struct row_sums *row, const struct row_sums *whole,
 
 	/* A row may have events and no time, so the scale is the selection's. */
 	double scale = time->sum > 0 ? all.cpu_ns / time->sum : 1;
-	double next = own.totals[MOMENTS_TIME].samples ? total_next(events, own.totals)
-						       : events->heaviest;
-	return (struct count){ estimate_times(estimate_total(events, next), scale),
-			       events->samples };
+
+	return (struct count){ estimate_times(estimate_total(events), scale), events->samples };
 }
 
 json_t *count_json(struct count c)

@@ -37,10 +37,10 @@ enum event_column {
 
 #define ROWS_OF(table, first, columns)                                                             \
 	WITH_CHOSEN                                                                                \
-		"SELECT c.start_ns + s.time_us * 1000 AS time_ns, s.label_set, stack, function,"   \
-		"  leaf, counter_group, " columns " FROM chosen c CROSS JOIN " table " s"          \
-		"  ON s.id >= c." first " AND s.id < c." first " + c." table                       \
-		" WHERE time_ns >= ?1 AND time_ns < ?2"
+	"SELECT c.start_ns + s.time_us * 1000 AS time_ns, s.label_set, stack, function,"           \
+	"  leaf, counter_group, " columns " FROM chosen c CROSS JOIN " table " s"                  \
+	"  ON s.id >= c." first " AND s.id < c." first " + c." table                               \
+	" WHERE time_ns >= ?1 AND time_ns < ?2"
 
 static const char samples_query[] =
 	ROWS_OF("samples", "first_sample",
@@ -176,7 +176,7 @@ static void add_watched_time(struct sums *sums, const struct group *group, doubl
 {
 	total_add(&sums->totals[MOMENTS_TIME], period_ns);
 	for (size_t q = 1; q < sums->quantities; q++)
-		sums->totals[q].weight_ns += group->weights[q] * period_ns;
+		sums->totals[q].heaviest = fmax(sums->totals[q].heaviest, group->weights[q]);
 }
 
 static void add_sample(struct scan *s, sqlite3_stmt *row, const struct group *group,

@@ -10,6 +10,7 @@ from collections import Counter
 import pytest
 
 import batches
+import faults as fault_bench
 from harness import WORKLOADS, ask, cpu_seconds, faults, rows, run, saccade, tool, wait_for
 
 pytestmark = [pytest.mark.accuracy, pytest.mark.usefixtures("profiling")]
@@ -36,6 +37,7 @@ def check_turns(measured, truth):
 
 def test_functions_that_take_turns_get_their_own_rates(tmp_path):
     truth = record(tmp_path / "r", WORKLOADS / "turns", 15)
+    check_turns(rows(tmp_path / "r", "--estimator", "windows"), truth)
     check_turns(rows(tmp_path / "r"), truth)
 
 
@@ -68,17 +70,17 @@ def test_a_workload_locked_to_the_period_gets_its_true_shares(tmp_path):
     check_shares(rows(tmp_path / "r"), truth)
 
 
-def test_short_calls_are_blurred_and_their_service_is_right(tmp_path):
+def test_windows_blur_short_calls_and_get_their_service_right(tmp_path):
     counts = tmp_path / "counts"
     record(tmp_path / "r", "env", "LC_ALL=C", tool("perf"), "stat", "-x,", "-o", counts, "-e",
-           "page-faults,task-clock", WORKLOADS / "short_calls", 15)
+           "page-faults,task-clock", WORKLOADS / "short_calls", 8)
     counted = {fields[2]: float(fields[0]) for line in counts.read_text().splitlines()
                if len(fields := line.split(",")) > 2}
     # perf gives the clock in milliseconds or nanoseconds, by version.
     milliseconds = counted["task-clock"] / (1e6 if counted["task-clock"] > 1e6 else 1)
     truth = counted["page-faults"] / milliseconds
 
-    only = (tmp_path / "r", "--label", "process=short_calls")
+    only = (tmp_path / "r", "--label", "process=short_calls", "--estimator", "windows")
     majority = rows(*only)["quiet_majority"]
     [service] = rows(*only, by="service").values()
     print(f"share {majority['share']:.3f}, {faults(majority)}")
@@ -89,10 +91,51 @@ def test_short_calls_are_blurred_and_their_service_is_right(tmp_path):
     assert faults(service)["value"] == pytest.approx(truth, rel=0.1)
 
 
+@pytest.mark.parametrize("majority", [0, 3])
+def test_short_calls_get_their_own_rates_from_event_samples(tmp_path, majority):
+    truth = record(tmp_path / "r", WORKLOADS / "calls", 15, 4, majority)
+    measured = rows(tmp_path / "r")
+    assert truth["none"]["share"] == pytest.approx(0.8 if majority else 0.33, abs=0.1)
+    for name, true in truth.items():
+        figure = faults(measured[name])
+        print(f"{name}: {figure}, truly {true}")
+        assert figure["estimator"] == "events" and not figure["blurred"]
+        assert figure["value"] == pytest.approx(true["faults_per_ms"], rel=0.1, abs=0.5)
+
+
+def test_callers_get_their_own_rates(tmp_path):
+    truth = record(tmp_path / "r", WORKLOADS / "callers", 6)
+    measured = rows(tmp_path / "r", "--inclusive")
+    for name, true in truth.items():
+        print(f"{name}: {faults(measured[name])}, truly {true}")
+        assert faults(measured[name])["value"] == pytest.approx(true["faults_per_ms"], rel=0.1,
+                                                                abs=0.5)
+
+
+@pytest.mark.parametrize("burst_ms, silence_ms, asleep", [(5, 95, 0), (200, 800, 1)])
+def test_bursts_get_their_true_total(tmp_path, burst_ms, silence_ms, asleep):
+    truth = record(tmp_path / "r", WORKLOADS / "bursts", 4, burst_ms, silence_ms, asleep)
+    [row] = rows(tmp_path / "r", "--label", "process=bursts", "--weight", "page-faults",
+                 by="service").values()
+    print(f"{row['weight:count']}, {faults(row)} for {row['cpu_seconds']} s, truly {truth}")
+    assert row["weight:count"]["value"] == pytest.approx(sum(truth.values()), rel=0.05)
+
+
+@pytest.mark.parametrize("workload", ["gcc", "node"])
+def test_real_programs_have_the_faults_that_perf_records(workload):
+    c = fault_bench.measure(workload, 5)
+    print(c)
+    assert c.unblurred > 0.9
+    assert c.total["low"] <= c.counted <= c.total["high"]
+    assert c.counts.compared >= 10 and len(c.counts.misses) <= 0.15 * c.counts.compared
+
+
 def test_long_calls_are_not_blurred(tmp_path):
     truth = record(tmp_path / "r", WORKLOADS / "turns", 4, 3000)
     measured = rows(tmp_path / "r")
     assert [faults(measured[name])["blurred"] for name in truth] == [False] * 3
+    assert [faults(measured[name])["estimator"] for name in truth] == ["windows"] * 3
+    assert faults(measured["dense_faults"])["cross_check"]["agrees"]
 
 
 def test_a_counters_own_probe_effect_is_subtracted(tmp_path):

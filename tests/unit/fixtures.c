@@ -154,6 +154,15 @@ void fixture_add(struct batch *b, unsigned int times, struct fixture_sample in)
 	}
 }
 
+struct store *fixture_empty_store(void)
+{
+	struct store *store;
+	struct error err;
+
+	assert_int_equal(store_open_sqlite(NULL, &store, &err), 0);
+	return store;
+}
+
 bool fixture_store(struct store *store, struct batch *b)
 {
 	struct error err;
@@ -180,6 +189,21 @@ json_t *fixture_ask(struct store *store, const char *query, const char *text, st
 	query_run(store, &(struct query){ query, params, FIXTURE_START_NS + HOUR, 0 }, &answer,
 		  err);
 	return answer;
+}
+
+json_t *fixture_report(struct store *store, const char *params)
+{
+	struct error err;
+	json_t *answer = fixture_ask(store, "report", params, &err);
+
+	if (!answer)
+		fail_msg("%s", err.text);
+	return answer;
+}
+
+bool fixture_has(json_t *json, const char *path, const char *key)
+{
+	return json_object_get(json_at(json, path), key) != NULL;
 }
 
 json_t *json_at(json_t *json, const char *path)

@@ -14,6 +14,14 @@ static struct batch *busy_batch(uint64_t sequence)
 		    (struct fixture_sample){ IN_PARSE_FAULT, .verdict = VERDICT_CROSSED,
 					     .counts = { 7 } });
 	batch_add_loss(b, "ring_full", 3, true);
+	ARRAY_AT(b->groups, struct batch_group, 0)->ways[0] =
+		(struct batch_way){ BATCH_EXACT, NULL, 2 };
+	ARRAY_AT(b->samples, struct batch_sample, 1)->hazard = 20;
+	ARRAY_AT(b->samples, struct batch_sample, 2)->unwatched = true;
+	g_array_append_vals(b->events,
+			    (struct batch_event[]){ { 5, 0, IN_PARSE, .weight = 1 },
+						    { 9, 1, IN_NAMELESS, .weight = 12345 } },
+			    2);
 	return b;
 }
 
@@ -51,6 +59,10 @@ static void a_batch_comes_back_as_it_was(void **state)
 	assert_int_equal(last->time_us, 800);
 	assert_int_equal(g_array_index(b->counts, uint64_t, last->first_count), 7);
 	assert_int_equal(ARRAY_AT(b->nodes, struct batch_node, last->stack)->caller, IN_PARSE);
+	assert_int_equal(last[-7].hazard, 20);
+	assert_true(last[-6].unwatched && !last->unwatched);
+	assert_int_equal(ARRAY_AT(b->events, struct batch_event, 1)->time_us, 9);
+	assert_near(ARRAY_AT(b->events, struct batch_event, 1)->weight, 12345, 0.0014 * 12345);
 
 	g_autoptr(GByteArray) second = encoded(b);
 	assert_int_equal(first->len, second->len);
@@ -118,6 +130,7 @@ static void whatever_decodes_can_be_stored_and_queried(void **state)
 
 	const char *const queries[][2] = { { "report", "by=function,leaf,service" },
 					   { "report", "by=stack" },
+					   { "report", "inclusive=&weight=page-faults" },
 					   { "overhead", "" },
 					   { "labels", "" },
 					   { "fleet", "" } };
@@ -156,7 +169,9 @@ static void references_and_ranges_are_checked(void **state)
 					"no longer than the probe",
 					"do not match",
 					"column of reports",
-					"probe effect is out of range" };
+					"probe effect is out of range",
+					"a counter that it lacks",
+					"weight is out of range" };
 	struct batch *b[G_N_ELEMENTS(reasons)];
 
 	for (size_t i = 0; i < G_N_ELEMENTS(b); i++)
@@ -168,6 +183,8 @@ static void references_and_ranges_are_checked(void **state)
 	g_array_set_size(b[4]->counts, 1);
 	batch_add_label(b[5], b[5]->labels, "share", "x");
 	b[6]->probe_ns.error = NAN;
+	ARRAY_AT(b[7]->events, struct batch_event, 0)->counter = 1;
+	ARRAY_AT(b[8]->events, struct batch_event, 0)->weight = 1e30;
 	for (size_t i = 0; i < G_N_ELEMENTS(b); i++) {
 		g_autoptr(GByteArray) bytes = encoded(b[i]);
 

@@ -9,15 +9,6 @@
 #define FIRST "rows.0.metrics."
 #define COUNTS(...) ((const uint64_t[BATCH_MAX_COUNTERS]){ __VA_ARGS__ })
 
-static struct store *empty_store(void)
-{
-	struct store *store;
-	struct error err;
-
-	assert_int_equal(store_open_sqlite(NULL, &store, &err), 0);
-	return store;
-}
-
 static struct batch *batch_of(const char *host, const char *cpu_model)
 {
 	struct batch *b = fixture_batch(host, 0);
@@ -68,21 +59,6 @@ static void add_metric(struct batch *b, const char *name, const char *formula)
 	g_array_append_val(b->metrics, m);
 }
 
-static json_t *report(struct store *store, const char *params)
-{
-	struct error err;
-	json_t *answer = fixture_ask(store, "report", params, &err);
-
-	if (!answer)
-		fail_msg("%s", err.text);
-	return answer;
-}
-
-static bool has(json_t *answer, const char *path, const char *key)
-{
-	return json_object_get(json_at(answer, path), key) != NULL;
-}
-
 static void assert_null_because(json_t *answer, const char *path, const char *reason)
 {
 	assert_true(json_is_null(json_at(json_at(answer, path), "value")));
@@ -91,7 +67,7 @@ static void assert_null_because(json_t *answer, const char *path, const char *re
 
 static void a_batchs_formulas_are_columns_and_other_counters_are_rates(void **state)
 {
-	g_autoptr(Store) store = empty_store();
+	g_autoptr(Store) store = fixture_empty_store();
 	struct batch *b = batch_of("a", "X");
 
 	add_group(b, "", 1, "cycles,instructions,r1a8");
@@ -100,13 +76,13 @@ static void a_batchs_formulas_are_columns_and_other_counters_are_rates(void **st
 	ARRAY_AT(b->metrics, struct batch_metric, 0)->unit = "%";
 	fixture_store(store, b);
 
-	json_auto_t *a = report(store, "sort=idle");
+	json_auto_t *a = fixture_report(store, "sort=idle");
 	assert_near(number_in(a, FIRST "idle.value"), 75, 1e-9);
 	assert_true(number_in(a, FIRST "idle.low") < 75 && number_in(a, FIRST "idle.high") > 75);
 	assert_string_equal(string_in(a, "definitions.idle.unit"), "%");
 	assert_near(number_in(a, FIRST "ipc.value"), 0.25, 1e-9);
 	assert_near(number_in(a, FIRST "r1a8_per_ms.value"), 70, 1e-9);
-	assert_false(has(a, "rows.0.metrics", "cycles_per_ms"));
+	assert_false(fixture_has(a, "rows.0.metrics", "cycles_per_ms"));
 	assert_null_because(a, FIRST "cache_mpki", MENU_NOT_ASKED);
 }
 
@@ -114,7 +90,7 @@ static void a_batchs_formulas_are_columns_and_other_counters_are_rates(void **st
  */
 static struct store *rotating_store(void)
 {
-	struct store *store = empty_store();
+	struct store *store = fixture_empty_store();
 	struct batch *steady = batch_of("steady", "X"), *rotating = batch_of("rotating", "X");
 
 	add_group(steady, "", 1, "cycles,instructions,misses");
@@ -139,13 +115,14 @@ static struct store *rotating_store(void)
 static void hosts_with_unlike_numbers_of_groups_add_up_by_cpu_time(void **state)
 {
 	g_autoptr(Store) store = rotating_store();
-	json_auto_t *a = report(store, "");
+	json_auto_t *a = fixture_report(store, "");
 
 	assert_near(number_in(a, FIRST "ipc.value"), (0.2 * 3 + 0.6 * 1) / 0.8, 1e-9);
 	assert_near(number_in(a, FIRST "rate.value"), (0.2 * 10 + 0.6 * 50) / 0.8 / WINDOW_SECONDS,
 		    1e-3);
-	assert_false(has(a, FIRST "ipc", "coverage") || has(a, FIRST "ipc", "formulas") ||
-		     has(a, FIRST "ipc", "core_types"));
+	assert_false(fixture_has(a, FIRST "ipc", "coverage") ||
+		     fixture_has(a, FIRST "ipc", "formulas") ||
+		     fixture_has(a, FIRST "ipc", "core_types"));
 	assert_near(number_in(a, FIRST "branch_mpki.value"), 2, 1e-9);
 	assert_near(number_in(a, FIRST "branch_mpki.coverage"), 0.75, 1e-9);
 }
@@ -153,7 +130,7 @@ static void hosts_with_unlike_numbers_of_groups_add_up_by_cpu_time(void **state)
 static void a_metric_never_takes_its_counters_from_two_groups(void **state)
 {
 	g_autoptr(Store) store = rotating_store();
-	json_auto_t *a = report(store, "host=rotating");
+	json_auto_t *a = fixture_report(store, "host=rotating");
 
 	assert_null_because(a, FIRST "cache_mpki", "not in one group");
 }
@@ -161,7 +138,7 @@ static void a_metric_never_takes_its_counters_from_two_groups(void **state)
 static void a_total_is_for_all_of_a_rows_time_and_adds_up(void **state)
 {
 	g_autoptr(Store) store = rotating_store();
-	json_auto_t *all = report(store, ""), *each = report(store, "by=host");
+	json_auto_t *all = fixture_report(store, ""), *each = fixture_report(store, "by=host");
 	double per_count = PERIOD_SECONDS / WINDOW_SECONDS;
 
 	assert_near(number_in(each, FIRST "total.value"), 300 * 50 * per_count, 1e-3);
@@ -178,7 +155,7 @@ static void a_total_is_for_all_of_a_rows_time_and_adds_up(void **state)
 
 static void unlike_cores_are_announced_and_can_be_told_apart(void **state)
 {
-	g_autoptr(Store) store = empty_store();
+	g_autoptr(Store) store = fixture_empty_store();
 	struct batch *b = batch_of("a", "X");
 
 	add_group(b, "cpu_core", 1, "cycles,instructions,page-faults");
@@ -187,20 +164,20 @@ static void unlike_cores_are_announced_and_can_be_told_apart(void **state)
 	add_windows(b, 100, COUNTS(1000, 1000, 1));
 	fixture_store(store, b);
 
-	json_auto_t *all = report(store, ""), *each = report(store, "by=core_type");
+	json_auto_t *all = fixture_report(store, ""), *each = fixture_report(store, "by=core_type");
 	assert_near(number_in(all, FIRST "ipc.value"), 2.5, 1e-9);
 	assert_string_equal(string_in(all, FIRST "ipc.core_types.0"), "cpu_atom");
 	assert_string_equal(string_in(all, FIRST "ipc.core_types.1"), "cpu_core");
-	assert_false(has(all, FIRST "faults_per_ms", "core_types"));
+	assert_false(fixture_has(all, FIRST "faults_per_ms", "core_types"));
 	assert_string_equal(string_in(each, "rows.0.core_type"), "cpu_core");
 	assert_near(number_in(each, FIRST "ipc.value"), 3, 1e-9);
 	assert_near(number_in(each, "rows.1.metrics.ipc.value"), 1, 1e-9);
-	assert_false(has(each, FIRST "ipc", "core_types"));
+	assert_false(fixture_has(each, FIRST "ipc", "core_types"));
 }
 
 static void unlike_formulas_give_an_announced_mean_by_cpu_time(void **state)
 {
-	g_autoptr(Store) store = empty_store();
+	g_autoptr(Store) store = fixture_empty_store();
 	struct batch *narrow = batch_of("a", "Narrow"), *wide = batch_of("b", "Wide");
 
 	add_group(narrow, "", 1, "cycles,ops");
@@ -212,7 +189,7 @@ static void unlike_formulas_give_an_announced_mean_by_cpu_time(void **state)
 	fixture_store(store, narrow);
 	fixture_store(store, wide);
 
-	json_auto_t *a = report(store, "");
+	json_auto_t *a = fixture_report(store, "");
 	assert_near(number_in(a, FIRST "retiring.value"), 0.25 * 0.5 + 0.75 * 0.1, 1e-9);
 	assert_near(number_in(a, FIRST "retiring.formulas"), 2, 0);
 	assert_string_equal(string_in(a, FIRST "retiring.core_types.1"), "Wide");
@@ -228,7 +205,7 @@ static void a_division_by_zero_is_null_with_a_reason(void **state)
 		{ "either_sign", "a / (b - a + 1)", "cannot be told from zero" },
 		{ "huge", "a * 1e300 * 1e300", "no finite number" },
 	};
-	g_autoptr(Store) store = empty_store();
+	g_autoptr(Store) store = fixture_empty_store();
 	struct batch *b = batch_of("a", "X");
 
 	add_group(b, "", 1, "a,b,none");
@@ -239,7 +216,7 @@ static void a_division_by_zero_is_null_with_a_reason(void **state)
 	add_metric(b, "negative", "a / (0 - b)");
 	fixture_store(store, b);
 
-	json_auto_t *a = report(store, "");
+	json_auto_t *a = fixture_report(store, "");
 	for (size_t i = 0; i < G_N_ELEMENTS(cases); i++)
 		assert_null_because(json_at(a, "rows.0.metrics"), cases[i][0], cases[i][2]);
 	assert_near(number_in(a, FIRST "negative.value"), -1, 1e-9);
@@ -247,7 +224,7 @@ static void a_division_by_zero_is_null_with_a_reason(void **state)
 
 static void counters_that_never_ran_are_null_with_a_reason(void **state)
 {
-	g_autoptr(Store) store = empty_store();
+	g_autoptr(Store) store = fixture_empty_store();
 	struct batch *held = batch_of("held", "X"), *brief = batch_of("brief", "X");
 	struct batch_metric refused = { "big", "", "", "too few counters", "" };
 
@@ -260,7 +237,7 @@ static void counters_that_never_ran_are_null_with_a_reason(void **state)
 	fixture_store(store, held);
 	fixture_store(store, brief);
 
-	json_auto_t *a = report(store, "by=host");
+	json_auto_t *a = fixture_report(store, "by=host");
 	assert_null_because(a, FIRST "ipc", "seldom or never ran");
 	assert_null_because(a, FIRST "big", "too few counters");
 	assert_null_because(a, "rows.1.metrics.ipc", "ran in fewer than 5 of the windows");
@@ -290,7 +267,8 @@ static void a_formula_that_is_not_understood_costs_only_its_own_figure(void **st
 		add_metric(b, "fine", "instructions / cycles");
 		fixture_store(store, b);
 
-		json_auto_t *a = report(store, ""), *own = report(store, "host=odd");
+		json_auto_t *a = fixture_report(store, ""),
+			    *own = fixture_report(store, "host=odd");
 		assert_near(number_in(a, FIRST "ipc.value"), 1.5, 1e-9);
 		assert_near(number_in(a, FIRST "ipc.coverage"), 400.0 / 410, 1e-9);
 		assert_null_because(own, FIRST "ipc", "not understood");
@@ -313,7 +291,8 @@ static void a_metric_cannot_take_over_a_column_or_widen_reports_without_end(void
 	}
 	fixture_store(store, b);
 
-	json_auto_t *a = report(store, "by=host&sort=share"), *few = report(store, "host=steady");
+	json_auto_t *a = fixture_report(store, "by=host&sort=share"),
+		    *few = fixture_report(store, "host=steady");
 	assert_string_equal(string_in(a, "rows.0.host"), "rotating");
 	assert_near(number_in(a, FIRST "ipc.value"), 1, 1e-9);
 	assert_int_equal(json_array_size(json_at(a, "metrics")), MENU_MAX_COLUMNS);

@@ -1,6 +1,7 @@
 #include "agent/names/allowance.h"
 #include "agent/names/bpf_code.h"
 #include "agent/names/kernel.h"
+#include "agent/names/skid.h"
 #include "symbols/image.h"
 #include "symbols/index.h"
 #include "symbols/kallsyms.h"
@@ -184,7 +185,32 @@ static void a_damaged_elf_file_is_read_or_refused(void **state)
 	assert_in_range(refused, 1, rounds / 2);
 }
 
-RUN_TESTS(TEST(an_address_between_functions_has_no_name),
+static void assert_undone(const char *stack, char exact, const char *expected)
+{
+	struct frame frames[8], at = { "", "m", (uint64_t)exact, .kernel = g_ascii_isupper(exact) };
+	char names[G_N_ELEMENTS(frames) + 1] = "";
+
+	for (size_t i = 0; stack[i]; i++)
+		frames[i] = (struct frame){ "", "m", (uint64_t)stack[i],
+					    .kernel = g_ascii_isupper(stack[i]) };
+	for (size_t i = skid_undo(frames, strlen(stack), &at); i-- > 0;)
+		names[i] = (char)frames[i].start;
+	assert_string_equal(names, expected);
+}
+
+/* A letter is a function, the innermost first, and a capital one is the kernel's. */
+static void a_precise_address_takes_the_stack_back_over_the_skid(void **state)
+{
+	assert_undone("cba", 'c', "cba");
+	assert_undone("cba", 'b', "ba");
+	assert_undone("cba", 'd', "dcba");
+	assert_undone("LKcba", 'c', "cba");
+	assert_undone("cba", 'K', "Kcba");
+	assert_undone("fedcba", 'a', "afedcba");
+}
+
+RUN_TESTS(TEST(a_precise_address_takes_the_stack_back_over_the_skid),
+	  TEST(an_address_between_functions_has_no_name),
 	  TEST(a_name_that_would_spell_out_to_terabytes_is_cut),
 	  TEST(slow_files_get_a_tenth_of_the_time_and_cost_others_nothing),
 	  TEST(knows_the_kernels_that_a_copy_can_hang), TEST(a_bpf_program_s_name_goes_with_it),

@@ -103,6 +103,20 @@ static void a_wrong_file_gets_its_line_and_cause(void **state)
 	}
 }
 
+static void the_event_rate_follows_the_rate_until_it_is_set(void **state)
+{
+	AUTO_SETTINGS struct settings s = { 0 };
+	struct error err;
+
+	assert_int_equal(load(&s, "rate: 99", -1, &err), 0);
+	assert_near(settings_event_rate(&s), 99, 0);
+	assert_int_equal(settings_set(&s, "event-rate", "0", &err), 0);
+	assert_near(settings_event_rate(&s), 0, 0);
+	assert_int_equal(settings_set(&s, "event-rate", "20kHz", &err), -EINVAL);
+	assert_contains(err.text, "or 0 for none");
+	assert_int_equal(settings_set(&s, "rate", "0", &err), -EINVAL);
+}
+
 static void flags_win_over_the_file(void **state)
 {
 	const struct param given[] = { { "rate", "5" },
@@ -176,5 +190,6 @@ static void times_are_ages_dates_or_rfc_3339(void **state)
 
 RUN_TESTS(TEST(a_file_means_the_same_however_it_is_saved),
 	  TEST(a_wrong_file_gets_its_line_and_cause), TEST(flags_win_over_the_file),
+	  TEST(the_event_rate_follows_the_rate_until_it_is_set),
 	  TEST(rules_and_variables_are_lists_or_mappings), TEST(a_window_must_fit_its_period),
 	  TEST(times_are_ages_dates_or_rfc_3339))

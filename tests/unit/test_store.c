@@ -6,15 +6,6 @@
 #define FAULTS "metrics.faults_per_ms."
 #define SAMPLE(...) ((struct fixture_sample){ __VA_ARGS__ })
 
-static struct store *empty_store(void)
-{
-	struct store *store;
-	struct error err;
-
-	assert_int_equal(store_open_sqlite(NULL, &store, &err), 0);
-	return store;
-}
-
 static struct batch *usual_batch(const char *host, uint64_t sequence)
 {
 	struct batch *b = fixture_batch(host, sequence);
@@ -32,7 +23,7 @@ static struct batch *usual_batch(const char *host, uint64_t sequence)
 
 static struct store *usual_store(void)
 {
-	struct store *store = empty_store();
+	struct store *store = fixture_empty_store();
 
 	fixture_store(store, usual_batch("web-1", 0));
 	return store;
@@ -116,7 +107,7 @@ static void leaves_and_stacks_include_the_kernel(void **state)
 
 static void blur_is_judged_against_the_thread_not_its_service(void **state)
 {
-	g_autoptr(Store) store = empty_store();
+	g_autoptr(Store) store = fixture_empty_store();
 	struct batch *b = fixture_batch("web-1", 0);
 
 	fixture_add(b, 66, SAMPLE(IN_PARSE));
@@ -133,7 +124,7 @@ static void blur_is_judged_against_the_thread_not_its_service(void **state)
 
 static void many_switches_mark_a_figure_and_then_void_it(void **state)
 {
-	g_autoptr(Store) store = empty_store();
+	g_autoptr(Store) store = fixture_empty_store();
 	struct batch *b = fixture_batch("web-1", 0);
 
 	fixture_add(b, 150, SAMPLE(IN_PARSE));
@@ -150,7 +141,7 @@ static void many_switches_mark_a_figure_and_then_void_it(void **state)
 
 static void hosts_add_up_by_their_time_whatever_their_rates_and_windows(void **state)
 {
-	g_autoptr(Store) store = empty_store();
+	g_autoptr(Store) store = fixture_empty_store();
 	struct batch *slow = fixture_batch("slow", 0), *fast = fixture_batch("fast", 0);
 
 	/* A second each: 100 faults per ms in long windows, mostly crossed, and 500 in short ones.

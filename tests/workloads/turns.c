@@ -7,29 +7,6 @@
 #define SPARSE_GAP_US 6
 #define MAX_PAGES (ARENA_PAGES / 2)
 
-/* A clock that takes no call, so that a turn stays inside its function. */
-INLINE uint64_t ticks(void)
-{
-#if defined(__aarch64__)
-	uint64_t value;
-
-	__asm__ volatile("isb; mrs %0, cntvct_el0" : "=r"(value));
-	return value;
-#else
-	return __builtin_ia32_rdtsc();
-#endif
-}
-
-static double ticks_per_us(void)
-{
-	int64_t start_ns = read_clock(CLOCK_MONOTONIC);
-	uint64_t start = ticks();
-
-	usleep(20000);
-	return 1000.0 * (double)(ticks() - start) /
-	       (double)(read_clock(CLOCK_MONOTONIC) - start_ns);
-}
-
 FUNCTION long dense_faults(struct arena *a, uint64_t until, long most)
 {
 	long pages = 0;

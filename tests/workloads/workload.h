@@ -31,6 +31,29 @@ INLINE int64_t read_clock(clockid_t clock)
 	return t.tv_sec * INT64_C(1000000000) + t.tv_nsec;
 }
 
+/* A clock that takes no call, so that its time stays inside its function. */
+INLINE uint64_t ticks(void)
+{
+#if defined(__aarch64__)
+	uint64_t value;
+
+	__asm__ volatile("isb; mrs %0, cntvct_el0" : "=r"(value));
+	return value;
+#else
+	return __builtin_ia32_rdtsc();
+#endif
+}
+
+INLINE double ticks_per_us(void)
+{
+	int64_t start_ns = read_clock(CLOCK_MONOTONIC);
+	uint64_t start = ticks();
+
+	usleep(20000);
+	return 1000.0 * (double)(ticks() - start) /
+	       (double)(read_clock(CLOCK_MONOTONIC) - start_ns);
+}
+
 /* A chain of dependent multiplications, a few cycles a turn. */
 INLINE void burn(long turns)
 {
