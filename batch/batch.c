@@ -38,6 +38,8 @@ struct batch *batch_new(void)
 	b->events = ARRAY_OF(struct batch_event);
 	b->overhead = ARRAY_OF(struct batch_overhead);
 	b->losses = ARRAY_OF(struct batch_loss);
+	b->steps = ARRAY_OF(struct batch_step);
+	b->shed = g_ptr_array_new();
 	b->texts = g_string_chunk_new(16384);
 	return b;
 }
@@ -47,13 +49,14 @@ void batch_free(struct batch *b)
 	if (!b)
 		return;
 
-	GArray *arrays[] = { b->groups,  b->missing,   b->metrics,  b->labels,
-			     b->modules, b->functions, b->nodes,    b->samples,
-			     b->counts,  b->events,    b->overhead, b->losses };
+	GArray *arrays[] = { b->groups,    b->missing, b->metrics, b->labels, b->modules,
+			     b->functions, b->nodes,   b->samples, b->counts, b->events,
+			     b->overhead,  b->losses,  b->steps };
 
 	for (size_t i = 0; i < G_N_ELEMENTS(arrays); i++)
 		g_array_unref(arrays[i]);
 	g_ptr_array_unref(b->label_sets);
+	g_ptr_array_unref(b->shed);
 	g_string_chunk_free(b->texts);
 	g_free(b);
 }

@@ -111,6 +111,18 @@ struct batch_overhead {
 	int32_t cpu; /* -1: not on one CPU */
 	uint64_t count, time_ns;
 	bool measured;
+	const char *stage; /* or NULL */
+};
+
+struct batch_memory {
+	uint64_t resident_bytes, peak_bytes, bpf_bytes, limit_bytes;
+};
+
+struct batch_step {
+	uint64_t time_us;
+	const char *action, *subject;
+	double before, after;
+	const char *reason;
 };
 
 struct batch_loss {
@@ -133,21 +145,25 @@ typedef struct batch {
 	uint32_t cpus;
 	bool counts_kernel;
 	uint64_t config_version;
+	double budget_cores;
+	GPtrArray *shed; /* of strings */
 	struct batch_probe probe_ns;
 	GArray *groups;  /* struct batch_group */
 	GArray *missing; /* struct batch_missing */
 	GArray *metrics; /* struct batch_metric */
 
-	GArray *labels;        /* struct batch_label */
-	GPtrArray *label_sets; /* each a GArray of struct batch_label */
-	GArray *modules;       /* struct batch_module */
-	GArray *functions;     /* struct batch_function */
-	GArray *nodes;         /* struct batch_node */
-	GArray *samples;       /* struct batch_sample */
-	GArray *counts;        /* uint64_t */
-	GArray *events;        /* struct batch_event */
-	GArray *overhead;      /* struct batch_overhead */
-	GArray *losses;        /* struct batch_loss */
+	GArray *labels;             /* struct batch_label */
+	GPtrArray *label_sets;      /* each a GArray of struct batch_label */
+	GArray *modules;            /* struct batch_module */
+	GArray *functions;          /* struct batch_function */
+	GArray *nodes;              /* struct batch_node */
+	GArray *samples;            /* struct batch_sample */
+	GArray *counts;             /* uint64_t */
+	GArray *events;             /* struct batch_event */
+	GArray *overhead;           /* struct batch_overhead */
+	GArray *losses;             /* struct batch_loss */
+	GArray *steps;              /* struct batch_step */
+	struct batch_memory memory; /* all zero from an older agent */
 
 	GStringChunk *texts;
 	size_t text_bytes;
