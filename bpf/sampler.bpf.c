@@ -30,6 +30,14 @@ struct {
 	__type(value, struct opening);
 } openings SEC(".maps");
 
+/* Not on the stack, whose 512 bytes are shared with all the calls that take a sample. */
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, 1);
+	__type(key, __u32);
+	__type(value, struct closing);
+} closings SEC(".maps");
+
 static __always_inline bool is_idle(void)
 {
 	return bpf_get_current_pid_tgid() == 0;
@@ -143,17 +151,18 @@ static __always_inline void take_sample(void *ctx, struct cpu_state *cpu, const 
 static __always_inline void on_close(void *ctx, struct cpu_state *cpu, __u64 now_ns, bool is_pair)
 {
 	struct opening *o = lookup(&openings, OPENING_SAMPLE);
-	struct closing c = { .time_ns = now_ns };
+	struct closing *c = lookup(&closings, 0);
 
 	cpu->opened_ns = 0;
-	if (!o || cpu->mode < MODE_SAMPLING)
+	if (!o || !c || cpu->mode < MODE_SAMPLING)
 		return;
+	*c = (struct closing){ .time_ns = now_ns };
 	if (by_cycles || !is_idle())
-		window_close(cpu, o, &c);
+		window_close(cpu, o, c);
 	if (cpu->mode == MODE_CALIBRATING)
-		close_borrowed(cpu, o, &c);
+		close_borrowed(cpu, o, c);
 	else
-		take_sample(ctx, cpu, o, &c);
+		take_sample(ctx, cpu, o, c);
 	if (by_cycles) {
 		cpu->seen_arms = cpu->arms;
 		stretch_start(cpu);
@@ -161,7 +170,7 @@ static __always_inline void on_close(void *ctx, struct cpu_state *cpu, __u64 now
 
 	/* Not at the opening, or under lasting throttling each repair could overtake its close. */
 	bool throttled = note_throttle(ctx, cpu) || o->throttled;
-	if (is_pair && (throttled || (by_cycles && keeps_missing(cpu, &c))))
+	if (is_pair && (throttled || (by_cycles && keeps_missing(cpu, c))))
 		ask_for_repair(cpu);
 	o->time_ns = 0;
 	o->throttled = false;
