@@ -77,21 +77,20 @@ static __always_inline void report_trouble(struct tap *t, __u64 trouble)
 
 static __always_inline void note_interrupt(void *ctx, struct cpu_state *cpu, struct tap *t)
 {
-	__u64 count =
-		BPF_CORE_READ((struct bpf_perf_event_data_kern *)ctx, event, count.a.a.counter);
-	__u64 since = count - t->count, periods = (since + t->period / 2) / t->period;
+	struct perf_event *event = BPF_CORE_READ((struct bpf_perf_event_data_kern *)ctx, event);
+	__u64 count = BPF_CORE_READ(event, count.a.a.counter), since = count - t->count;
 
 	cpu->usage.interrupts++;
 	/* In a storm, periods are too short to judge by. */
 	t->late += t->load <= t->knee && since > t->period + t->period / LATE_OVER_PERIOD;
 	t->count = count;
-	/* The kernel also counts the overflows that came while another BPF program ran. */
-	t->spent += periods ? periods : 1;
+	/* Kernels differ in which overflows they count, so a tally of our own would drift. */
+	t->fuse = BPF_CORE_READ(event, event_limit.counter);
 	if (is_throttled(ctx)) {
 		cpu->usage.throttles++;
 		report_trouble(t, TAP_STOPPED);
 	}
-	if (t->spent >= t->fuse)
+	if (t->fuse <= TAP_FUSE_MARGIN)
 		report_trouble(t, TAP_STOPPED);
 }
 

@@ -139,8 +139,13 @@ typedef struct {
 	} a;
 } local64_t;
 
+typedef struct {
+	int counter;
+} atomic_t;
+
 struct perf_event {
 	local64_t count;
+	atomic_t event_limit; /* the overflows after which the kernel disables it */
 	struct perf_event_attr attr;
 	struct hw_perf_event hw;
 	unsigned long long id;

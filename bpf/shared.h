@@ -189,6 +189,6 @@ struct cpu_state {
 	struct cpu_usage usage;
 
 	struct tap taps[WINDOW_MAX_COUNTERS]; /* by the counter's place in the group */
-	__u64 padding[7];
+	__u64 padding[3];
 };
-_Static_assert(sizeof(struct cpu_state) == 2048, "shared with BPF, and whole cache lines");
+_Static_assert(sizeof(struct cpu_state) == 1920, "shared with BPF, and whole cache lines");

@@ -11,6 +11,8 @@
 #define TAP_LEVEL_BITS 16 /* and levels, overflows */
 #define TAP_CERTAIN (1ULL << 32)
 #define TAP_LONGEST_STEP_US (1ULL << 26)
+/* A counter is taken for stopped this early, since some overflows pass unseen by the programs. */
+#define TAP_FUSE_MARGIN 16
 
 /* Why a tap needs the agent. Under the last two, its group gives no event samples. */
 enum tap_trouble {
@@ -27,7 +29,6 @@ struct tap {
 	__u64 memory_us;        /* how long an overflow stays in the levels */
 	__u64 knee;             /* the level above which only some overflows are picked */
 	__u64 storm;            /* the load at which the period should not wait for its turn */
-	__u64 fuse;             /* `spent`, at which the kernel is about to stop the counter */
 
 	/* The programs write the rest, and the agent while the event is disabled. */
 	__u64 trouble;     /* enum tap_trouble */
@@ -38,10 +39,11 @@ struct tap {
 	/* Since the period was set. */
 	__u64 overflows;
 	__u64 late; /* those of them that came far from their due count */
-	/* Of the event's whole life. */
-	__u64 count, spent;
+	/* At its last interrupt. */
+	__u64 count;
+	__u64 fuse; /* how many more the kernel allows before it stops the counter */
 };
-_Static_assert(sizeof(struct tap) == 144, "shared with BPF");
+_Static_assert(sizeof(struct tap) == 136, "shared with BPF");
 
 /* What is left of one of its levels by now. */
 static inline __u64 tap_fade(const struct tap *t, __u64 level, __u64 now_us)

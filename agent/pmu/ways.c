@@ -1,10 +1,16 @@
 #include "agent/pmu/ways.h"
 
-#include <linux/perf_event.h>
+#include <sys/ioctl.h>
 
+#include "agent/pmu/perf.h"
+#include "base/fd.h"
 #include "base/infile.h"
 
 #define MOST_PRECISE 3
+#define TRIAL_PERIOD 4096
+/* Far beyond any real skid, which is some hundreds of instructions. */
+#define TRIAL_LATE (4ULL * TRIAL_PERIOD)
+#define TRIAL_TURNS 10000
 
 /* Other drivers than x86's accept any request for precision, and ignore it. */
 static unsigned int most_precise(const struct core_type *type)
@@ -26,12 +32,51 @@ static bool groups_fit(const struct schedule *s, const struct event *e, const st
 	return true;
 }
 
+/*
+ * Has the kernel stop the counter at its first interrupt, in a loop that stays in user mode, where
+ * nothing masks one. An event that the loop does not cause passes, and is judged as it samples.
+ */
+static bool overruns(const struct event *e)
+{
+	struct perf_event_attr attr = {
+		.type = e->type,
+		.config = e->config[0],
+		.config1 = e->config[1],
+		.config2 = e->config[2],
+		.sample_period = TRIAL_PERIOD,
+		.disabled = true,
+		.pinned = true,
+		.exclude_kernel = true,
+		.exclude_hv = true,
+	};
+	AUTO_CLOSE int fd = perf_open(attr, 0, -1, -1);
+	struct perf_reading counted;
+
+	if (fd < 0 || ioctl(fd, PERF_EVENT_IOC_REFRESH, 1) < 0)
+		return false;
+	for (volatile int turn = 0; turn < TRIAL_TURNS; turn++)
+		;
+	return perf_read(fd, &counted) && counted.value > TRIAL_LATE;
+}
+
+/* The best of three, since another interrupt can bring a late one with it. */
+static bool interrupts_late(const struct event *e)
+{
+	bool first = overruns(e), second = overruns(e);
+
+	return first == second ? first : overruns(e);
+}
+
 static void try_ways(const struct schedule *s, const struct event *e, const struct fit *fit,
 		     unsigned int most, struct way *way)
 {
 	static const char *const precisions[MOST_PRECISE + 1] = { "interrupt", "precise-1",
 								  "precise-2", "precise-3" };
 
+	if (interrupts_late(e)) {
+		*way = (struct way){ .reason = WAY_FAITHLESS };
+		return;
+	}
 	for (unsigned int level = most + 1; level-- > 0;) {
 		*way = (struct way){ level, true, precisions[level] };
 		if (groups_fit(s, e, fit))

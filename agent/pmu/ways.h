@@ -3,6 +3,8 @@
 
 #include "agent/pmu/schedule.h"
 
+#define WAY_FAITHLESS "this PMU's interrupts for it come late or not at all"
+
 struct way {
 	unsigned int precise_ip; /* as in perf_event_attr */
 	bool can_overflow;

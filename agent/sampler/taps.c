@@ -10,10 +10,9 @@
 /* First guesses, in events a second. Too low a one costs a moment; too high, a turn's samples. */
 #define GUESS_OF_WORK 1e9
 #define GUESS_OF_MISSES 1e6
-/* The kernel stops a counter this much after the programs have said so. */
-#define FUSE_MARGIN 16
 #define NO_FUSE (1 << 30)
-#define FAITHLESS "this PMU's interrupts for it come late or not at all"
+/* A verdict holds for every CPU and for good, so a few unlucky overflows must not bring it. */
+#define FAITHLESS_OVERFLOWS 64
 
 /* The agent's side of a tap. */
 struct valve {
@@ -24,6 +23,7 @@ struct valve {
 	struct tap tap;    /* as last seen; while it is live, the programs have the real one */
 	uint64_t count;    /* when the period was set */
 	int64_t ran_to_ns; /* on its pace's clock */
+	double doubted;    /* the overflows due under its last periods, if all looked faithless */
 };
 
 struct taps {
@@ -126,7 +126,8 @@ void taps_enter(struct taps *t, guint group)
 
 		if (!v || !v->tap.id)
 			continue;
-		witness = v->pace.interrupts ? i : witness;
+		/* Of a pinned group, only the leader's read fails when it has lost the PMU. */
+		witness = v->pace.interrupts ? MIN(witness, i) : witness;
 		if (v == t->live[i])
 			continue;
 		t->live[i] = v;
@@ -147,13 +148,15 @@ static void retire(struct valve *v)
 }
 
 /* The kernel then stops the counter by itself, so a storm ends even if the agent is stuck. */
-static void renew_fuse(struct valve *v, uint64_t spent)
+static void renew_fuse(struct taps *t, guint i)
 {
-	uint64_t fuse = MAX(spent + pace_fuse(&v->pace), v->tap.fuse + 1);
-	uint64_t more = fuse - v->tap.fuse + (v->tap.fuse ? 0 : FUSE_MARGIN);
+	struct valve *v = t->live[i];
+	uint64_t fuse = MAX(TAP_FUSE_MARGIN + pace_fuse(&v->pace), v->tap.fuse);
 
+	t->state->taps[i].fuse = fuse;
+	/* This adds to what is left, and enables the counter. */
+	ioctl(v->fd, PERF_EVENT_IOC_REFRESH, (int)(fuse - v->tap.fuse));
 	v->tap.fuse = fuse;
-	ioctl(v->fd, PERF_EVENT_IOC_REFRESH, (int)MIN(more, NO_FUSE));
 }
 
 static double guess(const struct event *e)
@@ -165,6 +168,17 @@ static double guess(const struct event *e)
 		       : GUESS_OF_MISSES;
 }
 
+static void judge_interrupts(struct valve *v, double events)
+{
+	v->doubted = pace_is_faithless(&v->tap, events)
+			     ? v->doubted + events / (double)v->tap.period
+			     : 0;
+	if (v->way->reason || v->doubted < FAITHLESS_OVERFLOWS)
+		return;
+	v->way->reason = WAY_FAITHLESS;
+	log_warn("no more event samples of %s: " WAY_FAITHLESS, v->event->name);
+}
+
 static void choose_period(struct valve *v, uint64_t count)
 {
 	double events = (double)(count - v->count);
@@ -173,10 +187,8 @@ static void choose_period(struct valve *v, uint64_t count)
 		pace_guess(&v->pace, guess(v->event));
 	} else if (v->tap.trouble) {
 		pace_brace(&v->pace, &v->tap);
-	} else if (!v->way->reason && pace_is_faithless(&v->tap, events)) {
-		v->way->reason = FAITHLESS;
-		log_warn("no more event samples of %s: " FAITHLESS, v->event->name);
 	} else {
+		judge_interrupts(v, events);
 		pace_follow(&v->pace, events);
 	}
 	pace_apply(&v->pace, &v->tap, g_random_double());
@@ -201,7 +213,7 @@ static void retune(struct taps *t, guint i)
 		ioctl(v->fd, PERF_EVENT_IOC_PERIOD, &v->tap.period);
 		publish(t, i);
 		if (v->pace.interrupts)
-			renew_fuse(v, v->tap.spent);
+			renew_fuse(t, i);
 		else
 			ioctl(v->fd, PERF_EVENT_IOC_ENABLE, 0);
 	}
@@ -228,9 +240,9 @@ static void serve(struct taps *t, double event_rate, bool tune)
 		real->storm = v->tap.storm;
 		if (v->tap.trouble || v->way->reason || (tune && pace_is_due(&v->pace, &v->tap)))
 			retune(t, i);
-		else if (v->pace.interrupts && v->tap.spent + pace_fuse(&v->pace) / 2 > v->tap.fuse)
-			renew_fuse(v, v->tap.spent);
-		real->fuse = v->tap.fuse;
+		else if (v->pace.interrupts &&
+			 v->tap.fuse < TAP_FUSE_MARGIN + pace_fuse(&v->pace) * 3 / 4)
+			renew_fuse(t, i);
 	}
 }
 
