@@ -4,6 +4,7 @@
 #include <sys/prctl.h>
 
 #include "agent/host.h"
+#include "agent/overhead/laps.h"
 #include "agent/process/sideband.h"
 #include "agent/sampler/jitter.h"
 #include "base/array.h"
@@ -11,6 +12,7 @@
 #include "base/log.h"
 
 #define LARGE_ALLOCATION_BYTES (256 << 10)
+#define MEMORY_OVER_FEED 16
 
 struct agent {
 	struct agent_opts opts;
@@ -20,6 +22,12 @@ struct agent {
 	struct pipeline *pipeline; /* the pool's while `working` */
 	struct inbox *inbox;
 
+	uint32_t *records; /* of the side band since the last job, by CPU */
+	size_t cpu_limit;
+	bool tracks;
+
+	uv_prepare_t lap;
+	enum stage stage; /* of this turn of the loop */
 	uv_timer_t tick, interval;
 	uv_poll_t polls[2]; /* the side band and the samples */
 	uv_work_t work;
@@ -45,6 +53,8 @@ int agent_open(const struct agent_opts *opts, struct agent **out, struct error *
 	mallopt(M_ARENA_MAX, 1);
 	/* Other processes' registers pass through this one's. */
 	prctl(PR_SET_DUMPABLE, 0);
+	laps_begin(STAGE_CALIBRATION);
+	laps_count(STAGE_CALIBRATION, 1);
 	a->opts = *opts;
 	a->settings = opts->catalog->settings;
 	a->inbox = inbox_new();
@@ -52,11 +62,20 @@ int agent_open(const struct agent_opts *opts, struct agent **out, struct error *
 		rc = host_check_btf(err);
 	if (rc == 0)
 		rc = sampler_open(&sampling, &a->sampler, err);
+	if (rc != 0)
+		return rc;
+
+	const struct sampler_info *info = sampler_info(a->sampler);
 	/* Listen before reading /proc, so that no process falls between the two. */
-	if (rc == 0)
-		rc = sideband_open(sampler_info(a->sampler)->cpus, &a->sideband, err);
+	rc = sideband_open(info->cpus,
+			   settings_memory(a->settings, info->cpus->len) / MEMORY_OVER_FEED,
+			   &a->sideband, err);
 	if (rc < 0)
 		return rc;
+	a->tracks = true;
+	a->cpu_limit = info->cpu_limit;
+	a->records = g_new0(uint32_t, a->cpu_limit);
+	laps_begin(STAGE_NAMES);
 	a->pipeline = pipeline_new(a->settings, a->sampler);
 	*out = g_steal_pointer(&a);
 	return 0;
@@ -95,13 +114,17 @@ static void collect(struct agent *a)
 		a->phase = LAST_JOB;
 	}
 	sampler_answer(a->sampler);
-	a->inbox->lost += sideband_drain(a->sideband, inbox_add, a->inbox);
+	a->stage = STAGE_DRAIN;
+	a->inbox->lost += sideband_drain(a->sideband, inbox_add, a->inbox, a->records);
 	a->due = a->working;
 	if (a->working)
 		return;
 	a->job = a->next;
 	a->job.inbox = inbox_take(a->inbox, until_ns);
 	a->job.until_ns = until_ns;
+	a->job.untracked |= !a->tracks;
+	a->job.records = a->records;
+	a->records = g_new0(uint32_t, a->cpu_limit);
 	a->job.sealed = ARRAY_OF(struct sealed_batch);
 	a->job.returned = ARRAY_OF(int);
 	a->next = (struct job){ 0 };
@@ -114,17 +137,30 @@ static void listen_again(struct agent *a)
 {
 	struct error err;
 
-	a->inbox->lost += 1 + sideband_drain(a->sideband, inbox_add, a->inbox);
+	a->inbox->lost += 1 + sideband_drain(a->sideband, inbox_add, a->inbox, a->records);
 	if (sideband_add(a->sideband, a->job.returned, &err) < 0)
 		log_warn("some processes will have no names: %s", err.text);
 	a->due = true;
+}
+
+static void switch_tracking(struct agent *a)
+{
+	struct error err;
+
+	a->tracks = !a->tracks;
+	a->next.untracked = true;
+	a->inbox->lost += sideband_drain(a->sideband, inbox_add, a->inbox, a->records);
+	if (sideband_track(a->sideband, a->tracks, &err) < 0)
+		log_warn("some processes will have no names: %s", err.text);
 }
 
 static void after_job(uv_work_t *work, int status)
 {
 	struct agent *a = work->data;
 
+	a->stage = a->job.sealed->len ? STAGE_UPLOAD : STAGE_DRAIN;
 	inbox_free(a->job.inbox);
+	g_free(a->job.records);
 	ARRAY_EACH(struct sealed_batch, batch, a->job.sealed) {
 		a->opts.on_batch(a->opts.ctx, batch);
 		g_bytes_unref(batch->bytes);
@@ -133,6 +169,8 @@ static void after_job(uv_work_t *work, int status)
 	if (a->job.returned->len)
 		listen_again(a);
 	g_array_unref(a->job.returned);
+	if (a->tracks != a->job.should_track)
+		switch_tracking(a);
 	a->working = false;
 	a->rate = sampler_info(a->sampler)->effective_rate;
 	if (a->phase == LAST_JOB)
@@ -144,14 +182,6 @@ static void after_job(uv_work_t *work, int status)
 static void on_filling(uv_poll_t *poll, int status, int events)
 {
 	collect(poll->data);
-}
-
-static void on_interval(uv_timer_t *timer)
-{
-	struct agent *a = timer->data;
-
-	a->next.seal = true;
-	collect(a);
 }
 
 static uint64_t next_tick_ms(const struct agent *a)
@@ -168,19 +198,43 @@ static void on_tick(uv_timer_t *timer)
 	collect(a);
 }
 
+static void on_interval(uv_timer_t *timer)
+{
+	struct agent *a = timer->data;
+
+	a->next.seal = true;
+	/* One waking does for both. */
+	if (uv_timer_get_due_in(&a->tick) < next_tick_ms(a) / 2)
+		on_tick(&a->tick);
+	else
+		collect(a);
+}
+
+/* A turn of the loop in which the agent had nothing to do was for whoever takes its batches. */
+static void on_lap(uv_prepare_t *lap)
+{
+	struct agent *a = lap->data;
+
+	laps_book_loop(a->stage);
+	a->stage = STAGE_UPLOAD;
+}
+
 void agent_start(struct agent *a, uv_loop_t *loop)
 {
 	uint64_t interval_ms = (uint64_t)(a->settings->interval_ns / MS);
 
-	a->tick.data = a->interval.data = a->work.data = a;
+	a->lap.data = a->tick.data = a->interval.data = a->work.data = a;
 	for (size_t i = 0; i < G_N_ELEMENTS(a->polls); i++) {
 		uv_poll_init(loop, &a->polls[i],
 			     i ? sampler_fd(a->sampler) : sideband_fd(a->sideband));
 		a->polls[i].data = a;
 		uv_poll_start(&a->polls[i], UV_READABLE, on_filling);
 	}
+	laps_start();
 	pipeline_start(a->pipeline);
-	a->rate = a->settings->rate;
+	a->rate = sampler_info(a->sampler)->effective_rate;
+	uv_prepare_init(loop, &a->lap);
+	uv_prepare_start(&a->lap, on_lap);
 	uv_update_time(loop);
 	uv_timer_init(loop, &a->tick);
 	uv_timer_init(loop, &a->interval);
@@ -200,6 +254,7 @@ void agent_stop(struct agent *a)
 		return;
 	a->phase = STOPPING;
 	collect(a);
+	uv_close((uv_handle_t *)&a->lap, NULL);
 	uv_close((uv_handle_t *)&a->tick, NULL);
 	uv_close((uv_handle_t *)&a->interval, NULL);
 	for (size_t i = 0; i < G_N_ELEMENTS(a->polls); i++)
@@ -214,5 +269,6 @@ void agent_free(struct agent *a)
 	sideband_free(a->sideband);
 	sampler_free(a->sampler);
 	inbox_free(a->inbox);
+	g_free(a->records);
 	g_free(a);
 }

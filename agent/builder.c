@@ -3,14 +3,18 @@
 #include <math.h>
 #include <string.h>
 
+#include "agent/overhead/laps.h"
 #include "base/clock.h"
 #include "base/intern.h"
 #include "symbols/demangle.h"
 
-#define MAX_SAMPLES 100000
-#define MAX_NODES 500000
 #define MAX_ENTRIES 30000
-#define MAX_TEXT_BYTES (8 << 20)
+#define MAX_BYTES (16 << 20)
+/* In memory: in the batch, in its tables here, and once more while it is encoded. */
+#define SAMPLE_BYTES 160
+#define NODE_BYTES 100
+#define FUNCTION_BYTES 160
+#define TEXT_COPIES 3
 
 _Static_assert(WINDOW_MAX_COUNTERS <= BATCH_MAX_COUNTERS, "a group holds a window's counters");
 _Static_assert(HAZARD_CERTAIN == BATCH_HAZARD_CERTAIN, "one unit");
@@ -19,6 +23,7 @@ struct builder {
 	struct batch *batch;
 	const struct namers *namers;
 	int64_t start_ns;
+	size_t max_bytes;
 	uint64_t last_sample_us, last_event_us;
 	struct intern *modules, *functions, *nodes, *label_sets;
 	GString *key;
@@ -26,7 +31,8 @@ struct builder {
 	struct stack stack; /* likewise */
 };
 
-struct builder *builder_new(struct batch *b, const struct namers *namers, int64_t start_ns)
+struct builder *builder_new(struct batch *b, const struct namers *namers, int64_t start_ns,
+			    size_t max_bytes)
 {
 	struct builder *builder = g_new(struct builder, 1);
 
@@ -34,6 +40,7 @@ struct builder *builder_new(struct batch *b, const struct namers *namers, int64_
 		.batch = b,
 		.namers = namers,
 		.start_ns = start_ns,
+		.max_bytes = MIN(max_bytes, MAX_BYTES),
 		.modules = intern_new(),
 		.functions = intern_new(),
 		.nodes = intern_new(),
@@ -207,10 +214,14 @@ void builder_add(struct builder *builder, const struct sample_record *r)
 	/* Its group changed while it was being taken. */
 	if (r->weight && r->counter >= group->n_counters)
 		return;
+	laps_switch(STAGE_NAMES);
 	g_ptr_array_set_size(builder->labels, 0);
 	if (!labeler_describe(builder->namers->labeler, r, p, group->core_type, builder->labels))
 		return;
+	laps_switch(STAGE_UNWIND);
+	laps_count(STAGE_UNWIND, 1);
 	walker_name(builder->namers->walker, p, r, &builder->stack);
+	laps_switch(STAGE_ENCODE);
 
 	uint32_t label_set = add_labels(builder);
 	uint32_t stack = add_stack(builder, builder->stack.frames, builder->stack.depth);
@@ -235,9 +246,12 @@ bool builder_is_full(const struct builder *builder)
 {
 	const struct batch *b = builder->batch;
 
-	return b->samples->len >= MAX_SAMPLES || b->events->len >= MAX_SAMPLES ||
-	       b->nodes->len >= MAX_NODES || b->label_sets->len >= MAX_ENTRIES ||
-	       b->modules->len >= MAX_ENTRIES || b->text_bytes >= MAX_TEXT_BYTES;
+	size_t bytes = ((size_t)b->samples->len + b->events->len) * SAMPLE_BYTES +
+		       (size_t)b->nodes->len * NODE_BYTES +
+		       (size_t)b->functions->len * FUNCTION_BYTES + b->text_bytes * TEXT_COPIES;
+
+	return bytes >= builder->max_bytes || b->label_sets->len >= MAX_ENTRIES ||
+	       b->modules->len >= MAX_ENTRIES;
 }
 
 void builder_free(struct builder *builder)

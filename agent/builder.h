@@ -15,10 +15,11 @@ struct namers {
 struct builder;
 
 /* Borrows both. b must have each sample's group. start_ns is on the samples' clock. */
-struct builder *builder_new(struct batch *b, const struct namers *namers, int64_t start_ns);
+struct builder *builder_new(struct batch *b, const struct namers *namers, int64_t start_ns,
+			    size_t max_bytes);
 void builder_add(struct builder *builder, const struct sample_record *record);
 /* The batch then has a function that no stack refers to. */
 void builder_add_late_name(struct builder *builder, const struct frame *named);
-/* Whether the batch should close early, to stay well inside the format's limits. */
+/* Whether the batch should close early, for its memory or the format's limits. */
 bool builder_is_full(const struct builder *builder);
 void builder_free(struct builder *builder); /* accepts NULL */

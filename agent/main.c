@@ -104,6 +104,7 @@ int main(int argc, char **argv)
 	if (*args.operands)
 		return usage_fail(&usage, "unexpected argument '%s'", *args.operands);
 	settings_init(&settings);
+	settings_add_ceilings(&settings);
 	if (read_settings(&args, &settings, &err) < 0 ||
 	    catalog_open(&settings, "", &catalog, &err) < 0 || catalog_check(catalog, &err) < 0)
 		return log_fail(&err, STATUS_USAGE);

@@ -7,8 +7,8 @@
 #include "agent/describe.h"
 #include "agent/host.h"
 #include "agent/names/kernel.h"
-#include "agent/overhead/governor.h"
-#include "agent/overhead/meter.h"
+#include "agent/overhead/laps.h"
+#include "agent/overhead/steward.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "batch/codec.h"
@@ -18,7 +18,7 @@ struct pipeline {
 	struct sampler *sampler;
 	struct kernel *kernel;
 	struct namers namers;
-	struct meter *meter;
+	struct steward *steward;
 	char *cpu_model;
 
 	uint8_t run_id[16];
@@ -83,7 +83,8 @@ static void open_batch(struct pipeline *p, int64_t start_ns)
 	describe_host(p, b);
 	b->rate = p->settings->rate;
 	describe_to_batch(sampler_info(p->sampler), b);
-	p->builder = builder_new(b, &p->namers, start_ns);
+	steward_open(p->steward, b);
+	p->builder = builder_new(b, &p->namers, start_ns, steward_batch_bytes(p->steward));
 	p->start_ns = start_ns;
 }
 
@@ -91,22 +92,8 @@ void pipeline_start(struct pipeline *p)
 {
 	int64_t start_ns = monotonic_ns();
 
-	p->meter = meter_new(p->sampler);
-	sampler_set_rate(p->sampler, p->settings->rate);
+	p->steward = steward_new(p->settings, p->sampler, &p->namers);
 	open_batch(p, start_ns);
-}
-
-static void keep_to_budget(struct pipeline *p, double cost_cores)
-{
-	guint cpus = sampler_info(p->sampler)->cpus->len;
-	double rate = sampler_info(p->sampler)->rate;
-	double next = governor_next_rate(p->settings, cpus, rate, cost_cores);
-
-	if (next == rate)
-		return;
-	log_info("profiling took %.2f%% of the host; the budget now allows %g windows a second",
-		 100 * cost_cores / cpus, next);
-	sampler_set_rate(p->sampler, next);
 }
 
 static void add_losses(struct pipeline *p, struct batch *b)
@@ -130,12 +117,15 @@ static void seal(struct pipeline *p, int64_t end_ns, GArray *out)
 	g_autoptr(Batch) b = g_steal_pointer(&p->batch);
 	struct error err;
 
+	laps_begin(STAGE_ENCODE);
+	laps_count(STAGE_ENCODE, 1);
+	laps_count(STAGE_UPLOAD, 1);
 	builder_free(g_steal_pointer(&p->builder));
 	b->duration_ns = MAX(end_ns - p->start_ns, 1);
 	b->start_unix_ns = p->start_ns + (unix_ns() - monotonic_ns());
-	int64_t cost_ns = meter_charge(p->meter, b);
-	add_losses(p, b);
 	describe_ways(p->sampler, b);
+	steward_close(p->steward, b);
+	add_losses(p, b);
 
 	struct sealed_batch sealed = { NULL, b->samples->len, batch_samples_at_stake(b) };
 	if (batch_encode(b, &sealed.bytes, &err) == 0) {
@@ -144,10 +134,8 @@ static void seal(struct pipeline *p, int64_t end_ns, GArray *out)
 		log_warn("dropped a batch: %s", err.text);
 		count_drops(p, (struct drops){ 1, sealed.samples_at_stake });
 	}
-	/* The last batch can be too short to judge by. */
-	if (b->duration_ns > p->settings->interval_ns / 2 || b->samples->len > 1000)
-		keep_to_budget(p, (double)cost_ns / (double)b->duration_ns);
 	open_batch(p, MAX(end_ns, p->start_ns));
+	laps_begin(STAGE_DRAIN);
 }
 
 /* Returns the index of the first change that is later. */
@@ -181,6 +169,7 @@ static void take_samples(struct pipeline *p, struct job *job)
 		if (builder_is_full(p->builder))
 			seal(p, (int64_t)r->window.closed_ns, job->sealed);
 		builder_add(p->builder, r);
+		laps_switch(STAGE_DRAIN);
 		sampler_pop(p->sampler);
 	}
 	apply_changes(p, changes, next, job->until_ns);
@@ -200,25 +189,45 @@ static void add_late_name(void *late, const struct frame *named)
 	builder_add_late_name(l->pipeline->builder, named);
 }
 
+static void tend_sampler(struct pipeline *p, struct job *job)
+{
+	laps_begin(STAGE_ROTATION);
+	sampler_repair(p->sampler);
+	if (!job->maintain)
+		return;
+	laps_count(STAGE_ROTATION, 1);
+	sampler_maintain(p->sampler, job->returned);
+	describe_to_batch(sampler_info(p->sampler), p->batch);
+	if (!sampler_needs_calibration(p->sampler))
+		return;
+	laps_begin(STAGE_CALIBRATION);
+	laps_count(STAGE_CALIBRATION, 1);
+	sampler_calibrate(p->sampler);
+}
+
 void pipeline_run(struct pipeline *p, struct job *job)
 {
-	sampler_repair(p->sampler);
-	if (job->maintain) {
-		sampler_maintain(p->sampler, job->returned);
-		describe_to_batch(sampler_info(p->sampler), p->batch);
-	}
+	tend_sampler(p, job);
+	laps_begin(STAGE_DRAIN);
+	laps_count(STAGE_DRAIN, 1);
 	count_drops(p, job->drops);
+	meter_add_records(steward_meter(p->steward), job->records);
 	p->lost_changes += job->inbox->lost;
-	if (job->inbox->lost)
+	if (job->inbox->lost || job->untracked)
 		processes_doubt(p->namers.processes, monotonic_ns());
 	kernel_doubt(p->kernel, job->inbox->lost);
 	take_samples(p, job);
 	walker_tidy(p->namers.walker, job->until_ns, add_late_name, &(struct late){ p, job });
 	labeler_tidy(p->namers.labeler, job->until_ns);
 	processes_sweep(p->namers.processes, job->until_ns);
+	laps_begin(STAGE_DRAIN);
+
+	bool urgent = steward_check(p->steward, p->batch, MAX(job->until_ns - p->start_ns, 0));
 	/* A batch states one rate, and the kernel's limit may just have changed it. */
-	if (job->seal || p->batch->effective_rate != sampler_info(p->sampler)->effective_rate)
+	if (job->seal || urgent ||
+	    p->batch->effective_rate != sampler_info(p->sampler)->effective_rate)
 		seal(p, job->until_ns, job->sealed);
+	job->should_track = !steward_sheds(p->steward, FEATURE_TRACKING);
 }
 
 void pipeline_free(struct pipeline *p)
@@ -227,7 +236,7 @@ void pipeline_free(struct pipeline *p)
 		return;
 	builder_free(p->builder);
 	batch_free(p->batch);
-	meter_free(p->meter);
+	steward_free(p->steward);
 	processes_free(p->namers.processes);
 	walker_free(p->namers.walker);
 	labeler_free(p->namers.labeler);

@@ -87,6 +87,19 @@ int parse_duration(const char *text, int64_t *ns, struct error *err)
 	return 0;
 }
 
+int parse_bytes(const char *text, double *bytes, struct error *err)
+{
+	static const struct unit units[] = { { "KiB", 0x1p10 }, { "MiB", 0x1p20 },
+					     { "GiB", 0x1p30 }, { "Ki", 0x1p10 },
+					     { "Mi", 0x1p20 },  { "Gi", 0x1p30 },
+					     { "K", 0x1p10 },   { "M", 0x1p20 },
+					     { "G", 0x1p30 },   { "kB", 1e3 },
+					     { "KB", 1e3 },     { "MB", 1e6 },
+					     { "GB", 1e9 },     { 0 } };
+
+	return parse_quantity(text, units, "500MiB or 8GiB", bytes, NULL, err);
+}
+
 int parse_integer(const char *text, int64_t min, int64_t max, int64_t *out, struct error *err)
 {
 	gint64 value;

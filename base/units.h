@@ -23,6 +23,8 @@ int parse_quantity(const char *text, const struct unit *units, const char *examp
 		   const struct unit **which, struct error *err);
 /* "100us", "50 µs", "1.5s", "1h30m". */
 int parse_duration(const char *text, int64_t *ns, struct error *err);
+/* "64MiB", "1.5 GB". */
+int parse_bytes(const char *text, double *bytes, struct error *err);
 int parse_integer(const char *text, int64_t min, int64_t max, int64_t *out, struct error *err);
 /* "now", an age such as "15m", a date, or RFC 3339. Without a zone, the time is local. */
 int parse_time(const char *text, int64_t now_ns, int64_t *unix_ns, struct error *err);

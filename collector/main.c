@@ -44,13 +44,6 @@ struct naming {
 
 static int read_naming(const GArray *params, struct naming *n, struct error *err)
 {
-	static const struct unit sizes[] = { { "KiB", 0x1p10 },
-					     { "MiB", 0x1p20 },
-					     { "GiB", 0x1p30 },
-					     { "kB", 1e3 },
-					     { "MB", 1e6 },
-					     { "GB", 1e9 },
-					     { 0 } };
 	const char *retry = params_get(params, "debuginfod-retry");
 	const char *size = params_get(params, "max-debug-file");
 
@@ -66,8 +59,7 @@ static int read_naming(const GArray *params, struct naming *n, struct error *err
 		return error_wrap(err, -EINVAL, "--debuginfod-retry");
 	if (n->retry_ns < SECOND || n->retry_ns > DAY)
 		return error_set(err, -EINVAL, "--debuginfod-retry: choose from 1s to 1d");
-	if (parse_quantity(size ? size : DEFAULT_MAX_FILE, sizes, "500MiB or 8GiB",
-			   &n->max_file_bytes, NULL, err) < 0)
+	if (parse_bytes(size ? size : DEFAULT_MAX_FILE, &n->max_file_bytes, err) < 0)
 		return error_wrap(err, -EINVAL, "--max-debug-file");
 	if (n->max_file_bytes < 0x1p10 || n->max_file_bytes > 0x1p40)
 		return error_set(err, -EINVAL, "--max-debug-file: choose from 1KiB to 1024GiB");

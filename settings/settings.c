@@ -17,6 +17,12 @@
 #define MAX_MENTIONS 256
 #define MAX_NAME_BYTES 256
 #define MAX_WINDOW_CYCLES 50000000
+#define MIN_MEMORY_BYTES 0x1p25
+#define MAX_MEMORY_BYTES 0x1p40
+#define USUAL_BUDGET 0.005
+#define USUAL_MEMORY_BYTES (64 << 20)
+#define CPUS_IN_USUAL_MEMORY 16
+#define MEMORY_OF_A_CPU (512 << 10)
 
 const char *const engine_names[] = { "auto", "module", "pair", "timer", NULL };
 
@@ -316,6 +322,41 @@ static int set_budget(struct settings *s, const char *value, struct error *err)
 	return 0;
 }
 
+static int set_memory_limit(struct settings *s, const char *value, struct error *err)
+{
+	double bytes;
+	int rc = parse_bytes(value, &bytes, err);
+
+	if (rc < 0)
+		return rc;
+	if (bytes < MIN_MEMORY_BYTES || bytes > MAX_MEMORY_BYTES)
+		return error_set(err, -EINVAL, "%s is out of range; use 32MiB to 1024GiB", value);
+	s->memory_limit = (uint64_t)bytes;
+	return 0;
+}
+
+void settings_add_ceilings(struct settings *s)
+{
+	s->budget = (struct budget){ USUAL_BUDGET, false };
+	s->memory_limit = SETTINGS_USUAL_MEMORY;
+}
+
+static uint64_t usual_memory(unsigned int cpus)
+{
+	return USUAL_MEMORY_BYTES +
+	       (uint64_t)(MAX(cpus, CPUS_IN_USUAL_MEMORY) - CPUS_IN_USUAL_MEMORY) * MEMORY_OF_A_CPU;
+}
+
+uint64_t settings_memory_limit(const struct settings *s, unsigned int cpus)
+{
+	return s->memory_limit == SETTINGS_USUAL_MEMORY ? usual_memory(cpus) : s->memory_limit;
+}
+
+uint64_t settings_memory(const struct settings *s, unsigned int cpus)
+{
+	return s->memory_limit ? settings_memory_limit(s, cpus) : usual_memory(cpus);
+}
+
 #define FOR_SAMPLING (FOR_AGENT | FOR_RECORD)
 #define FOR_COUNTING (FOR_SAMPLING | FOR_METRICS)
 
@@ -328,9 +369,13 @@ static const struct setting {
 	{ { "state-dir", 0, "DIR", "keep batches here that are unsent at exit" },
 	  set_state_dir,
 	  FOR_AGENT },
-	{ { "budget", 0, "COST", "lower the rate to stay under 0.5% or 0.2cores" },
+	{ { "budget", 0, "COST",
+	    "the most that it may cost: 0.2cores, or 0.5% (the agent's default)" },
 	  set_budget,
-	  FOR_AGENT },
+	  FOR_SAMPLING },
+	{ { "memory-limit", 0, "SIZE", "the most memory to take (the agent: 64MiB up to 16 CPUs)" },
+	  set_memory_limit,
+	  FOR_SAMPLING },
 	{ { "rate", 0, "HZ", "windows a second on each busy CPU" }, set_rate, FOR_SAMPLING },
 	{ { "event-rate", 0, "HZ", "event samples a second on each CPU (the rate); 0 for none" },
 	  set_event_rate,

@@ -10,6 +10,7 @@
 #define SETTINGS_MIN_RATE 0.1
 #define SETTINGS_MAX_RATE 10000
 #define SETTINGS_MIN_WINDOW_CYCLES 200
+#define SETTINGS_USUAL_MEMORY UINT64_MAX
 #define SETTINGS_MAX_LABELS 32
 #define SETTINGS_MAX_ENV_LABELS 16
 #define SETTINGS_MAX_PATH_BYTES 256
@@ -66,6 +67,7 @@ struct settings {
 	char *collector;
 	char *state_dir;
 	struct budget budget;
+	uint64_t memory_limit; /* in bytes; 0: none; see settings_memory_limit() */
 
 	/* Where the settings that are being applied come from; NULL for flags. */
 	const char *file;
@@ -87,6 +89,12 @@ void settings_init(struct settings *s);
 void settings_clear(struct settings *s);
 #define AUTO_SETTINGS __attribute__((cleanup(settings_clear)))
 
+/* An agent that runs for good has ceilings unless it is told otherwise. A recording has none. */
+void settings_add_ceilings(struct settings *s);
+/* In bytes, on a host with this many CPUs; 0: none. */
+uint64_t settings_memory_limit(const struct settings *s, unsigned int cpus);
+/* What to size buffers by: that limit, or else the usual one. */
+uint64_t settings_memory(const struct settings *s, unsigned int cpus);
 /* Event samples a second on each CPU, for all its counters together. 0: none. */
 double settings_event_rate(const struct settings *s);
 /* Whether `label` or `env-label` has this name. */

@@ -117,6 +117,7 @@ static int read_any(struct reader *r, uint64_t file_bytes, struct image_opts opt
 
 	if (!layout_read(r, file_bytes, &p->layout))
 		return error_set(err, -ENOEXEC, "not an ELF file");
+	r->most_indexed = opts.index_bytes / sizeof(uint64_t);
 	p->memory = r->memory;
 	p->file_bytes = file_bytes;
 	p->machine = l->word == 8 ? machine_of(l->machine) : NULL;

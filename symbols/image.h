@@ -20,8 +20,9 @@ typedef struct image {
 } Image;
 
 struct image_opts {
-	size_t copy_bytes; /* how much of the file to hold in memory */
-	bool only_copy;    /* leave out what does not fit that */
+	size_t copy_bytes;  /* how much of the file to hold in memory */
+	size_t index_bytes; /* the most for its index of functions; 0: as much as any may have */
+	bool only_copy;     /* leave out what does not fit that */
 };
 
 /* opts may be NULL. */

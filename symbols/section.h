@@ -22,7 +22,8 @@ struct reader {
 	int fd;
 	const uint8_t *memory;
 	size_t size;
-	bool failed; /* some bytes could not be had */
+	size_t most_indexed; /* symbols; 0: no limit of its own */
+	bool failed;         /* some bytes could not be had */
 	struct {
 		uint64_t offset, size;
 		uint8_t bytes[READER_BLOCK_BYTES];

@@ -55,7 +55,8 @@ void table_read(struct reader *r, const struct layout *l, enum section_name whic
 	}
 
 	size_t size = symbol_bytes(out), got;
-	index_init(&out->index, l->base, out->symbols.size / size);
+	index_init(&out->index, l->base,
+		   MIN(out->symbols.size / size, r->most_indexed ? r->most_indexed : SIZE_MAX));
 	for (size_t first = 0;
 	     (got = section_read(r, &out->symbols, first * size, bytes, SYMBOLS_AT_ONCE * size) /
 		    size);

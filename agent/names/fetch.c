@@ -112,7 +112,9 @@ static void read_image(void *fetch)
 {
 	struct fetch *f = fetch;
 	AUTO_CLOSE int remote_fd = f->remote ? reach_open(f->path_fd) : -1;
-	struct image_opts opts = { f->remote ? REMOTE_COPY_BYTES : LOCAL_COPY_BYTES, f->remote };
+	struct image_opts opts = { MIN(f->remote ? REMOTE_COPY_BYTES : LOCAL_COPY_BYTES,
+				       f->room_bytes),
+				   f->room_bytes, f->remote };
 	int fd = f->remote ? remote_fd : f->fd;
 	struct error err;
 	struct stat after;
@@ -127,8 +129,9 @@ static void read_image(void *fetch)
 		close_fd(&f->path_fd);
 }
 
-bool fetch_image(struct fetch **f)
+bool fetch_image(struct fetch **f, size_t room_bytes)
 {
+	(*f)->room_bytes = room_bytes;
 	if (run(read_image, f) && (*f)->path_fd < 0)
 		fetch_free(g_steal_pointer(f));
 	return *f != NULL;

@@ -6,10 +6,10 @@
 #include "agent/names/allowance.h"
 #include "agent/names/fetch.h"
 #include "agent/names/memo.h"
+#include "agent/overhead/laps.h"
 #include "base/clock.h"
 #include "base/fd.h"
 
-#define MAX_CACHED_BYTES (20 << 20)
 #define MAX_MEMO_BYTES (3 << 20)
 #define FILE_OVERHEAD_BYTES 4096
 #define MAX_FILES 1024
@@ -53,7 +53,7 @@ struct file {
 struct files {
 	GHashTable *by_key, *open;
 	GQueue by_use, open_by_use; /* the most recent first */
-	size_t bytes;
+	size_t bytes, max_bytes;
 	dev_t root_device;
 	struct allowance allowance;
 	uint64_t unreadable;
@@ -76,6 +76,7 @@ struct files *files_new(void)
 	struct files *f = g_new0(struct files, 1);
 	struct stat root;
 
+	f->max_bytes = SIZE_MAX;
 	f->by_key = g_hash_table_new(key_hash, key_equal);
 	f->open = g_hash_table_new(key_hash, key_equal);
 	f->root_device = stat("/", &root) == 0 ? root.st_dev : 0;
@@ -199,7 +200,7 @@ static bool read_in_time(struct files *f, struct fetch **found)
 			      start_ns))
 		return false;
 
-	bool done = fetch_image(found);
+	bool done = fetch_image(found, f->max_bytes);
 	allowance_charge(&f->allowance, uid, inode, monotonic_ns() - start_ns, SLOW_READ_NS,
 			 start_ns);
 	return done;
@@ -261,9 +262,12 @@ static struct file *find(struct files *f, const struct seeker *who, struct backi
 		    MIN(coarse_tick_ns() << MIN(b->failures - 1, MAX_DOUBLINGS), MAX_RETRY_NS))
 		return NULL;
 
+	enum stage stage = laps_switch(STAGE_NAMES);
 	struct file *file = find_open(f, who, b);
+
 	if (!file)
 		file = find_afresh(f, who, b);
+	laps_switch(stage);
 	if (file) {
 		b->file = file->key;
 		b->failures = 0;
@@ -336,8 +340,13 @@ bool files_place(struct files *f, const struct seeker *who, struct backing *b, u
 		file = next;
 		address = image_address(file->image, offset);
 		known = memo_find(&file->memo, address);
-		if (!known)
+		if (!known) {
+			enum stage stage = laps_switch(STAGE_NAMES);
+
+			laps_count(STAGE_NAMES, 1);
 			known = look_up(f, who, b, file, address);
+			laps_switch(stage);
+		}
 	}
 	if (!file)
 		return false;
@@ -354,7 +363,7 @@ void files_trim(struct files *f)
 {
 	while (f->open_by_use.length > MAX_OPEN)
 		close_file(f, f->open_by_use.tail->data);
-	for (GList *link = f->by_use.head; link && f->bytes > MAX_CACHED_BYTES; link = link->next) {
+	for (GList *link = f->by_use.head; link && f->bytes > f->max_bytes; link = link->next) {
 		struct file *file = link->data;
 
 		if (file->memo.bytes > MAX_MEMO_BYTES) {
@@ -362,13 +371,24 @@ void files_trim(struct files *f)
 			recount(f, file);
 		}
 	}
-	while (f->bytes > MAX_CACHED_BYTES || f->by_use.length > MAX_FILES) {
+	while (f->bytes > f->max_bytes || f->by_use.length > MAX_FILES) {
 		/* The newest stays whatever its size, or a huge one would be read for each sample.
 		 */
 		if (f->by_use.length == 1)
 			break;
 		drop_file(f, f->by_use.tail->data);
 	}
+}
+
+void files_limit(struct files *f, size_t bytes)
+{
+	f->max_bytes = bytes;
+	files_trim(f);
+}
+
+size_t files_bytes(const struct files *f)
+{
+	return f->bytes;
 }
 
 void files_tidy(struct files *f, int64_t now_ns)

@@ -23,6 +23,8 @@ bool files_place(struct files *f, const struct seeker *who, struct backing *b, u
 		 struct file_place *out);
 /* Call after each sample: keeps memory and descriptors to their limits. */
 void files_trim(struct files *f);
+void files_limit(struct files *f, size_t bytes);
+size_t files_bytes(const struct files *f);
 /* Call after each turn of samples: lets go of files, so that their mounts can go. */
 void files_tidy(struct files *f, int64_t now_ns);
 /* How often a file could not be read, or not whole, since the last call. */

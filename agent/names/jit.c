@@ -13,7 +13,6 @@
 #include "symbols/perf_map.h"
 
 #define MAX_RUNTIMES 256
-#define MAX_BYTES (8 << 20)
 #define MAX_MEMO_BYTES (1 << 20)
 #define MAX_WAITING 16384
 #define WAITING_BYTES 80
@@ -47,6 +46,7 @@ struct runtime {
 };
 
 struct jit {
+	size_t max_bytes;
 	GHashTable *by_pid;
 	GQueue by_use; /* the most recent first */
 	size_t bytes;
@@ -293,8 +293,19 @@ void jit_trim(struct jit *j)
 	if (g_hash_table_size(last->waiting) > MAX_WAITING)
 		g_hash_table_remove_all(last->waiting);
 	recount(j, last);
-	while (j->by_use.length > MAX_RUNTIMES || (j->bytes > MAX_BYTES && j->by_use.length > 1))
+	while (j->by_use.length > MAX_RUNTIMES || (j->bytes > j->max_bytes && j->by_use.length > 1))
 		drop_runtime(j, j->by_use.tail->data);
+}
+
+void jit_limit(struct jit *j, size_t bytes)
+{
+	j->max_bytes = bytes;
+	jit_trim(j);
+}
+
+size_t jit_bytes(const struct jit *j)
+{
+	return j->bytes;
 }
 
 static void name_the_waiting(struct runtime *r, late_name_fn *fn, void *ctx)

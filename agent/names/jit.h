@@ -16,6 +16,8 @@ void jit_name(struct jit *j, const struct seeker *who, const struct process *p, 
 	      const struct mapping *m, uint64_t address, struct frame *out, struct spot *spot);
 /* Call after each sample. */
 void jit_trim(struct jit *j);
+void jit_limit(struct jit *j, size_t bytes);
+size_t jit_bytes(const struct jit *j);
 
 typedef void late_name_fn(void *ctx, const struct frame *named);
 /* Call after each turn of samples. Gives the earlier frames that have now got a name. */

@@ -302,6 +302,17 @@ void walker_tidy(struct walker *w, int64_t now_ns, late_name_fn *fn, void *ctx)
 	jit_tidy(w->jit, w->processes, fn, ctx);
 }
 
+void walker_limit(struct walker *w, size_t bytes)
+{
+	files_limit(w->files, bytes / 4 * 3);
+	jit_limit(w->jit, bytes / 4);
+}
+
+size_t walker_bytes(const struct walker *w)
+{
+	return files_bytes(w->files) + jit_bytes(w->jit);
+}
+
 void walker_charge(struct walker *w, struct batch *b)
 {
 	batch_add_loss(b, "unreadable_files",

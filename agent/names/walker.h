@@ -25,6 +25,9 @@ void walker_name(struct walker *w, struct process *p, const struct sample_record
 		 struct stack *out);
 /* Call after each turn of samples. */
 void walker_tidy(struct walker *w, int64_t now_ns, late_name_fn *fn, void *ctx);
+/* For what it remembers of files and perf maps. Call before the first sample. */
+void walker_limit(struct walker *w, size_t bytes);
+size_t walker_bytes(const struct walker *w);
 /* Adds what it could not do since the last call to b's losses. */
 void walker_charge(struct walker *w, struct batch *b);
 void walker_free(struct walker *w); /* accepts NULL */

@@ -2,20 +2,111 @@
 
 #include <math.h>
 
-/* Aiming below the budget, and rising only from well below it, keeps the rate from hunting. */
-#define AIM 0.8
-#define RISE_BELOW 0.6
-#define MAX_RISE 2
-#define LOWEST_RATE 1
+#include "settings/settings.h"
 
-double governor_next_rate(const struct settings *s, unsigned int cpus, double current_rate,
-			  double cost_cores)
+/* Shares of the budget. Aiming well inside the band keeps the rate from hunting. */
+#define FALL_ABOVE 0.9
+#define AIM 0.75
+#define RISE_BELOW 0.55
+#define FEATURES_AT_MOST 0.5
+#define RESTORE_BELOW 0.3
+
+#define MOST_RISE 2
+#define CREDIT_SECONDS 30
+/* A feature's cost may have gone for a reason that its activity does not show. */
+#define RETRY_SECONDS 600
+
+const char *const feature_names[] = { "tracking", "counting" };
+
+static double allowed(const struct governor *g, double rate)
 {
-	if (s->budget.amount == 0)
-		return s->rate;
+	double tidy = rate < 10 ? floor(10 * rate) / 10 : floor(rate);
 
-	double used = cost_cores / (s->budget.amount * (s->budget.in_cores ? 1 : cpus));
-	if (used >= RISE_BELOW && used <= 1)
-		return current_rate;
-	return fmin(s->rate, fmax(LOWEST_RATE, round(current_rate * fmin(AIM / used, MAX_RISE))));
+	return rate >= g->set_rate ? g->set_rate : fmax(SETTINGS_MIN_RATE, tidy);
+}
+
+struct governor governor_new(double budget, double set_rate, double per_window)
+{
+	struct governor g = { budget, set_rate, set_rate, budget * CREDIT_SECONDS };
+
+	if (budget > 0 && set_rate * per_window > FALL_ABOVE * budget)
+		g.rate = allowed(&g, AIM * budget / per_window);
+	return g;
+}
+
+static double features_total(const double *features)
+{
+	double sum = 0;
+
+	for (enum feature f = 0; f < FEATURES; f++)
+		sum += features[f];
+	return sum;
+}
+
+double costs_total(const struct costs *c)
+{
+	return c->by_rate + c->names + features_total(c->features);
+}
+
+bool governor_is_alarmed(const struct governor *g, const struct costs *c, double interval_seconds)
+{
+	return g->budget > 0 && c->seconds >= 1 &&
+	       costs_total(c) - fmin(c->names, g->credit) >
+		       g->budget * fmax(2 * c->seconds, interval_seconds / 4);
+}
+
+/* features has each one's cost, in shares of the budget. */
+static void shed_costliest(struct governor *g, const struct costs *c, double *features)
+{
+	while (features_total(features) > FEATURES_AT_MOST) {
+		enum feature worst = 0;
+
+		for (enum feature f = 0; f < FEATURES; f++)
+			worst = features[f] > features[worst] ? f : worst;
+		g->shed[worst] = true;
+		g->while_shed[worst].cost_of_activity =
+			c->features[worst] / fmax(c->activity[worst], 1);
+		g->while_shed[worst].seconds = features[worst] = 0;
+	}
+}
+
+static void restore_affordable(struct governor *g, const struct costs *c, double *features)
+{
+	for (enum feature f = 0; f < FEATURES; f++) {
+		double expected = g->while_shed[f].cost_of_activity * c->activity[f] /
+				  (g->budget * c->seconds);
+		bool fits = features_total(features) + expected < RESTORE_BELOW;
+
+		if (!g->shed[f])
+			continue;
+		g->while_shed[f].seconds += c->seconds;
+		g->shed[f] = !fits && g->while_shed[f].seconds < RETRY_SECONDS;
+		features[f] = fits ? expected : 0;
+	}
+}
+
+void governor_judge(struct governor *g, const struct costs *c)
+{
+	double allowance = g->budget * c->seconds, features[FEATURES];
+
+	if (g->budget == 0)
+		return;
+
+	double over = costs_total(c) - AIM * allowance;
+	double forgiven = fmin(fmax(over, 0), fmin(c->names, g->credit));
+	double by_rate = (c->by_rate + c->names - forgiven) / allowance;
+
+	g->credit = fmin(g->credit - forgiven + fmax(-over, 0), g->budget * CREDIT_SECONDS);
+	for (enum feature f = 0; f < FEATURES; f++)
+		features[f] = g->shed[f] ? 0 : c->features[f] / allowance;
+	restore_affordable(g, c, features);
+	if (by_rate + features_total(features) > FALL_ABOVE)
+		shed_costliest(g, c, features);
+
+	double fixed = features_total(features), used = by_rate + fixed;
+	if (used > FALL_ABOVE)
+		g->rate = allowed(g, g->rate * (AIM - fixed) / by_rate);
+	else if (used < RISE_BELOW)
+		g->rate = fmax(g->rate,
+			       allowed(g, g->rate * fmin((AIM - fixed) / by_rate, MOST_RISE)));
 }

@@ -1,82 +1,171 @@
 #include "agent/overhead/meter.h"
 
+#include "agent/overhead/gauges.h"
+#include "agent/overhead/laps.h"
 #include "agent/pmu/cpus.h"
 #include "base/clock.h"
 
-/* An overflow of the kernel's own events that is not picked; see docs/figures.md. */
-#define CALL_NS 60
+/* The kernel's work that no clock of ours can see. bench/overhead measures these. */
+#define CALL_NS 60     /* an overflow of its own events that is not picked */
+#define COUNTED_NS 20  /* a page fault, for each counter of those */
+#define RECORD_NS 1000 /* a record of a fork, exec, mapping or exit */
+
+static const struct {
+	const char *kind, *stage;
+} stage_names[STAGES] = {
+	[STAGE_DRAIN] = { "agent", "drain" },    [STAGE_UNWIND] = { "agent", "unwind" },
+	[STAGE_NAMES] = { "agent", "names" },    [STAGE_ENCODE] = { "agent", "encode" },
+	[STAGE_UPLOAD] = { "agent", "upload" },  [STAGE_ROTATION] = { "rotation" },
+	[STAGE_CALIBRATION] = { "calibration" },
+};
 
 struct meter {
 	const struct sampler *sampler;
-	struct cpu_usage *charged; /* by CPU */
-	uint64_t charged_unsampled;
-	int64_t charged_agent_ns;
-	int64_t startup_ns;
+	/* As of the last batch. */
+	struct cpu_usage *usage; /* by CPU */
+	struct laps charged, judged;
+	uint64_t unsampled, faults, forks;
+
+	uint64_t *records; /* by CPU, since then */
 };
 
 struct meter *meter_new(const struct sampler *sampler)
 {
 	struct meter *m = g_new(struct meter, 1);
 	size_t n = sampler_info(sampler)->cpu_limit;
-	double unused;
 
-	*m = (struct meter){ sampler, g_new(struct cpu_usage, n),
-			     .startup_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID) };
+	*m = (struct meter){ sampler,
+			     g_new(struct cpu_usage, n),
+			     .judged = laps_totals(),
+			     .faults = gauge_faults(),
+			     .forks = gauge_forks(),
+			     .records = g_new0(uint64_t, n) };
 	for (size_t cpu = 0; cpu < n; cpu++)
-		m->charged[cpu] = sampler_usage(sampler, (int)cpu, &unused);
+		m->usage[cpu] = sampler_usage(sampler, (int)cpu);
 	return m;
 }
 
-/* The kernel books interrupts to whoever they hit, so their time comes from calibration. */
-static int64_t charge_sampling(struct meter *m, struct batch *b)
+void meter_add_records(struct meter *m, const uint32_t *records)
+{
+	for (size_t cpu = 0; cpu < sampler_info(m->sampler)->cpu_limit; cpu++)
+		m->records[cpu] += records[cpu];
+}
+
+/* b may be NULL. Returns the seconds. */
+static double bill(struct batch *b, struct batch_overhead record)
+{
+	if (b)
+		g_array_append_val(b->overhead, record);
+	return (double)record.time_ns / SECOND;
+}
+
+/* The kernel books all this to whoever it hits, so it can only be estimated. */
+static void bill_cpu(const struct meter *m, int cpu, struct batch *b, struct costs *c)
+{
+	struct cpu_usage now = sampler_usage(m->sampler, cpu);
+	const struct cpu_usage *before = &m->usage[cpu];
+	uint64_t interrupts =
+		2 * (now.closes - before->closes) + now.interrupts - before->interrupts;
+	uint64_t time_ns = (uint64_t)sampler_interrupts_ns(m->sampler, cpu, before, &now) +
+			   CALL_NS * (now.calls - before->calls) + now.capture_ns -
+			   before->capture_ns;
+
+	if (time_ns || (b && cpus_include(sampler_info(m->sampler)->cpus, cpu)))
+		c->by_rate +=
+			bill(b, (struct batch_overhead){ "sampling", cpu, interrupts, time_ns });
+	if (m->records[cpu])
+		c->features[FEATURE_TRACKING] +=
+			bill(b, (struct batch_overhead){ "tracking", cpu, m->records[cpu],
+							 RECORD_NS * m->records[cpu] });
+}
+
+static void bill_stages(const struct meter *m, const struct laps *now, struct batch *b,
+			struct costs *c)
+{
+	double records = 0,
+	       samples = (double)(now->counts[STAGE_UNWIND] - m->judged.counts[STAGE_UNWIND]);
+
+	for (size_t cpu = 0; cpu < sampler_info(m->sampler)->cpu_limit; cpu++)
+		records += (double)m->records[cpu];
+	for (enum stage s = 0; s < STAGES; s++) {
+		double seconds = (double)MAX(now->ns[s] - m->judged.ns[s], 0) / SECOND;
+		double for_tracking =
+			s == STAGE_DRAIN ? seconds * records / (records + samples + 1) : 0;
+
+		c->features[FEATURE_TRACKING] += for_tracking;
+		*(s == STAGE_NAMES ? &c->names : &c->by_rate) += seconds - for_tracking;
+		bill(b, (struct batch_overhead){ stage_names[s].kind, -1,
+						 now->counts[s] - m->charged.counts[s],
+						 (uint64_t)MAX(now->ns[s] - m->charged.ns[s], 0),
+						 true, stage_names[s].stage });
+	}
+}
+
+static struct costs add_up(const struct meter *m, int64_t duration_ns, const struct laps *now,
+			   struct batch *b)
+{
+	struct costs c = { .seconds = (double)duration_ns / SECOND };
+
+	for (int cpu = 0; (size_t)cpu < sampler_info(m->sampler)->cpu_limit; cpu++)
+		bill_cpu(m, cpu, b, &c);
+	bill_stages(m, now, b, &c);
+	return c;
+}
+
+struct costs meter_peek(struct meter *m, int64_t duration_ns)
+{
+	struct laps now = laps_totals();
+
+	return add_up(m, duration_ns, &now, NULL);
+}
+
+static void settle_cpus(struct meter *m, struct batch *b)
 {
 	const struct sampler_info *info = sampler_info(m->sampler);
-	uint64_t total_ns = 0, lost = 0, events_lost = 0, throttles = 0;
+	uint64_t lost = 0, events_lost = 0, throttles = 0;
 
 	for (int cpu = 0; (size_t)cpu < info->cpu_limit; cpu++) {
-		double pair_ns;
-		struct cpu_usage now = sampler_usage(m->sampler, cpu, &pair_ns),
-				 *before = &m->charged[cpu];
-		uint64_t interrupts =
-			2 * (now.closes - before->closes) + now.interrupts - before->interrupts;
-		uint64_t time_ns = (uint64_t)((double)interrupts * pair_ns / 2) +
-				   CALL_NS * (now.calls - before->calls) + now.capture_ns -
-				   before->capture_ns;
-		struct batch_overhead record = { "sampling", cpu, interrupts, time_ns, false };
+		struct cpu_usage now = sampler_usage(m->sampler, cpu);
 
-		if (time_ns || cpus_include(info->cpus, cpu))
-			g_array_append_val(b->overhead, record);
-		total_ns += time_ns;
-		lost += now.lost - before->lost;
-		events_lost += now.events_lost - before->events_lost;
-		throttles += now.throttles - before->throttles;
-		*before = now;
+		lost += now.lost - m->usage[cpu].lost;
+		events_lost += now.events_lost - m->usage[cpu].events_lost;
+		throttles += now.throttles - m->usage[cpu].throttles;
+		m->usage[cpu] = now;
+		m->records[cpu] = 0;
 	}
 	batch_add_loss(b, "ring_full", lost, true);
 	batch_add_loss(b, "event_samples", events_lost, false);
 	batch_add_loss(b, "throttled", throttles, false);
-	batch_add_loss(b, "cpu_unsampled", info->unsampled - m->charged_unsampled, false);
+	batch_add_loss(b, "cpu_unsampled", info->unsampled - m->unsampled, false);
 	batch_add_loss(b, "unfinished_periods", info->unfinished, false);
-	m->charged_unsampled = info->unsampled;
-	return (int64_t)total_ns;
+	m->unsampled = info->unsampled;
 }
 
-int64_t meter_charge(struct meter *m, struct batch *b)
+struct costs meter_charge(struct meter *m, struct batch *b, const bool *shed)
 {
-	int64_t agent_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID) - m->charged_agent_ns;
-	int64_t steady_ns = charge_sampling(m, b) + agent_ns - m->startup_ns;
-	struct batch_overhead record = { "agent", -1, 1, (uint64_t)agent_ns, true };
+	struct laps now = laps_totals();
+	struct costs c = add_up(m, b->duration_ns, &now, b);
+	uint64_t faults = gauge_faults() - m->faults, forks = gauge_forks() - m->forks;
+	uint64_t counted = faults * sampler_info(m->sampler)->fault_counters->len;
 
-	g_array_append_val(b->overhead, record);
-	m->charged_agent_ns += agent_ns;
-	m->startup_ns = 0;
-	return steady_ns;
+	if (!shed[FEATURE_COUNTING])
+		c.features[FEATURE_COUNTING] =
+			bill(b, (struct batch_overhead){ "counting", -1, counted,
+							 COUNTED_NS * counted });
+	c.activity[FEATURE_COUNTING] = (double)faults;
+	c.activity[FEATURE_TRACKING] = (double)forks;
+	m->faults += faults;
+	m->forks += forks;
+	m->charged = m->judged = now;
+	settle_cpus(m, b);
+	return c;
 }
 
 void meter_free(struct meter *m)
 {
 	if (!m)
 		return;
-	g_free(m->charged);
+	g_free(m->usage);
+	g_free(m->records);
 	g_free(m);
 }

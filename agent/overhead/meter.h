@@ -1,16 +1,18 @@
 /* What profiling has cost since the last batch. */
 #pragma once
 
+#include "agent/overhead/governor.h"
 #include "agent/sampler/sampler.h"
 #include "batch/batch.h"
 
 struct meter;
 
-/* Borrows the sampler. */
+/* Borrows the sampler. Call as sampling starts: the first batch has what went before. */
 struct meter *meter_new(const struct sampler *sampler);
-/*
- * Adds the overhead records and the sampler's losses to b. Returns their time, without the
- * agent's start-up, which the first batch reports but which no lower rate would save.
- */
-int64_t meter_charge(struct meter *m, struct batch *b);
+/* Takes how many records the feed of process events has had, for each CPU up to the limit. */
+void meter_add_records(struct meter *m, const uint32_t *records);
+/* So far, without what only meter_charge() looks up. It leaves out start-up, as that does. */
+struct costs meter_peek(struct meter *m, int64_t duration_ns);
+/* Adds the overhead records and the sampler's losses to b, and starts afresh. */
+struct costs meter_charge(struct meter *m, struct batch *b, const bool *shed);
 void meter_free(struct meter *m); /* accepts NULL */

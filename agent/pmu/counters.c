@@ -139,6 +139,18 @@ void counters_start(struct counters *c, guint group)
 	c->running = leader;
 }
 
+void counters_pause_faults(struct counters *c, bool paused)
+{
+	GHashTableIter all;
+	void *event, *fd;
+
+	g_hash_table_iter_init(&all, c->software);
+	while (g_hash_table_iter_next(&all, &event, &fd))
+		if (event_counts_faults(event))
+			ioctl(GPOINTER_TO_INT(fd),
+			      paused ? PERF_EVENT_IOC_DISABLE : PERF_EVENT_IOC_ENABLE, 0);
+}
+
 int counters_fd(const struct counters *c, guint group, guint event)
 {
 	return ARRAY_AT(c->groups, struct group, group)->fds[event];

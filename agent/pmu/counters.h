@@ -21,6 +21,7 @@ struct counters_opts {
 int counters_open(const struct counters_opts *opts, struct counters **out, struct error *err);
 /* Stops the group that was counting. Starting one again revives it, if it was pushed out. */
 void counters_start(struct counters *c, guint group);
+void counters_pause_faults(struct counters *c, bool paused);
 /* The descriptor of a group's event; -1 for the trigger. */
 int counters_fd(const struct counters *c, guint group, guint event);
 void counters_free(struct counters *c); /* accepts NULL */

@@ -1,6 +1,7 @@
 /* An event as one kind of core counts it. */
 #pragma once
 
+#include <linux/perf_event.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -16,3 +17,10 @@ struct event {
 	double scale;     /* what the kernel says that each count is worth */
 	bool needs_slots; /* Intel's ready-made top-down figures count only under that leader */
 };
+
+/* Such a counter costs the kernel a little for each event, whatever the rate. */
+static inline bool event_counts_faults(const struct event *e)
+{
+	return e->type == PERF_TYPE_SOFTWARE && (e->config[0] == PERF_COUNT_SW_PAGE_FAULTS ||
+						 e->config[0] == PERF_COUNT_SW_PAGE_FAULTS_MIN);
+}

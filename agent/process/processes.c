@@ -202,6 +202,15 @@ void processes_doubt(struct processes *table, int64_t until_ns)
 	table->doubt_ns = until_ns;
 }
 
+unsigned int processes_forget(struct processes *table, int64_t now_ns)
+{
+	unsigned int n = g_hash_table_size(table->by_pid);
+
+	g_hash_table_remove_all(table->by_pid);
+	processes_doubt(table, now_ns);
+	return n;
+}
+
 void processes_free(struct processes *table)
 {
 	if (!table)

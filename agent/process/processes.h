@@ -40,4 +40,6 @@ void processes_sweep(struct processes *table, int64_t now_ns);
 void processes_scan(struct processes *table);
 /* Changes were lost, at some time up to until_ns. */
 void processes_doubt(struct processes *table, int64_t until_ns);
+/* Forgets them all, as if their changes had been lost. Returns how many there were. */
+unsigned int processes_forget(struct processes *table, int64_t now_ns);
 void processes_free(struct processes *table); /* accepts NULL */

@@ -12,10 +12,12 @@
 #include "base/array.h"
 #include "base/fd.h"
 
-#define BUFFER_BYTES (256 << 10)
+#define MOST_BUFFER_BYTES (256 << 10)
+#define LEAST_BUFFER_BYTES (32 << 10)
 
 struct buffer {
 	int cpu, fd;
+	size_t bytes;
 	struct perf_event_mmap_page *page; /* the records follow it */
 };
 
@@ -57,44 +59,47 @@ union record {
 struct sideband {
 	int poll_fd;
 	GArray *buffers;
+	size_t buffer_bytes;
+	bool tracks;
 	union record record;
 };
 
-static size_t mapped_bytes(void)
+static size_t mapped_bytes(size_t buffer_bytes)
 {
-	return (size_t)getpagesize() + BUFFER_BYTES;
+	return (size_t)getpagesize() + buffer_bytes;
 }
 
-static int open_buffer(int cpu, struct buffer *out, struct error *err)
+static int open_buffer(const struct sideband *s, int cpu, struct buffer *out, struct error *err)
 {
 	struct perf_event_attr attr = {
 		.type = PERF_TYPE_SOFTWARE,
 		.config = PERF_COUNT_SW_DUMMY,
 		.sample_type = PERF_SAMPLE_TIME,
 		.sample_id_all = 1,
-		.mmap = 1,
-		.mmap2 = 1,
-		.comm = 1,
-		.comm_exec = 1,
-		.task = 1,
+		.mmap = s->tracks,
+		.mmap2 = s->tracks,
+		.comm = s->tracks,
+		.comm_exec = s->tracks,
+		.task = s->tracks,
 		.ksymbol = 1,
 		.use_clockid = 1,
 		.clockid = CLOCK_MONOTONIC,
 		.watermark = 1,
-		.wakeup_watermark = BUFFER_BYTES / 4,
+		.wakeup_watermark = (uint32_t)s->buffer_bytes / 4,
 	};
 	AUTO_CLOSE int fd = perf_open(attr, -1, cpu, -1);
 
 	if (fd < 0)
 		return perf_error(err, "the feed of process events", cpu);
 
-	void *page = mmap(NULL, mapped_bytes(), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	void *page = mmap(NULL, mapped_bytes(s->buffer_bytes), PROT_READ | PROT_WRITE, MAP_SHARED,
+			  fd, 0);
 	if (page == MAP_FAILED)
 		return error_set(err, -ENOMEM,
 				 "map the feed of process events: %s; raise the limit on locked "
 				 "memory, or grant CAP_IPC_LOCK",
 				 g_strerror(errno));
-	*out = (struct buffer){ cpu, take_fd(&fd), page };
+	*out = (struct buffer){ cpu, take_fd(&fd), s->buffer_bytes, page };
 	return 0;
 }
 
@@ -102,7 +107,7 @@ static void close_buffer(void *buffer)
 {
 	struct buffer *b = buffer;
 
-	munmap(b->page, mapped_bytes());
+	munmap(b->page, mapped_bytes(b->bytes));
 	close_fd(&b->fd);
 }
 
@@ -113,7 +118,7 @@ int sideband_add(struct sideband *s, const GArray *cpus, struct error *err)
 			g_array_remove_index_fast(s->buffers, i);
 	ARRAY_EACH(const int, cpu, cpus) {
 		struct buffer buffer = { 0 };
-		int rc = open_buffer(*cpu, &buffer, err);
+		int rc = open_buffer(s, *cpu, &buffer, err);
 
 		if (rc == -ENODEV) /* it has gone offline */
 			continue;
@@ -127,10 +132,24 @@ int sideband_add(struct sideband *s, const GArray *cpus, struct error *err)
 	return 0;
 }
 
-int sideband_open(const GArray *cpus, struct sideband **out, struct error *err)
+int sideband_track(struct sideband *s, bool tracks, struct error *err)
+{
+	g_autoptr(GArray) cpus = ARRAY_OF(int);
+
+	ARRAY_EACH(const struct buffer, b, s->buffers)
+		g_array_append_val(cpus, b->cpu);
+	s->tracks = tracks;
+	return sideband_add(s, cpus, err);
+}
+
+int sideband_open(const GArray *cpus, size_t bytes, struct sideband **out, struct error *err)
 {
 	g_autoptr(Sideband) s = g_new0(struct sideband, 1);
 
+	s->tracks = true;
+	s->buffer_bytes = MAX(LEAST_BUFFER_BYTES, (size_t)getpagesize());
+	while (s->buffer_bytes < MOST_BUFFER_BYTES && 2 * s->buffer_bytes * cpus->len <= bytes)
+		s->buffer_bytes *= 2;
 	s->buffers = ARRAY_OF(struct buffer);
 	g_array_set_clear_func(s->buffers, close_buffer);
 	s->poll_fd = epoll_create1(EPOLL_CLOEXEC);
@@ -186,13 +205,13 @@ static bool to_change(const union record *r, struct change *c)
 static void copy_out(const struct buffer *b, uint64_t position, void *out, size_t len)
 {
 	const char *data = (const char *)b->page + b->page->data_offset;
-	size_t at = position % BUFFER_BYTES, first = MIN(len, BUFFER_BYTES - at);
+	size_t at = position % b->bytes, first = MIN(len, b->bytes - at);
 
 	memcpy(out, data + at, first);
 	memcpy((char *)out + first, data, len - first);
 }
 
-uint64_t sideband_drain(struct sideband *s, change_fn *fn, void *ctx)
+uint64_t sideband_drain(struct sideband *s, change_fn *fn, void *ctx, uint32_t *records)
 {
 	union record *r = &s->record;
 	uint64_t lost = 0;
@@ -202,10 +221,11 @@ uint64_t sideband_drain(struct sideband *s, change_fn *fn, void *ctx)
 
 		/* The kernel reports a loss only with that CPU's next record, which may be long in
 		 * coming. */
-		lost += head - b->page->data_tail > BUFFER_BYTES - sizeof(r->map);
+		lost += head - b->page->data_tail > b->bytes - sizeof(r->map);
 		for (uint64_t at = b->page->data_tail; at < head; at += r->header.size) {
 			struct change change;
 
+			records[b->cpu]++;
 			copy_out(b, at, r, sizeof(r->header));
 			copy_out(b, at, r, r->header.size);
 			if (r->header.type == PERF_RECORD_LOST)

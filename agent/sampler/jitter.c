@@ -13,6 +13,8 @@
 #define MOST 0.25
 /* Any period is in step with some workload, and all the samples of that draw then err together. */
 #define MOST_SAMPLES_PER_DRAW 64
+/* Each draw wakes the agent and interrupts every CPU, and samples wait as long for their names. */
+#define LONGEST_WAIT_NS (2.5 * SECOND)
 
 int64_t jitter_next_period(struct jitter *j, double rate, double random)
 {
@@ -26,7 +28,7 @@ int64_t jitter_next_period(struct jitter *j, double rate, double random)
 
 int64_t jitter_wait_ns(double rate, double random)
 {
-	double usual_ns = fmin(SECOND, MOST_SAMPLES_PER_DRAW * (double)SECOND / rate);
+	double usual_ns = fmin(LONGEST_WAIT_NS, MOST_SAMPLES_PER_DRAW * (double)SECOND / rate);
 
 	return (int64_t)(usual_ns * (0.8 + 0.4 * random));
 }

@@ -15,6 +15,7 @@ struct kind {
 	bool by_cycles; /* is the unit of the lengths here; or else nanoseconds */
 	struct schedule *schedule;
 	GHashTable *ways;
+	bool faults_paused;
 	double events_per_window;   /* the allowance of event samples, which follows the rate */
 	struct group_probe *probes; /* one for each group */
 	int64_t window;             /* 0 until it has been calibrated */

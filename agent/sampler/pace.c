@@ -11,6 +11,9 @@
 #define STORM_OVER_USUAL_CALLS 8
 #define STORM_OVER_USUAL_INTERRUPTS 4
 #define EVIDENCE 16
+#define REDRAW_OVERFLOWS 64
+#define PATIENCE_SECONDS 2
+#define STILL_COMING 2 /* mean gaps between overflows */
 #define MOST_FALL 4
 #define JITTER 0.25
 /* A window with more events than a period could never be valid. */
@@ -36,7 +39,7 @@ void pace_limit(const struct pace *p, struct tap *t)
 
 	t->memory_us = (uint64_t)(1e6 * headroom(p) / p->rate);
 	/* An interrupt that is not picked is wasted, so there the period keeps to the allowance. */
-	t->knee = (uint64_t)(p->interrupts ? 2 * level : level);
+	t->knee = (uint64_t)(p->interrupts ? 1.5 * level : level);
 	t->storm = (uint64_t)(level * (p->interrupts ? STORM_OVER_USUAL_INTERRUPTS
 						     : STORM_OVER_USUAL_CALLS * CALLS_PER_SAMPLE));
 }
@@ -51,14 +54,31 @@ static double wanted_overflows(const struct pace *p)
 	return p->rate * overflows_per_sample(p) * p->seconds;
 }
 
+/*
+ * A new period is blind to its first events. In a pause between bursts those would be all of a
+ * quiet function's, so it waits for a burst, unless the pause has lasted, and has paid for the
+ * last.
+ */
+static bool interrupts_are_due(const struct pace *p, const struct tap *t)
+{
+	double seen = (double)t->overflows, wanted = wanted_overflows(p);
+
+	if (wanted >= fmax(EVIDENCE, PATIENCE_SECONDS * p->rate) && seen + p->debt < wanted / 2)
+		return true;
+	return p->silence * p->rate < STILL_COMING &&
+	       seen >= fmax(fmin(wanted + EVIDENCE, REDRAW_OVERFLOWS), PATIENCE_SECONDS * p->rate);
+}
+
 bool pace_is_due(const struct pace *p, const struct tap *t)
 {
 	double seen = (double)t->overflows;
 
+	if (p->interrupts)
+		return interrupts_are_due(p, t);
 	/* Every event overflows already. */
 	if (t->period == 1 && seen <= wanted_overflows(p))
 		return false;
-	return fmax(seen, wanted_overflows(p)) >= EVIDENCE * overflows_per_sample(p);
+	return fmax(seen, wanted_overflows(p)) >= EVIDENCE * CALLS_PER_SAMPLE;
 }
 
 static void set_period(struct pace *p, double period)
@@ -71,10 +91,11 @@ void pace_guess(struct pace *p, double events_per_second)
 	set_period(p, events_per_second / p->rate / overflows_per_sample(p));
 }
 
-/* It falls by steps, since the silence may be a pause between bursts. */
+/* That of calls is redrawn often, and falls by steps, since a silence may be only a pause. */
 void pace_follow(struct pace *p, double events)
 {
-	set_period(p, fmax(events / fmax(wanted_overflows(p), 1), p->period / MOST_FALL));
+	set_period(p, fmax(events / fmax(wanted_overflows(p), 1),
+			   p->interrupts ? 0 : p->period / MOST_FALL));
 }
 
 /* Only as far as the storm has shown itself, so that a short one does not leave a long period. */
@@ -108,6 +129,7 @@ void pace_apply(struct pace *p, struct tap *t, double random)
 
 	t->load = (uint64_t)((double)t->load * fewer);
 	t->level = (uint64_t)((double)t->level * fewer);
+	p->debt = fmax(0, p->debt + (double)t->overflows - wanted_overflows(p));
 	t->period = period;
 	t->interrupt_period = p->interrupts ? period : 0;
 	t->overflows = t->late = t->trouble = 0;

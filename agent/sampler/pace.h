@@ -12,6 +12,8 @@ struct pace {
 	double period;   /* before jitter */
 	double seconds;  /* that it has run since the period was set; of busy time, if it interrupts
 			  */
+	double silence;  /* the seconds since its last overflow */
+	double debt;     /* the interrupts that earlier periods made beyond the allowance */
 };
 
 /* Sets t's limits for the rate. */

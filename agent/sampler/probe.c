@@ -202,6 +202,15 @@ double probe_speed(const struct probe *probe, const struct cpu_speed *recent, do
 	return CLAMP(probe->ns_per_unit, least, fmax(most, probe->ns_per_unit / MOST_SPEEDUP));
 }
 
+double probe_interrupts_ns(const struct probe *probe, const struct cpu_usage *before,
+			   const struct cpu_usage *now)
+{
+	double pairs = (double)(now->closes - before->closes) +
+		       (double)(now->interrupts - before->interrupts) / 2;
+
+	return pairs * probe->pair_ns;
+}
+
 double probe_length(const struct probe *p, bool by_cycles)
 {
 	return by_cycles ? p->counts[0] : p->time_ns;

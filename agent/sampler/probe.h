@@ -57,6 +57,10 @@ void probe_estimate(const struct probe_history *h, struct probe *mean, struct pr
  */
 double probe_speed(const struct probe *probe, const struct cpu_speed *recent, double period);
 
+/* What a CPU's interrupts took between two readings, apart from stacks. */
+double probe_interrupts_ns(const struct probe *probe, const struct cpu_usage *before,
+			   const struct cpu_usage *now);
+
 /* The probe effect in the trigger's unit, which the functions below take and give. */
 double probe_length(const struct probe *p, bool by_cycles);
 /* The shortest window of which the probe effect is a small part. */

@@ -144,6 +144,16 @@ void roster_recalibrate(struct roster *r, double rate)
 	}
 }
 
+void roster_pause_faults(struct roster *r, bool paused)
+{
+	for (guint i = 0; i < r->catalog->types->len; i++)
+		r->kinds[i].faults_paused = paused;
+	for (guint cpu = 0; cpu < r->stations->len; cpu++)
+		if (r->stations->pdata[cpu])
+			counters_pause_faults(((struct station *)r->stations->pdata[cpu])->counters,
+					      paused);
+}
+
 void roster_each(struct roster *r, bool (*step)(struct station *s, double rate), double rate)
 {
 	for (guint cpu = 0; cpu < r->stations->len; cpu++)

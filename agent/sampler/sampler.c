@@ -13,7 +13,8 @@
 #include "bpf/sampler.skel.h"
 
 /* Calibration then costs a fixed, small part of what sampling does, at any rate. */
-#define PERIODS_BETWEEN_CALIBRATIONS 400
+#define WINDOWS_BETWEEN_CALIBRATIONS 4000
+#define LEAST_PERIODS_BETWEEN_CALIBRATIONS 400
 /* The kernel's limit holds for each tick, in which a window's two interrupts come together. */
 #define RATE_UNDER_LIMIT 4
 #define RETRY_NS (30 * SECOND)
@@ -21,7 +22,8 @@
 #define TYPICAL_RECORD_BYTES (16 << 10)
 #define LARGEST_RECORD_BYTES (sizeof(struct sample_record) + STACK_MAX_BYTES + 8)
 #define MIN_RING_BYTES (4 << 20)
-#define MAX_RING_BYTES (8 << 20)
+#define MAX_RING_BYTES (64 << 20)
+#define MEMORY_OVER_RING 8
 
 struct sampler {
 	struct sampler_opts opts;
@@ -35,14 +37,17 @@ struct sampler {
 	int64_t next_retry_ns; /* for CPUs that could not be opened; 0 if there are none */
 };
 
-/* For a second's samples. */
+/* For a second's samples, within its share of the memory. */
 static uint32_t ring_bytes(const struct sampler *s)
 {
 	const struct settings *settings = s->opts.catalog->settings;
 	double needed = (settings->rate + settings_event_rate(settings)) * s->info.cpus->len *
 			TYPICAL_RECORD_BYTES;
+	double most = fmin((double)settings_memory(settings, s->info.cpus->len) / MEMORY_OVER_RING,
+			   MAX_RING_BYTES);
 
-	return (uint32_t)CLAMP(exp2(ceil(log2(needed))), MIN_RING_BYTES, MAX_RING_BYTES);
+	return (uint32_t)fmin(fmax(exp2(ceil(log2(needed))), MIN_RING_BYTES),
+			      exp2(floor(log2(most))));
 }
 
 static void unload(struct sampler *s)
@@ -130,6 +135,17 @@ static int take_engine(struct sampler *s, struct error *err)
 	return rc;
 }
 
+static GPtrArray *name_fault_counters(const struct kind *k)
+{
+	g_autoptr(GPtrArray) events = schedule_events(k->schedule);
+	GPtrArray *names = g_ptr_array_new();
+
+	for (guint i = 0; i < events->len; i++)
+		if (event_counts_faults(events->pdata[i]))
+			g_ptr_array_add(names, ((const struct event *)events->pdata[i])->name);
+	return names;
+}
+
 int sampler_open(const struct sampler_opts *opts, struct sampler **out, struct error *err)
 {
 	g_autoptr(Sampler) s = g_new0(struct sampler, 1);
@@ -147,6 +163,8 @@ int sampler_open(const struct sampler_opts *opts, struct sampler **out, struct e
 		return rc;
 	s->info.kinds = s->roster.ready;
 	s->info.plain_reads = s->programs.plain_reads;
+	s->info.ring_bytes = ring_bytes(s);
+	s->info.fault_counters = name_fault_counters(s->roster.ready->pdata[0]);
 	*out = g_steal_pointer(&s);
 	return 0;
 }
@@ -169,8 +187,11 @@ static double allowed_rate(double rate)
 
 static void schedule_calibration(struct sampler *s)
 {
-	s->next_calibration_ns = monotonic_ns() + (int64_t)(PERIODS_BETWEEN_CALIBRATIONS * SECOND /
-							    s->info.effective_rate);
+	double periods = fmax((double)WINDOWS_BETWEEN_CALIBRATIONS / s->info.cpus->len,
+			      LEAST_PERIODS_BETWEEN_CALIBRATIONS);
+
+	s->next_calibration_ns =
+		monotonic_ns() + (int64_t)(periods * SECOND / s->info.effective_rate);
 }
 
 void sampler_set_rate(struct sampler *s, double rate)
@@ -215,8 +236,15 @@ void sampler_maintain(struct sampler *s, GArray *returned)
 {
 	roster_each(&s->roster, station_maintain, s->info.effective_rate);
 	follow_cpus(s, returned);
-	if (monotonic_ns() < s->next_calibration_ns)
-		return;
+}
+
+bool sampler_needs_calibration(const struct sampler *s)
+{
+	return monotonic_ns() >= s->next_calibration_ns;
+}
+
+void sampler_calibrate(struct sampler *s)
+{
 	schedule_calibration(s);
 	roster_recalibrate(&s->roster, s->info.effective_rate);
 }
@@ -302,12 +330,31 @@ double sampler_event_weight(const struct sampler *s, const struct event *event)
 	return most;
 }
 
-struct cpu_usage sampler_usage(const struct sampler *s, int cpu, double *pair_ns)
+void sampler_pause_faults(struct sampler *s, bool paused)
+{
+	roster_pause_faults(&s->roster, paused);
+}
+
+struct cpu_usage sampler_usage(const struct sampler *s, int cpu)
+{
+	return s->programs.cpus[cpu].usage;
+}
+
+double sampler_interrupts_ns(const struct sampler *s, int cpu, const struct cpu_usage *before,
+			     const struct cpu_usage *now)
 {
 	const struct kind *kind = s->roster.kind_of[cpu];
 
-	*pair_ns = kind ? kind_probe(kind)->pair_ns : 0;
-	return s->programs.cpus[cpu].usage;
+	return kind ? probe_interrupts_ns(kind_probe(kind), before, now) : 0;
+}
+
+uint64_t sampler_map_bytes(const struct sampler *s, uint64_t (*bytes_of)(int fd))
+{
+	struct bpf_map *map;
+	uint64_t bytes = 0;
+
+	bpf_object__for_each_map(map, s->programs.bpf->obj) bytes += bytes_of(bpf_map__fd(map));
+	return bytes;
 }
 
 void sampler_free(struct sampler *s)
@@ -317,6 +364,8 @@ void sampler_free(struct sampler *s)
 	unload(s);
 	for (enum engine engine = 0; engine < ENGINE_COUNT; engine++)
 		g_free(s->info.passed_over[engine]);
+	if (s->info.fault_counters)
+		g_ptr_array_unref(s->info.fault_counters);
 	if (s->info.cpus)
 		g_array_unref(s->info.cpus);
 	g_free(s);

@@ -21,7 +21,9 @@ struct sampler_info {
 	double effective_rate; /* less, if the kernel would throttle that */
 	GPtrArray *kinds;      /* struct kind: those that are calibrated, in their groups' order */
 	GArray *cpus;          /* int: online when last seen */
-	size_t cpu_limit;      /* above every CPU's number */
+	size_t ring_bytes;
+	GPtrArray *fault_counters; /* their names */
+	size_t cpu_limit;          /* above every CPU's number */
 	uint64_t
 		unfinished; /* the samples that the periods cut short by stopping would have made */
 	uint64_t unsampled; /* how often, in all, a check has found an online CPU unsampled */
@@ -35,10 +37,13 @@ void sampler_follow(struct sampler *s, uint32_t pid, enum follow how);
 /* Starts sampling, or goes on at another rate. */
 void sampler_set_rate(struct sampler *s, double rate);
 /*
- * Call as jitter_wait_ns() says: draws new periods, rotates the groups, and measures the probe
- * effect when that is due. Adds to `returned` each CPU, as an int, that had to be opened afresh.
+ * Call as jitter_wait_ns() says: draws new periods, and rotates the groups. Adds to `returned` each
+ * CPU, as an int, that had to be opened afresh.
  */
 void sampler_maintain(struct sampler *s, GArray *returned);
+/* Call after that: whether it is time for the next, which measures the probe effect again. */
+bool sampler_needs_calibration(const struct sampler *s);
+void sampler_calibrate(struct sampler *s);
 /*
  * Call before that, and whenever sampler_fd() was readable: keeps the rate under the kernel's
  * limit, and mends what throttling or a storm of events has broken.
@@ -61,8 +66,15 @@ volatile __u64 *sampler_admissions(struct sampler *s);
 void sampler_avoid_lock(struct sampler *s, uint64_t address);
 /* The most that a sample of this event would stand for now, on any CPU; or 0. */
 double sampler_event_weight(const struct sampler *s, const struct event *event);
-/* Since the sampler started. *pair_ns is what each close has cost, with its opening. */
-struct cpu_usage sampler_usage(const struct sampler *s, int cpu, double *pair_ns);
+/* Stops the counters of page faults, which then read 0, or starts them again. */
+void sampler_pause_faults(struct sampler *s, bool paused);
+/* Since the sampler started. */
+struct cpu_usage sampler_usage(const struct sampler *s, int cpu);
+/* What the interrupts between two such readings took, apart from stacks. */
+double sampler_interrupts_ns(const struct sampler *s, int cpu, const struct cpu_usage *before,
+			     const struct cpu_usage *now);
+/* Adds up what bytes_of says of each BPF map's descriptor. */
+uint64_t sampler_map_bytes(const struct sampler *s, uint64_t (*bytes_of)(int fd));
 
 void sampler_free(struct sampler *s); /* accepts NULL */
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Sampler, sampler_free)

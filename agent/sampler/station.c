@@ -42,6 +42,8 @@ int station_open(const struct programs *p, const struct kind *kind, int cpu, str
 		rc = counters_open(&counting, &s->counters, err);
 	if (rc != 0)
 		return rc;
+	if (kind->faults_paused)
+		counters_pause_faults(s->counters, true);
 	s->taps = taps_new(kind, s->counters, s->state);
 	*out = g_steal_pointer(&s);
 	return 0;

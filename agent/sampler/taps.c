@@ -90,6 +90,7 @@ static void catch_up(struct taps *t, guint i)
 
 	v->tap = t->state->taps[i];
 	v->pace.seconds += (double)(now_ns - v->ran_to_ns) / SECOND;
+	v->pace.silence = (double)(monotonic_ns() / US - (int64_t)v->tap.last_us) / 1e6;
 	v->ran_to_ns = now_ns;
 }
 
@@ -214,7 +215,7 @@ static void retune(struct taps *t, guint i)
 		publish(t, i);
 		if (v->pace.interrupts)
 			renew_fuse(t, i);
-		else
+		else if (!(t->kind->faults_paused && event_counts_faults(v->event)))
 			ioctl(v->fd, PERF_EVENT_IOC_ENABLE, 0);
 	}
 	t->state->retunes++;

@@ -1,7 +1,7 @@
 /* The sampler's decisions, without the kernel. */
 #include "agent/host.h"
 #include "agent/inbox.h"
-#include "agent/overhead/governor.h"
+
 #include "agent/pmu/cpus.h"
 #include "agent/sampler/jitter.h"
 #include "agent/sampler/probe.h"
@@ -152,28 +152,11 @@ static void periods_avoid_the_rate_and_average_to_it(void **state)
 	}
 }
 
-static void no_period_lasts_for_many_samples_or_much_over_a_second(void **state)
+static void no_period_lasts_for_many_samples_or_seconds(void **state)
 {
-	assert_near((double)jitter_wait_ns(19, 0.5), SECOND, 1);
-	assert_near((double)jitter_wait_ns(19, 0), 0.8 * SECOND, 1);
+	assert_near((double)jitter_wait_ns(19, 0.5), 2.5 * SECOND, 1);
+	assert_near((double)jitter_wait_ns(19, 0), 2 * SECOND, 1);
 	assert_near((double)jitter_wait_ns(499, 0.5) * 499 / SECOND, 64, 0.01);
-}
-
-static void the_rate_falls_to_the_budget_and_recovers(void **state)
-{
-	struct settings s = { .rate = 4000, .budget = { 0.005, false } };
-	double rate = s.rate, cores_per_hz = 4 * 25e-6;
-
-	for (int i = 0; i < 3; i++)
-		rate = governor_next_rate(&s, 4, rate, rate * cores_per_hz);
-	assert_near(rate, 160, 1);
-	for (int i = 0; i < 6; i++)
-		rate = governor_next_rate(&s, 4, rate, 0);
-	assert_near(rate, 4000, 0);
-	s.budget = (struct budget){ 0.2, true };
-	assert_near(governor_next_rate(&s, 4, 4000, 0.4), 1600, 0);
-	s.budget.amount = 0;
-	assert_near(governor_next_rate(&s, 4, 4000, 3), 4000, 0);
 }
 
 static void the_inbox_orders_events_holds_late_ones_back_and_counts_overflow(void **state)
@@ -217,7 +200,7 @@ RUN_TESTS(TEST(the_probe_effect_is_the_part_of_the_gaps_inside_windows),
 	  TEST(the_probes_uncertainty_grows_with_drift_and_never_vanishes),
 	  TEST(the_default_window_is_five_times_the_probe_effect_or_more),
 	  TEST(periods_avoid_the_rate_and_average_to_it),
-	  TEST(no_period_lasts_for_many_samples_or_much_over_a_second),
-	  TEST(the_rate_falls_to_the_budget_and_recovers),
+	  TEST(no_period_lasts_for_many_samples_or_seconds),
+
 	  TEST(the_inbox_orders_events_holds_late_ones_back_and_counts_overflow),
 	  TEST(reads_sparse_cpu_lists_and_cpu_models))

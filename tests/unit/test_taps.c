@@ -47,6 +47,8 @@ static void apply(struct machine *m)
 
 static void run_agent(struct machine *m)
 {
+	m->pace.seconds = (m->now_us - m->tuned_us) / 1e6;
+	m->pace.silence = (m->now_us - (double)m->tap.last_us) / 1e6;
 	if (m->wake_us > 0 && m->now_us >= m->wake_us) {
 		pace_brace(&m->pace, &m->tap);
 		apply(m);
@@ -54,8 +56,8 @@ static void run_agent(struct machine *m)
 	if (m->now_us < m->next_tick_us)
 		return;
 	m->next_tick_us +=
-		1e6 * fmin(1, 64 / m->scenario->rate) * g_rand_double_range(m->rand, 0.8, 1.2);
-	m->pace.seconds = (m->now_us - m->tuned_us) / 1e6;
+		1e6 * fmin(2.5, 64 / m->scenario->rate) * g_rand_double_range(m->rand, 0.8, 1.2);
+
 	if (pace_is_due(&m->pace, &m->tap)) {
 		assert_false(pace_is_faithless(&m->tap, m->counted));
 		pace_follow(&m->pace, m->counted);
