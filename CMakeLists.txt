@@ -143,7 +143,7 @@ target_link_libraries(saccade cli)
 target_link_options(saccade PRIVATE LINKER:--export-dynamic-symbol=verify_loop_*)
 
 # Programs to profile, for the example, the tests and the benchmarks. They are never sanitized.
-file(GLOB WORKLOADS CONFIGURE_DEPENDS tests/workloads/*.c)
+file(GLOB WORKLOADS CONFIGURE_DEPENDS tests/workloads/*.c bench/helpers/*.c)
 foreach(source ${WORKLOADS})
   get_filename_component(name ${source} NAME_WE)
   add_executable(${name} ${source})
