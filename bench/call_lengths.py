@@ -12,7 +12,8 @@ from commands import run
 
 BUILD = Path(__file__).resolve().parents[1] / "build"
 MIXES = {"thirds": 0, "none has 80%": 3}
-ESTIMATORS = {"windows": ["--estimator=windows"], "events": ["--estimator=events"], "choice": []}
+ESTIMATORS: dict[str, list[str]] = {"windows": ["--estimator=windows"],
+                                    "events": ["--estimator=events"], "choice": []}
 
 
 def figures(recording: Path, flags: list[str]) -> dict[str, Any]:
@@ -51,7 +52,8 @@ def main() -> None:
     print(f"{'call, us':>8}  {'time':14}" + "".join(f"{name:>10}" for name in ESTIMATORS))
     for call_us in options.lengths:
         for mix, majority in list(MIXES.items()) * options.runs:
-            print(f"{call_us:8g}  {mix:14}{measure(options.seconds, call_us, majority)}", flush=True)
+            print(f"{call_us:8g}  {mix:14}{measure(options.seconds, call_us, majority)}",
+                  flush=True)
 
 
 if __name__ == "__main__":

@@ -53,15 +53,14 @@ class Switched:
     periods: dict[str, Figure]  # in seconds
     activity: Activity
     events_a_sample: float  # the agent's
-    lost: int
+    losses: dict[str, int]
 
 
 def warm_periods(field: Field, workload: str, rate: int, seconds: float, price: Prices) -> Switched:
     with contextlib.ExitStack() as stack:
         workers = Workers(stack, field.site, workload)
         busy = activity(workers)
-        # The allowance of event samples goes by the wall, and the agent has one slice in a round.
-        agent = start_agent(stack, field.site, rate, "--event-rate", rate / (len(field.names) + 1))
+        agent = start_agent(stack, field.site, rate)
         switches = {SACCADE: Switch(stack, agent.process, workers)}
         for name in field.peers:
             switches[name] = Switch(stack, start_peer(stack, field.site, name, rate), workers)
@@ -76,4 +75,4 @@ def warm_periods(field: Field, workload: str, rate: int, seconds: float, price: 
     # Counting is switched with the rest, but does not go with the rate.
     losses[SACCADE] -= price.fault * busy.faults
     return Switched({name: loss * (1 / rate) for name, loss in losses.items()}, busy,
-                    agent.event_samples() / bill["samples"], bill["lost"])
+                    agent.events_a_sample(), bill["losses"])

@@ -1,6 +1,7 @@
 """What profiling costs a busy host: Saccade, its floor, perf and bpftrace, at one rate.
 
-Run as root on a quiet host, after scripts/build. Its parts are:
+Run as root on a quiet host, after scripts/build. The agent has no budget, so that
+it keeps the rate and all its features. The parts are:
   prices      the kernel's cost for each page fault counted, overflow, and record of the feed
   cold        what a period takes from a spinning loop at the default rate, from the loop's gaps
   warm        what a period takes from each workload at higher rates, by switching on and off
@@ -80,14 +81,14 @@ class Bench:
         runs: dict[str, list[Switched]] = {name: [] for name in ("spin", *self.workloads)
                                            if name != "mix"}
         print("\nWhat a period takes at higher rates, in µs; then Saccade's event samples for each "
-              "of time, and its lost samples")
+              "of time, and its losses")
         row("", field.names)
         for workload, done in runs.items():
             for rate in self.rates:
                 done.append(run := warm_periods(field, workload, rate, self.seconds, price))
                 row(f"{workload} at {rate}",
                     [*(f"{run.periods[name] * 1e6:.1f}" for name in field.names),
-                     f"{run.events_a_sample:.2f}, {run.lost}"])
+                     f"{run.events_a_sample:.2f} {run.losses or ''}"])
         return runs
 
     @functools.cached_property
@@ -104,7 +105,7 @@ class Bench:
                 row(f"{workload} {name}",
                     [f"{100 * s.process:.4f}", f"{s.naming * 100:.3f}" if "perf" in name else "-",
                      f"{s.peak_mib:.1f}", str(s.samples), f"{s.bytes_each:.1f}",
-                     f"{s.bytes / (s.samples + s.event_samples):.1f}" if name == SACCADE else "-"],
+                     f"{s.bytes_each / (1 + s.events_a_sample):.1f}" if name == SACCADE else "-"],
                     13)
         return found
 

@@ -27,8 +27,8 @@ class DidNotRun(Exception):
 
 
 def start_agent(stack: contextlib.ExitStack, site: Site, rate: int, *flags: object) -> Agent:
-    unbound = [] if rate == DEFAULT_RATE else ["--rate", rate, "--budget", "100%"]
-    return Agent(stack, site, "--engine", "timer", *unbound, *flags)
+    """Under a budget it could look cheap by doing less."""
+    return Agent(stack, site, "--engine", "timer", "--rate", rate, "--budget", "100%", *flags)
 
 
 def has_events(pid: int) -> bool:
@@ -76,9 +76,11 @@ def start_peer(stack: contextlib.ExitStack, site: Site, name: str, rate: int,
     raise DidNotRun(Path(log.name).read_text().strip())
 
 
-def stop_peer(process: Process) -> None:
-    process.send_signal(signal.SIGINT)
-    process.wait()
+def stop_peers(processes: list[Process]) -> None:
+    for process in processes:
+        process.send_signal(signal.SIGINT)
+    for process in processes:
+        process.wait()
 
 
 def peers_that_run(site: Site, wanted: list[str]) -> list[str]:

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import usage
+from commands import Process
 from overhead_profilers import (BPFTRACE, DEFAULT_INTERVAL, DEFAULT_RATE, bpftrace_samples,
-                                perf_naming, perf_samples, start_agent, start_peer, stop_peer)
+                                perf_naming, perf_samples, start_agent, start_peer, stop_peers)
 from overhead_switch import Figure, trimmed_mean
 from overhead_workloads import running
 from perf_events import CPUS
@@ -18,7 +19,7 @@ from servers import Site, timestamp
 
 # After an interval's end, for its stacks to be handed over.
 DELIVERY_SECONDS = 1.5
-SCRIPT_RUNS = 5
+SCRIPT_RUNS = 3
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Steady:
     peak_mib: float
     bytes: int
     samples: int
-    event_samples: int = 0
+    events_a_sample: float = 0
 
     @property
     def bytes_each(self) -> float:
@@ -56,7 +57,7 @@ def agent_steady(site: Site, workload: str, seconds: float) -> Steady:
     since = "--since", timestamp(warm + DELIVERY_SECONDS)
     bill = agent.ask("overhead", *since)
     return Steady(share, Figure(0), peak, bill["bytes"], bill["samples"],
-                  agent.event_samples(*since))
+                  agent.events_a_sample(*since))
 
 
 def perf_steady(site: Site, whole: Path, start: Path, share: float, peak_mib: float) -> Steady:
@@ -74,17 +75,19 @@ def peers_steady(site: Site, peers: list[str], workload: str, seconds: float) ->
     with tempfile.TemporaryDirectory(dir=site.folder) as path:
         folder = Path(path)
         with running(site, workload), contextlib.ExitStack() as stack:
-            starts = [start_peer(stack, site, name, DEFAULT_RATE, folder / f"{name}.start")
-                      for name in perfs]
-            # bpftrace comes last, since its intervals count from its start.
-            processes = {name: start_peer(stack, site, name, DEFAULT_RATE, folder / name, interval)
-                         for name in sorted(peers, key=lambda name: name == BPFTRACE)}
+            def start(name: str, file: str) -> Process:
+                return start_peer(stack, site, name, DEFAULT_RATE, folder / file, interval)
+
+            processes = {name: start(name, name) for name in perfs}
+            starts = [start(name, f"{name}.start") for name in perfs]
+            # It comes last, since its intervals count from its start.
+            if BPFTRACE in peers:
+                processes[BPFTRACE] = start(BPFTRACE, BPFTRACE)
             time.sleep(interval + DELIVERY_SECONDS)
             before = {name: usage.cpu_seconds(p.pid) for name, p in processes.items()}
             printed = (folder / BPFTRACE).stat().st_size if BPFTRACE in peers else 0
             end = time.monotonic() + span
-            for process in starts:
-                stop_peer(process)
+            stop_peers(starts)
             time.sleep(max(0, end - time.monotonic()))
             shares = {name: (usage.cpu_seconds(p.pid) - before[name]) / span / len(CPUS)
                       for name, p in processes.items()}
@@ -93,8 +96,7 @@ def peers_steady(site: Site, peers: list[str], workload: str, seconds: float) ->
                 text = (folder / BPFTRACE).read_bytes()[printed:]
                 found[BPFTRACE] = Steady(shares[BPFTRACE], Figure(0), peaks[BPFTRACE], len(text),
                                          bpftrace_samples(text))
-            for name in perfs:
-                stop_peer(processes[name])
+            stop_peers([processes[name] for name in perfs])
         for name in perfs:
             found[name] = perf_steady(site, folder / name, folder / f"{name}.start", shares[name],
                                       peaks[name])

@@ -33,7 +33,7 @@ def start(stack: contextlib.ExitStack, folder: Path, pattern: str,
 
 
 def timestamp(unix: float) -> str:
-    return datetime.fromtimestamp(unix, timezone.utc).isoformat(timespec="seconds")
+    return datetime.fromtimestamp(unix, timezone.utc).isoformat()
 
 
 @dataclass(frozen=True)
@@ -66,9 +66,11 @@ class Agent:
         return json.loads(run(self.site.build / "bin/saccade", command, self.site.url, "--host",
                               self.host, "--format", "json", *flags))
 
-    def event_samples(self, *flags: object) -> int:
-        events = self.ask("report", "--by", "host", *flags).get("events", {})
-        return sum(event.get("samples", 0) for event in events.values())
+    def events_a_sample(self, *flags: object) -> float:
+        """Event samples for each sample of time."""
+        report = self.ask("report", "--by", "host", *flags)
+        events = sum(event.get("samples", 0) for event in report.get("events", {}).values())
+        return float(events / max(1, report["samples"]))
 
     def stop(self) -> None:
         """It delivers its last batch first."""

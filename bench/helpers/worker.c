@@ -7,7 +7,9 @@
 #include <err.h>
 #include <poll.h>
 #include <sched.h>
+#include <signal.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -118,6 +120,8 @@ int main(int argc, char **argv)
 {
 	void (*unit)(void) = spin;
 
+	/* An order can be for work without end. */
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	if (argc == 2 && strcmp(argv[1], "fault") == 0) {
 		arena = arena_new();
 		unit = touch_pages;
