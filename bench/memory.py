@@ -6,24 +6,21 @@ keep growing, or if a binary lacks its names.
 """
 import argparse
 import contextlib
-import json
-import os
-import re
-import subprocess
 import sys
-import tempfile
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from commands import Process, need, run, started
+import usage
+from binaries import compile_c, distinct_programs, install
+from commands import run, started
+from servers import BUILD, Agent, Site, open_site
 
 LIMIT_MIB = 64
 RATES = (19, 499)
 # The files that the agent may hold open, and some for what else runs on the host.
 SPARE_DESCRIPTORS = 128 + 32
 NAME = "warehouse_inventory_detail_" * 4
-BUILD_ID = "5acc" * 10
 
 SPINNER = """
 #include <stdlib.h>
@@ -66,23 +63,17 @@ function
 
 
 @dataclass
-class Agent:
+class Watched:
     rate: int
-    process: Process
+    agent: Agent
     descriptors: list[int] = field(default_factory=list)
 
     def peak_mib(self) -> float:
-        status = Path(f"/proc/{self.process.pid}/status").read_text()
-        return int(status.partition("VmHWM:")[2].split()[0]) / 1024
+        return usage.peak_mib(self.agent.pid)
 
     def look(self) -> str:
-        self.descriptors.append(len(os.listdir(f"/proc/{self.process.pid}/fd")))
+        self.descriptors.append(usage.descriptors(self.agent.pid))
         return f"{self.peak_mib():14.1f} {self.descriptors[-1]:12}"
-
-
-def compile_c(path: Path, source: str, *flags: object) -> Path:
-    run(need("gcc", "gcc"), "-O2", "-fno-inline", "-o", path, *flags, "-xc", "-", input=source)
-    return path
 
 
 def build_big(folder: Path, functions: int, size: int) -> dict[Path, str]:
@@ -99,53 +90,31 @@ def build_big(folder: Path, functions: int, size: int) -> dict[Path, str]:
     return big
 
 
-def show(what: str, agents: list[Agent]) -> None:
+def show(what: str, agents: list[Watched]) -> None:
     print(f"{what:28}", *(agent.look() for agent in agents), flush=True)
 
 
-def run_short_lives(folder: Path, count: int, agents: list[Agent]) -> None:
-    """Static, so that each has the symbols and rules of a real program."""
-    content = compile_c(folder / "model", SPINNER, "-static",
-                        f"-Wl,--build-id=0x{BUILD_ID}").read_bytes()
-    for n in range(1, count + 1):
-        path = folder / "short-lived"
-        path.write_bytes(content.replace(bytes.fromhex(BUILD_ID), n.to_bytes(20, "big")))
-        path.chmod(0o755)
+def run_short_lives(folder: Path, count: int, agents: list[Watched]) -> None:
+    for n, content in zip(range(1, count + 1), distinct_programs(folder, SPINNER)):
+        path = install(folder / "short-lived", content)
         run(path, 5)
         path.unlink()
         if n % (count // 10) == 0:
             show(f"{n} short-lived", agents)
 
 
-def named_share(saccade: Path, url: str, agent: Agent, thread: str, name: str) -> float:
-    rows = json.loads(run(saccade, "report", url, "--host", agent.rate, "--label",
-                          f"thread={thread}", "--limit", 0, "--format", "json"))["rows"]
+def named_share(agent: Agent, thread: str, name: str) -> float:
+    rows = agent.ask("report", "--label", f"thread={thread}", "--limit", 0)["rows"]
     return float(sum(row["share"] for row in rows if row["function"].startswith((name, "main"))))
 
 
-def says(log: Path, pattern: str) -> str:
-    for _ in range(300):
-        if found := re.search(pattern, log.read_text()):
-            return found[1]
-        time.sleep(0.1)
-    sys.exit(f"it did not start: {log.read_text()}")
-
-
-def start_all(stack: contextlib.ExitStack, bin: Path, folder: Path) -> tuple[str, list[Agent]]:
-    def start(pattern: str, *command: object) -> tuple[Process, str]:
-        with tempfile.NamedTemporaryFile(dir=folder, delete=False) as log:
-            process = stack.enter_context(started(*command, stderr=log, stdout=subprocess.DEVNULL))
-        return process, says(Path(log.name), pattern)
-
-    url = start(r"listening on (\S+)", bin / "saccade-collector", "--listen", "127.0.0.1:0",
-                "--data", folder / "data")[1]
+def start_agents(stack: contextlib.ExitStack, site: Site) -> list[Watched]:
     # The budget would lower the rate.
-    return url, [Agent(rate, start("(profiling) with", bin / "saccade-agent", "--collector", url,
-                                   "--rate", rate, "--host", rate, "--budget", "2cores")[0])
-                 for rate in RATES]
+    return [Watched(rate, Agent(stack, site, "--rate", rate, "--budget", "2cores"))
+            for rate in RATES]
 
 
-def misses_of(agent: Agent) -> list[str]:
+def misses_of(agent: Watched) -> list[str]:
     misses = []
     if agent.peak_mib() >= LIMIT_MIB:
         misses.append(f"at {agent.rate} a second, the agent took {agent.peak_mib():.1f} MiB")
@@ -156,16 +125,17 @@ def misses_of(agent: Agent) -> list[str]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--build", type=Path, default=Path(__file__).parents[1] / "build")
+    parser.add_argument("--build", type=Path, default=BUILD)
     parser.add_argument("--functions", type=int, default=2000000, help="in one of the huge ones")
     parser.add_argument("--binaries", type=int, default=10000, help="short-lived ones")
     parser.add_argument("--seconds", type=float, default=15, help="for each huge one")
     args = parser.parse_args()
 
-    with tempfile.TemporaryDirectory() as name, contextlib.ExitStack() as stack:
-        folder = Path(name)
+    with contextlib.ExitStack() as stack:
+        site = open_site(stack, args.build)
+        folder = site.folder
         big = build_big(folder, args.functions, 1 << 30)
-        url, agents = start_all(stack, args.build / "bin", folder)
+        agents = start_agents(stack, site)
         print(" " * 28, *(f"{f'peak MiB at {rate}':>15} descriptors" for rate in RATES))
         show("at the start", agents)
         for path in big:
@@ -176,10 +146,9 @@ def main() -> int:
                     run_short_lives(folder, args.binaries, agents)
         misses = [miss for agent in agents for miss in misses_of(agent)]
         for agent in agents:
-            agent.process.terminate()
-            agent.process.wait()
+            agent.agent.stop()
             for path, function in {**big, folder / "short-lived": "spin"}.items():
-                share = named_share(args.build / "bin/saccade", url, agent, path.name, function)
+                share = named_share(agent.agent, path.name, function)
                 print(f"{path.name} at {agent.rate}: {share:.1%} in its own functions, by name")
                 if path in big and share < 0.9:
                     misses.append(f"at {agent.rate} a second, {path.name} lacks names")

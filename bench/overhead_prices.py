@@ -32,7 +32,7 @@ class Prices:
 def activity(workers: Workers) -> Activity:
     faults, records, seconds = Tally(), Tally(), 0.0
     for _ in range(COUNTING_SLICES):
-        with counting_faults(faults), feed(records):
+        with feed(records), counting_faults(faults):
             seconds += workers.slice()
     return Activity(faults.total / seconds, records.total / seconds)
 

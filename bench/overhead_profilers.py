@@ -10,6 +10,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import usage
 from commands import Process, find_perf, run, started
 from perf_events import CPUS
 from servers import Agent, Site
@@ -104,10 +105,16 @@ def perf_naming(site: Site, recording: Path) -> tuple[float, float]:
     with started(*perf_command(site), "script", "-i", recording, "--no-inline", "-F",
                  "comm,tid,ip,sym,dso", stdout=subprocess.DEVNULL,
                  stderr=subprocess.DEVNULL) as process:
+        peak = 0.0
+        # The peak that wait4() gives would include this process's, from before the exec.
+        while not os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+            with contextlib.suppress(IndexError):  # it has just let go of its memory
+                peak = usage.peak_mib(process.pid)
+            time.sleep(0.01)
         _, process.returncode, used = os.wait4(process.pid, 0)
     if process.returncode != 0:
         sys.exit(f"perf script failed on {recording.name}")
-    return used.ru_utime + used.ru_stime, used.ru_maxrss / 1024
+    return used.ru_utime + used.ru_stime, peak
 
 
 def bpftrace_samples(text: bytes) -> int:

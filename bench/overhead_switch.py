@@ -53,7 +53,8 @@ def trimmed_mean(values: list[float]) -> Figure:
     cut = int(TRIM * len(values))
     kept = sorted(values)[cut:len(values) - cut]
     spread = statistics.stdev([kept[0]] * cut + kept + [kept[-1]] * cut)
-    student = 1.96 + 3 / (len(kept) - 1)
+    freedom = len(kept) - 1
+    student = 1.96 + 2.4 / freedom + 4.5 / freedom ** 2
     return Figure(statistics.mean(kept), student * spread * math.sqrt(len(values)) / len(kept))
 
 
