@@ -51,7 +51,8 @@ def main() -> None:
     print(f"{'call, us':>8}  {'time':14}" + "".join(f"{name:>10}" for name in ESTIMATORS))
     for call_us in options.lengths:
         for mix, majority in list(MIXES.items()) * options.runs:
-            print(f"{call_us:8g}  {mix:14}{measure(options.seconds, call_us, majority)}", flush=True)
+            errors = measure(options.seconds, call_us, majority)
+            print(f"{call_us:8g}  {mix:14}{errors}", flush=True)
 
 
 if __name__ == "__main__":

@@ -17,6 +17,9 @@
 #define HEADER_COUNT_AT 8
 #define HEADER_TABLE_AT 12
 #define HEADER_ENTRY_BYTES 8
+/* So that a search of the file needs one block, or two. */
+#define ENTRIES_PER_LANDMARK (READER_BLOCK_BYTES / 2 / HEADER_ENTRY_BYTES)
+#define MAX_LANDMARKS 4096
 
 static uint64_t read_encoded(struct cursor *c, uint64_t encoding, size_t word)
 {
@@ -117,6 +120,14 @@ static void index_frames(struct reader *r, uint64_t base, struct eh_frame *e)
 	index_finish(&e->index);
 }
 
+/* An entry of the linker's table is the function's address, and then its FDE's. */
+static uint64_t header_address(struct reader *r, const struct eh_frame *e, uint64_t i, size_t field)
+{
+	uint64_t at = HEADER_TABLE_AT + i * HEADER_ENTRY_BYTES + 4 * field;
+
+	return e->header.address + (uint64_t)sign_extend(section_number(r, &e->header, at, 4), 32);
+}
+
 void eh_frame_read(struct reader *r, const struct layout *l, struct eh_frame *out)
 {
 	const struct section *header = &l->sections[SECTION_EH_FRAME_HDR];
@@ -126,17 +137,22 @@ void eh_frame_read(struct reader *r, const struct layout *l, struct eh_frame *ou
 		out->header = *header;
 		out->entries = MIN(section_number(r, header, HEADER_COUNT_AT, 4),
 				   (header->size - HEADER_TABLE_AT) / HEADER_ENTRY_BYTES);
+		out->stride = MAX(ENTRIES_PER_LANDMARK, out->entries / MAX_LANDMARKS + 1);
+		out->landmarks = g_new0(uint64_t, out->entries / out->stride + 1);
 	} else {
 		index_frames(r, l->base, out);
 	}
 }
 
-/* An entry of the linker's table is the function's address, and then its FDE's. */
-static uint64_t header_address(struct reader *r, const struct eh_frame *e, uint64_t i, size_t field)
+/* Every search starts with the same few entries, which would each take a read of the file. */
+static uint64_t function_at(struct reader *r, const struct eh_frame *e, uint64_t i)
 {
-	uint64_t at = HEADER_TABLE_AT + i * HEADER_ENTRY_BYTES + 4 * field;
+	uint64_t *landmark = i % e->stride ? NULL : &e->landmarks[i / e->stride];
+	uint64_t address = landmark && *landmark ? *landmark : header_address(r, e, i, 0);
 
-	return e->header.address + (uint64_t)sign_extend(section_number(r, &e->header, at, 4), 32);
+	if (landmark && !r->failed)
+		*landmark = address;
+	return address;
 }
 
 bool eh_frame_find(struct reader *r, const struct eh_frame *e, uint64_t address, struct fde *out)
@@ -146,7 +162,9 @@ bool eh_frame_find(struct reader *r, const struct eh_frame *e, uint64_t address,
 	while (low < high) {
 		uint64_t middle = low + (high - low) / 2;
 
-		if (header_address(r, e, middle, 0) <= address)
+		if (middle - middle % e->stride >= low)
+			middle -= middle % e->stride;
+		if (function_at(r, e, middle) <= address)
 			low = middle + 1;
 		else
 			high = middle;
@@ -164,4 +182,5 @@ void eh_frame_clear(struct eh_frame *e)
 	section_clear(&e->frames);
 	section_clear(&e->header);
 	index_clear(&e->index);
+	g_free(e->landmarks);
 }

@@ -9,6 +9,8 @@ struct eh_frame {
 	struct section frames;
 	struct section header; /* the linker's sorted table of them; empty if there is none */
 	uint64_t entries;
+	uint64_t *landmarks,
+		stride;     /* the address of every stride-th of those; 0 until it is read */
 	struct index index; /* ours, in its place */
 	size_t word;
 };

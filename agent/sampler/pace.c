@@ -6,15 +6,15 @@
  * The kernel's own events overflow this much more often than they are picked. That is cheap, and
  * lets BPF follow a fall in their rate at once.
  */
-#define CALLS_PER_SAMPLE 32
+#define CALLS_PER_SAMPLE 8
 /* Waking the agent costs as much as hundreds of calls, or a few interrupts. */
-#define STORM_OVER_USUAL_CALLS 8
+#define STORM_OVER_USUAL_CALLS 16
 #define STORM_OVER_USUAL_INTERRUPTS 4
 #define EVIDENCE 16
-#define REDRAW_OVERFLOWS 64
+#define REDRAW_SAMPLES 64
 #define PATIENCE_SECONDS 2
 #define STILL_COMING 2 /* mean gaps between overflows */
-#define MOST_FALL 4
+
 #define JITTER 0.25
 /* A window with more events than a period could never be valid. */
 #define LEAST_INTERRUPT_PERIOD 1000
@@ -59,26 +59,18 @@ static double wanted_overflows(const struct pace *p)
  * quiet function's, so it waits for a burst, unless the pause has lasted, and has paid for the
  * last.
  */
-static bool interrupts_are_due(const struct pace *p, const struct tap *t)
-{
-	double seen = (double)t->overflows, wanted = wanted_overflows(p);
-
-	if (wanted >= fmax(EVIDENCE, PATIENCE_SECONDS * p->rate) && seen + p->debt < wanted / 2)
-		return true;
-	return p->silence * p->rate < STILL_COMING &&
-	       seen >= fmax(fmin(wanted + EVIDENCE, REDRAW_OVERFLOWS), PATIENCE_SECONDS * p->rate);
-}
-
 bool pace_is_due(const struct pace *p, const struct tap *t)
 {
-	double seen = (double)t->overflows;
+	double each = overflows_per_sample(p), patience = PATIENCE_SECONDS * p->rate;
+	double seen = (double)t->overflows / each, wanted = wanted_overflows(p) / each;
 
-	if (p->interrupts)
-		return interrupts_are_due(p, t);
 	/* Every event overflows already. */
-	if (t->period == 1 && seen <= wanted_overflows(p))
+	if (t->period == 1 && seen <= wanted)
 		return false;
-	return fmax(seen, wanted_overflows(p)) >= EVIDENCE * CALLS_PER_SAMPLE;
+	if (wanted >= fmax(EVIDENCE, patience) && seen + p->debt < wanted / 2)
+		return true;
+	return p->silence * p->rate * each < STILL_COMING &&
+	       seen >= fmax(fmin(wanted + EVIDENCE, REDRAW_SAMPLES), patience);
 }
 
 static void set_period(struct pace *p, double period)
@@ -91,11 +83,9 @@ void pace_guess(struct pace *p, double events_per_second)
 	set_period(p, events_per_second / p->rate / overflows_per_sample(p));
 }
 
-/* That of calls is redrawn often, and falls by steps, since a silence may be only a pause. */
 void pace_follow(struct pace *p, double events)
 {
-	set_period(p, fmax(events / fmax(wanted_overflows(p), 1),
-			   p->interrupts ? 0 : p->period / MOST_FALL));
+	set_period(p, events / fmax(wanted_overflows(p), 1));
 }
 
 /* Only as far as the storm has shown itself, so that a short one does not leave a long period. */
@@ -129,7 +119,8 @@ void pace_apply(struct pace *p, struct tap *t, double random)
 
 	t->load = (uint64_t)((double)t->load * fewer);
 	t->level = (uint64_t)((double)t->level * fewer);
-	p->debt = fmax(0, p->debt + (double)t->overflows - wanted_overflows(p));
+	p->debt = fmax(0, p->debt + ((double)t->overflows - wanted_overflows(p)) /
+					    overflows_per_sample(p));
 	t->period = period;
 	t->interrupt_period = p->interrupts ? period : 0;
 	t->overflows = t->late = t->trouble = 0;

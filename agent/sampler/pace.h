@@ -13,7 +13,8 @@ struct pace {
 	double seconds;  /* that it has run since the period was set; of busy time, if it interrupts
 			  */
 	double silence;  /* the seconds since its last overflow */
-	double debt;     /* the interrupts that earlier periods made beyond the allowance */
+	double debt; /* the overflows that earlier periods made beyond the allowance, in samples'
+			worth */
 };
 
 /* Sets t's limits for the rate. */
