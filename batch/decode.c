@@ -61,9 +61,15 @@ static int check_shape(const Saccade__Batch *m, struct error *err)
 				 "oversized batch: the limit is %d samples, frames or functions",
 				 MAX_ROWS);
 
-	size_t entries[] = { m->n_label_sets,       m->n_modules,          m->n_overhead,
-			     m->n_losses,           m->sampling->n_groups, m->sampling->n_missing,
-			     m->sampling->n_metrics };
+	size_t entries[] = { m->n_label_sets,
+			     m->n_modules,
+			     m->n_overhead,
+			     m->n_losses,
+			     m->sampling->n_groups,
+			     m->sampling->n_missing,
+			     m->sampling->n_metrics,
+			     m->sampling->n_shed,
+			     m->n_steps };
 	for (size_t i = 0; i < G_N_ELEMENTS(entries); i++)
 		if (entries[i] > MAX_ENTRIES)
 			return error_set(err, -EMSGSIZE,
@@ -83,10 +89,15 @@ static struct batch_probe take_probe(const Saccade__Probe *m)
 	return m ? (struct batch_probe){ m->mean, m->error } : (struct batch_probe){ 0 };
 }
 
+static const char *text_or_null(struct batch *b, const char *text)
+{
+	return *text ? batch_text(b, text) : NULL;
+}
+
 static struct batch_way take_way(struct batch *b, const Saccade__Counter *m)
 {
-	return (struct batch_way){ *m->precision ? batch_text(b, m->precision) : NULL,
-				   *m->unsampled ? batch_text(b, m->unsampled) : NULL, m->weight };
+	return (struct batch_way){ text_or_null(b, m->precision), text_or_null(b, m->unsampled),
+				   m->weight };
 }
 
 static void take_sampling(struct batch *b, const Saccade__Sampling *m)
@@ -229,13 +240,36 @@ static void take_accounts(struct batch *b, const Saccade__Batch *m)
 	b->batches_dropped = m->batches_dropped;
 	for (size_t i = 0; i < m->n_overhead; i++) {
 		const Saccade__Overhead *in = m->overhead[i];
-		struct batch_overhead o = { batch_text(b, in->kind), in->cpu, in->count,
-					    in->time_ns, in->measured };
+		struct batch_overhead o = {
+			batch_text(b, in->kind),   in->cpu, in->count, in->time_ns, in->measured,
+			text_or_null(b, in->stage)
+		};
 
 		g_array_append_val(b->overhead, o);
 	}
 	for (size_t i = 0; i < m->n_losses; i++)
 		batch_add_loss(b, m->losses[i]->reason, m->losses[i]->count, m->losses[i]->samples);
+}
+
+static void take_ceilings(struct batch *b, const Saccade__Batch *m)
+{
+	b->budget_cores = m->sampling->budget_cores;
+	for (size_t i = 0; i < m->sampling->n_shed; i++)
+		g_ptr_array_add(b->shed, (void *)batch_text(b, m->sampling->shed[i]));
+	if (m->memory)
+		b->memory = (struct batch_memory){ m->memory->resident_bytes, m->memory->peak_bytes,
+						   m->memory->bpf_bytes, m->memory->limit_bytes };
+	for (size_t i = 0; i < m->n_steps; i++) {
+		const Saccade__Step *in = m->steps[i];
+		struct batch_step step = { in->time_us,
+					   batch_text(b, in->action),
+					   batch_text(b, in->subject),
+					   in->before,
+					   in->after,
+					   batch_text(b, in->reason) };
+
+		g_array_append_val(b->steps, step);
+	}
 }
 
 static int take_batch(const Saccade__Batch *m, struct batch **out, struct error *err)
@@ -261,6 +295,7 @@ static int take_batch(const Saccade__Batch *m, struct batch **out, struct error 
 	take_samples(b, m->samples);
 	take_events(b, m->events);
 	take_accounts(b, m);
+	take_ceilings(b, m);
 	rc = batch_validate(b, err);
 	if (rc < 0)
 		return error_wrap(err, rc, "damaged batch");

@@ -105,6 +105,9 @@ static Saccade__Sampling *sampling_message(GPtrArray *pool, const struct batch *
 	m->cpus = b->cpus;
 	m->counts_kernel = b->counts_kernel;
 	m->config_version = b->config_version;
+	m->budget_cores = b->budget_cores;
+	m->n_shed = b->shed->len;
+	m->shed = (char **)b->shed->pdata;
 	m->probe_ns = probe_message(pool, b->probe_ns);
 	ARRAY_EACH(const struct batch_group, g, b->groups)
 		*group++ = group_message(pool, g);
@@ -226,6 +229,7 @@ static void put_accounts(GPtrArray *pool, Saccade__Batch *m, const struct batch 
 		out->count = in->count;
 		out->time_ns = in->time_ns;
 		out->measured = in->measured;
+		out->stage = (char *)in->stage;
 	}
 	ARRAY_EACH(const struct batch_loss, in, b->losses) {
 		Saccade__Loss *out = *losses++ = NEW(loss);
@@ -233,6 +237,33 @@ static void put_accounts(GPtrArray *pool, Saccade__Batch *m, const struct batch 
 		out->reason = (char *)in->reason;
 		out->count = in->count;
 		out->samples = in->samples;
+	}
+}
+
+static Saccade__Memory *memory_message(GPtrArray *pool, const struct batch_memory *memory)
+{
+	Saccade__Memory *m = NEW(memory);
+
+	m->resident_bytes = memory->resident_bytes;
+	m->peak_bytes = memory->peak_bytes;
+	m->bpf_bytes = memory->bpf_bytes;
+	m->limit_bytes = memory->limit_bytes;
+	return m;
+}
+
+static void put_steps(GPtrArray *pool, Saccade__Batch *m, const GArray *steps)
+{
+	Saccade__Step **next = SIZE(m, steps, steps->len);
+
+	ARRAY_EACH(const struct batch_step, in, steps) {
+		Saccade__Step *out = *next++ = NEW(step);
+
+		out->time_us = in->time_us;
+		out->action = (char *)in->action;
+		out->subject = (char *)in->subject;
+		out->before = in->before;
+		out->after = in->after;
+		out->reason = (char *)in->reason;
 	}
 }
 
@@ -250,9 +281,11 @@ int batch_encode(const struct batch *b, GBytes **out, struct error *err)
 	m->stacks = stacks_message(pool, b->nodes);
 	m->samples = samples_message(pool, b);
 	m->events = events_message(pool, b->events);
+	m->memory = memory_message(pool, &b->memory);
 	put_label_sets(pool, m, b);
 	put_functions(pool, m, b);
 	put_accounts(pool, m, b);
+	put_steps(pool, m, b->steps);
 
 	uint8_t *packed = pool_alloc(pool, saccade__batch__get_packed_size(m), 1);
 	return envelope_seal(packed, saccade__batch__pack(m, packed), out, err);

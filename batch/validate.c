@@ -151,11 +151,29 @@ static int check_amounts(const struct batch *b, struct error *err)
 	return 0;
 }
 
+static int check_ceilings(const struct batch *b, struct error *err)
+{
+	const struct batch_memory *m = &b->memory;
+
+	REQUIRE(is_amount(b->budget_cores), "its budget is out of range");
+	REQUIRE(m->resident_bytes <= MAX_AMOUNT && m->peak_bytes <= MAX_AMOUNT &&
+			m->bpf_bytes <= MAX_AMOUNT && m->limit_bytes <= MAX_AMOUNT,
+		"its memory is out of range");
+	REQUIRE(b->shed->len <= BATCH_MAX_SHED, "it has shed more than %d features",
+		BATCH_MAX_SHED);
+	REQUIRE(b->steps->len <= BATCH_MAX_STEPS, "it has more than %d steps", BATCH_MAX_STEPS);
+	ARRAY_EACH(const struct batch_step, s, b->steps)
+		REQUIRE(s->time_us <= MAX_DURATION_NS / US && is_amount(s->before) &&
+				is_amount(s->after),
+			"a step's time or amount is out of range");
+	return 0;
+}
+
 int batch_validate(const struct batch *b, struct error *err)
 {
 	int (*const checks[])(const struct batch *, struct error *) = {
 		check_header,  check_groups, check_labels,  check_stacks,
-		check_samples, check_events, check_amounts,
+		check_samples, check_events, check_amounts, check_ceilings,
 	};
 	int rc = 0;
 

@@ -1,6 +1,7 @@
 /* Storing one batch, in one transaction. */
 #include <string.h>
 
+#include "base/clock.h"
 #include "collector/store/sqlite.h"
 
 #define FIRST_COUNT_PARAMETER 17
@@ -34,23 +35,36 @@ static int64_t add_label_set(struct sql *sql, const struct batch *b, const GArra
 	return sql_intern(sql, SQL_ROW("label_sets", "labels", "?"), "s", text);
 }
 
+static char *shed_text(const struct batch *b)
+{
+	json_t *features = json_array();
+
+	for (guint i = 0; i < b->shed->len; i++)
+		json_array_append_new(features, json_string(b->shed->pdata[i]));
+	return canonical(features);
+}
+
 static void add_batch(struct sql *sql, const struct arrival *a, struct ids *ids)
 {
 	static const char link[] = "INSERT OR IGNORE INTO batch_labels VALUES (?, ?)";
 	const struct batch *b = a->batch;
 	int64_t own_labels = add_label_set(sql, b, b->labels);
+	g_autofree char *shed = shed_text(b);
 
 	ids->first_sample = sql_number(sql, sql_query(sql, "SELECT max(id) FROM samples", "")) + 1;
 	ids->first_event = sql_number(sql, sql_query(sql, "SELECT max(id) FROM events", "")) + 1;
 	ids->batch = sql_insert(
 		sql,
-		"INSERT INTO batches VALUES (NULL,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
-		"bisiiiiisssddidiiiiiiiid", b->run_id, sizeof(b->run_id), b->sequence,
+		"INSERT INTO batches VALUES (NULL,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,"
+		"?,?,?,?,?,?)",
+		"bisiiiiisssddidiiiiiiiiddsiiii", b->run_id, sizeof(b->run_id), b->sequence,
 		batch_host(b), own_labels, b->start_unix_ns, b->start_unix_ns + b->duration_ns,
 		a->received_ns, (int64_t)a->wire_bytes, b->agent_version, b->engine, b->trigger,
 		b->rate, b->effective_rate, b->window_ns, b->probe_ns.mean, (int64_t)b->cpus,
 		(int64_t)b->counts_kernel, b->config_version, b->batches_dropped, ids->first_sample,
-		(int64_t)b->samples->len, ids->first_event, (int64_t)b->events->len, b->event_rate);
+		(int64_t)b->samples->len, ids->first_event, (int64_t)b->events->len, b->event_rate,
+		b->budget_cores, shed, b->memory.resident_bytes, b->memory.peak_bytes,
+		b->memory.bpf_bytes, b->memory.limit_bytes);
 	sql_insert(sql, link, "ii", ids->batch, own_labels);
 	for (guint i = 0; i < b->label_sets->len; i++) {
 		ids->label_sets[i] = add_label_set(sql, b, b->label_sets->pdata[i]);
@@ -225,12 +239,16 @@ static void add_event(struct sql *sql, const struct arrival *a, const struct ids
 static void add_accounts(struct sql *sql, const struct batch *b, int64_t batch_id)
 {
 	ARRAY_EACH(const struct batch_overhead, o, b->overhead)
-		sql_insert(sql, "INSERT INTO overhead VALUES (?, ?, ?, ?, ?, ?)", "isiiii",
+		sql_insert(sql, "INSERT INTO overhead VALUES (?, ?, ?, ?, ?, ?, ?)", "isiiiis",
 			   batch_id, o->kind, (int64_t)o->cpu, (int64_t)o->measured, o->count,
-			   o->time_ns);
+			   o->time_ns, o->stage ? o->stage : "");
 	ARRAY_EACH(const struct batch_loss, loss, b->losses)
 		sql_insert(sql, "INSERT INTO losses VALUES (?, ?, ?, ?)", "isii", batch_id,
 			   loss->reason, (int64_t)loss->samples, loss->count);
+	ARRAY_EACH(const struct batch_step, s, b->steps)
+		sql_insert(sql, "INSERT INTO steps VALUES (?, ?, ?, ?, ?, ?, ?)", "iissdds",
+			   batch_id, b->start_unix_ns + (int64_t)s->time_us * US, s->action,
+			   s->subject, s->before, s->after, s->reason);
 }
 
 static void add_all(struct sql *sql, const struct arrival *a)

@@ -60,7 +60,9 @@ static const char to_version_2[] =
 	"UPDATE samples SET cut = 1 WHERE stack IN below;"
 	"PRAGMA user_version = 2;";
 
-/* Event samples, laid out as samples are. A counter's `probes` may now end with its usual weight.
+/*
+ * Event samples, laid out as samples are. A counter's `probes` may now end with its usual weight.
+ * Then the agent's ceilings, with 0 for what is unset or unknown; `shed` is a JSON array.
  */
 static const char to_version_3[] =
 	"CREATE TABLE events (id INTEGER PRIMARY KEY, time_us INT NOT NULL, label_set INT NOT NULL,"
@@ -70,6 +72,17 @@ static const char to_version_3[] =
 	"ALTER TABLE batches ADD COLUMN events INT NOT NULL DEFAULT 0;"
 	"ALTER TABLE batches ADD COLUMN event_rate REAL NOT NULL DEFAULT 0;"
 	"ALTER TABLE samples ADD COLUMN unwatched INT NOT NULL DEFAULT 0;"
+
+	"ALTER TABLE overhead ADD COLUMN stage TEXT NOT NULL DEFAULT '';"
+	"ALTER TABLE batches ADD COLUMN budget_cores REAL NOT NULL DEFAULT 0;"
+	"ALTER TABLE batches ADD COLUMN shed TEXT NOT NULL DEFAULT '[]';"
+	"ALTER TABLE batches ADD COLUMN resident_bytes INT NOT NULL DEFAULT 0;"
+	"ALTER TABLE batches ADD COLUMN peak_bytes INT NOT NULL DEFAULT 0;"
+	"ALTER TABLE batches ADD COLUMN bpf_bytes INT NOT NULL DEFAULT 0;"
+	"ALTER TABLE batches ADD COLUMN limit_bytes INT NOT NULL DEFAULT 0;"
+	"CREATE TABLE steps (batch INT NOT NULL, time_ns INT NOT NULL, action TEXT NOT NULL,"
+	"  subject TEXT NOT NULL, before REAL NOT NULL, after REAL NOT NULL, reason TEXT NOT NULL);"
+	"CREATE INDEX steps_by_batch ON steps (batch);"
 	"PRAGMA user_version = 3;";
 
 _Static_assert(BATCH_MAX_COUNTERS == 12, "samples has a column for each");

@@ -22,6 +22,12 @@ static struct batch *busy_batch(uint64_t sequence)
 			    (struct batch_event[]){ { 5, 0, IN_PARSE, .weight = 1 },
 						    { 9, 1, IN_NAMELESS, .weight = 12345 } },
 			    2);
+	ARRAY_AT(b->overhead, struct batch_overhead, 1)->stage = "unwind";
+	b->budget_cores = 0.01;
+	b->memory = (struct batch_memory){ 10, 20, 5, 250 };
+	g_ptr_array_add(b->shed, "tracking");
+	g_array_append_vals(b->steps, &(struct batch_step){ 7, "lower", "rate", 499, 19, "why" },
+			    1);
 	return b;
 }
 
@@ -63,6 +69,18 @@ static void a_batch_comes_back_as_it_was(void **state)
 	assert_true(last[-6].unwatched && !last->unwatched);
 	assert_int_equal(ARRAY_AT(b->events, struct batch_event, 1)->time_us, 9);
 	assert_near(ARRAY_AT(b->events, struct batch_event, 1)->weight, 12345, 0.0014 * 12345);
+
+	const struct batch_step *step = ARRAY_AT(b->steps, struct batch_step, 0);
+	assert_null(ARRAY_AT(b->overhead, struct batch_overhead, 0)->stage);
+	assert_string_equal(ARRAY_AT(b->overhead, struct batch_overhead, 1)->stage, "unwind");
+	assert_near(b->budget_cores, 0.01, 0);
+	assert_memory_equal(&b->memory, (&(struct batch_memory){ 10, 20, 5, 250 }),
+			    sizeof(b->memory));
+	assert_string_equal(b->shed->pdata[0], "tracking");
+	assert_true(step->time_us == 7 && step->before == 499 && step->after == 19);
+	assert_string_equal(step->action, "lower");
+	assert_string_equal(step->subject, "rate");
+	assert_string_equal(step->reason, "why");
 
 	g_autoptr(GByteArray) second = encoded(b);
 	assert_int_equal(first->len, second->len);
@@ -171,7 +189,12 @@ static void references_and_ranges_are_checked(void **state)
 					"column of reports",
 					"probe effect is out of range",
 					"a counter that it lacks",
-					"weight is out of range" };
+					"weight is out of range",
+					"budget is out of range",
+					"memory is out of range",
+					"a step's time or amount",
+					"more than 1024 steps",
+					"more than 64 features" };
 	struct batch *b[G_N_ELEMENTS(reasons)];
 
 	for (size_t i = 0; i < G_N_ELEMENTS(b); i++)
@@ -185,6 +208,12 @@ static void references_and_ranges_are_checked(void **state)
 	b[6]->probe_ns.error = NAN;
 	ARRAY_AT(b[7]->events, struct batch_event, 0)->counter = 1;
 	ARRAY_AT(b[8]->events, struct batch_event, 0)->weight = 1e30;
+	b[9]->budget_cores = -1;
+	b[10]->memory.peak_bytes = UINT64_MAX;
+	ARRAY_AT(b[11]->steps, struct batch_step, 0)->after = NAN;
+	g_array_set_size(b[12]->steps, BATCH_MAX_STEPS + 1);
+	while (b[13]->shed->len <= BATCH_MAX_SHED)
+		g_ptr_array_add(b[13]->shed, "x");
 	for (size_t i = 0; i < G_N_ELEMENTS(b); i++) {
 		g_autoptr(GByteArray) bytes = encoded(b[i]);
 
