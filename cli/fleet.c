@@ -8,9 +8,28 @@
 #include "cli/query_command.h"
 #include "cli/table.h"
 
+#define MOST_SHEDDERS_NAMED 10
+
+static bool is_shedding(const json_t *host)
+{
+	return json_array_size(json_object_get(host, "shed")) > 0;
+}
+
+static char *shed_list(const json_t *host)
+{
+	GString *list = g_string_new(NULL);
+	const json_t *feature;
+	size_t i;
+
+	json_array_foreach(json_object_get(host, "shed"), i, feature)
+		g_string_append_printf(list, "%s%s", i ? ", " : "", text_of(feature));
+	return g_string_free(list, FALSE);
+}
+
 static void add_host(struct table *t, const json_t *host)
 {
 	double rate = number_at(host, "rate"), effective = number_at(host, "effective_rate");
+	const json_t *budget = json_object_get(host, "budget");
 	struct error unused;
 	int64_t seen_ns;
 
@@ -21,7 +40,13 @@ static void add_host(struct table *t, const json_t *host)
 	else
 		table_cell(t, "%g of %g", effective, rate);
 	table_cell(t, "%s", format_duration(number_at(host, "window_ns")).text);
-	table_cell(t, "%.3f%%", number_at(host, "overhead_percent"));
+	table_cell(t, "%s%.3f%%", is_shedding(host) ? "! " : "",
+		   number_at(host, "overhead_percent"));
+	if (has_number(budget, "percent"))
+		table_cell(t, "%.3g%%", number_at(budget, "percent"));
+	else
+		table_cell(t, "-");
+	table_cell(t, "%s", bytes_at(json_object_get(host, "memory"), "resident_bytes").text);
 	table_cell(t, "%.0f", number_at(host, "batches"));
 	table_cell(t, "%.0f", number_at(host, "batches_lost"));
 	if (parse_time(text_at(host, "last_seen"), 0, &seen_ns, &unused) == 0 &&
@@ -30,6 +55,25 @@ static void add_host(struct table *t, const json_t *host)
 	else
 		table_cell(t, "%s", text_at(host, "last_seen"));
 	table_cell(t, "%s", text_at(host, "cpu_model"));
+}
+
+static void render_shedding(const json_t *hosts, const struct view *view)
+{
+	const json_t *host;
+	size_t i, shedding = 0;
+
+	json_array_foreach(hosts, i, host) {
+		if (!is_shedding(host) || ++shedding > MOST_SHEDDERS_NAMED)
+			continue;
+
+		g_autofree char *features = shed_list(host);
+		if (shedding == 1)
+			g_string_append_c(view->out, '\n');
+		wrap_text(view->out, view->width, 2, "! %s has shed %s to keep to a ceiling.",
+			  text_at(host, "host"), features);
+	}
+	if (shedding > MOST_SHEDDERS_NAMED)
+		wrap_text(view->out, view->width, 2, "! %zu hosts in all are shedding.", shedding);
 }
 
 static void render_cross_checks(json_t *answer, const struct view *view)
@@ -73,7 +117,9 @@ static void render_table(json_t *answer, const struct view *view)
 	table_column(t, "engine", COLUMN_TEXT, 3);
 	table_column(t, "rate", COLUMN_NUMBER, 5);
 	table_column(t, "window", COLUMN_NUMBER, 2);
-	table_column(t, "overhead", COLUMN_NUMBER, 6);
+	table_column(t, "overhead", COLUMN_NUMBER, 0);
+	table_column(t, "budget", COLUMN_NUMBER, 3);
+	table_column(t, "resident", COLUMN_NUMBER, 2);
 	table_column(t, "batches", COLUMN_NUMBER, 4);
 	table_column(t, "lost", COLUMN_NUMBER, 0);
 	table_column(t, "last seen", COLUMN_NUMBER, 0);
@@ -81,16 +127,43 @@ static void render_table(json_t *answer, const struct view *view)
 	json_array_foreach(hosts, i, host)
 		add_host(t, host);
 	table_render(t, view->width, view->out);
+	render_shedding(hosts, view);
 	render_cross_checks(answer, view);
 }
 
 static void render_csv(json_t *answer, const struct view *view)
 {
-	csv_objects(view->out, json_object_get(answer, "hosts"),
-		    (const char *[]){ "host", "engine", "rate", "effective_rate", "config_version",
-				      "window_ns", "overhead_percent", "batches", "batches_lost",
-				      "last_seen", "cpu_model", "agent_version", "event_rate",
-				      NULL });
+	json_t *hosts = json_object_get(answer, "hosts"), *host;
+	size_t i;
+
+	json_array_foreach(hosts, i, host) {
+		g_autofree char *features = shed_list(host);
+
+		json_object_set_new(host, "shed", json_string(features));
+		json_object_set(host, "budget_percent",
+				json_object_get(json_object_get(host, "budget"), "percent"));
+		json_object_update_missing(host, json_object_get(host, "memory"));
+	}
+	csv_objects(view->out, hosts, (const char *[]){ "host",
+							"engine",
+							"rate",
+							"effective_rate",
+							"config_version",
+							"window_ns",
+							"overhead_percent",
+							"batches",
+							"batches_lost",
+							"last_seen",
+							"cpu_model",
+							"agent_version",
+							"event_rate",
+							"budget_percent",
+							"shed",
+							"resident_bytes",
+							"peak_bytes",
+							"bpf_bytes",
+							"limit_bytes",
+							NULL });
 }
 
 int fleet_main(int argc, char **argv)

@@ -23,6 +23,8 @@ int add_losses(const struct question *q, json_t *answer, struct error *err);
 int add_cross_checks(const struct question *q, int64_t since_ns, json_t *answer, struct error *err);
 /* A new object: each label in the selection, with an object whose keys are its values. */
 int find_labels(const struct question *q, json_t **out, struct error *err);
+/* The parameter `step`. */
+int read_step(const char *text, int64_t *step_ns, struct error *err);
 /* A new NULL-terminated array of an object's keys, in order. It borrows them. */
 const char **sorted_keys(json_t *object);
 

@@ -3,6 +3,7 @@
 
 #include "base/units.h"
 #include "collector/query/answers.h"
+#include "collector/query/ceilings.h"
 
 /* Each takes a microsecond or two to read, and the rest of this answer next to nothing. */
 #define MOST_SAMPLES_CHECKED 300000
@@ -37,6 +38,14 @@ static json_t *describe(const struct run *run)
 			 format_time(run->end_ns).text, "labels", run->labels);
 }
 
+static json_t *describe_ceilings(const struct run *run)
+{
+	return json_pack(
+		"{so sO so}", "budget",
+		budget_to_json(run->budget_cores, 100 * run->budget_cores / (double)run->cpus),
+		"shed", run->shed, "memory", memory_to_json(&run->memory));
+}
+
 /* 19 rather than 19.0, for readers that mind. */
 static void make_whole(json_t *object, const char *key)
 {
@@ -58,6 +67,7 @@ static void add_run(void *ctx, const struct run *run)
 		g_tree_insert(fleet->hosts, g_strdup(run->host), h = g_new0(struct host, 1));
 	json_decref(h->latest);
 	h->latest = describe(run);
+	json_object_update_new(h->latest, describe_ceilings(run));
 	make_whole(h->latest, "rate");
 	make_whole(h->latest, "effective_rate");
 	make_whole(h->latest, "event_rate");

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "base/array.h"
-#include "base/clock.h"
 #include "base/labels.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -94,8 +93,6 @@ static int read_switch(const struct param *p, bool *out, struct error *err)
 static int read_param(const struct question *q, const struct param *p, struct plan *plan,
 		      struct error *err)
 {
-	int64_t *step_ns = &plan->grouping.step_ns;
-
 	if (strcmp(p->name, "by") == 0)
 		return add_keys(q, p->value, plan, err);
 	if (strcmp(p->name, "estimator") == 0)
@@ -107,11 +104,7 @@ static int read_param(const struct question *q, const struct param *p, struct pl
 	if (strcmp(p->name, "limit") == 0 &&
 	    parse_integer(p->value, 0, INT32_MAX, &plan->limit, err) < 0)
 		return error_wrap(err, -EINVAL, "limit");
-	if (strcmp(p->name, "step") != 0)
-		return 0;
-	if (parse_duration(p->value, step_ns, err) < 0)
-		return error_wrap(err, -EINVAL, "step");
-	return *step_ns < MS ? error_set(err, -EINVAL, "step: the shortest is 1ms") : 0;
+	return strcmp(p->name, "step") == 0 ? read_step(p->value, &plan->grouping.step_ns, err) : 0;
 }
 
 static void choose_grouping(struct plan *plan)

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/array.h"
+#include "base/clock.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "collector/query/answers.h"
@@ -23,7 +24,7 @@ static const struct kind {
 	int (*answer)(const struct question *q, json_t *answer, struct error *err);
 } kinds[] = {
 	{ "report", report_flags, answer_report },
-	{ "overhead", NULL, answer_overhead },
+	{ "overhead", overhead_flags, answer_overhead },
 	{ "labels", NULL, answer_labels },
 	{ "fleet", NULL, answer_fleet },
 };
@@ -50,6 +51,13 @@ const char **sorted_keys(json_t *object)
 		keys[n++] = json_object_iter_key(it);
 	qsort(keys, n, sizeof(*keys), text_order);
 	return keys;
+}
+
+int read_step(const char *text, int64_t *step_ns, struct error *err)
+{
+	if (parse_duration(text, step_ns, err) < 0)
+		return error_wrap(err, -EINVAL, "step");
+	return *step_ns < MS ? error_set(err, -EINVAL, "step: the shortest is 1ms") : 0;
 }
 
 static int check_params(const struct kind *kind, const GArray *params, struct error *err)

@@ -19,9 +19,10 @@ struct query {
 	const struct index_source *indexes; /* for late names; or NULL */
 };
 
-/* Parameters have the names of these flags: those of every query, and the report's own. */
+/* Parameters have the names of these flags: those of every query, and those of one. */
 extern const struct flag selection_flags[];
 extern const struct flag report_flags[];
+extern const struct flag overhead_flags[];
 
 bool query_exists(const char *name);
 /* Fails with -EINVAL or -E2BIG where the asker must change the question. */

@@ -84,7 +84,7 @@ int store_open_sqlite(const char *path, struct store **out, struct error *err)
 		.add = sqlite_add,
 		.cells = sqlite_cells,
 		.runs = sqlite_runs,
-		.overhead = sqlite_overhead,
+		.bill = sqlite_bill,
 		.losses = sqlite_losses,
 		.label_sets = sqlite_label_sets,
 		.modules = sqlite_modules,

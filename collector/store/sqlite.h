@@ -39,6 +39,9 @@ struct label_set *reader_label_set(struct reader *r, int64_t id);
 json_t *reader_json(struct reader *r, const char *text);
 int reader_end(struct reader *r, struct error *err);
 
+/* From four columns in the order of its fields. */
+struct batch_memory sqlite_memory(sqlite3_stmt *row, int first);
+
 void sqlite_prepare_schema(struct sql *sql);
 
 int sqlite_add(struct store *s, const struct arrival *a, bool *duplicate, struct error *err);
@@ -46,8 +49,8 @@ int sqlite_cells(struct store *s, const struct selection *sel, const struct grou
 		 cell_fn *fn, void *ctx, struct error *err);
 int sqlite_runs(struct store *s, const struct selection *sel, run_fn *fn, void *ctx,
 		struct error *err);
-int sqlite_overhead(struct store *s, const struct selection *sel, overhead_fn *fn, void *ctx,
-		    struct error *err);
+int sqlite_bill(struct store *s, const struct selection *sel, const struct bill_request *request,
+		struct error *err);
 int sqlite_losses(struct store *s, const struct selection *sel, loss_fn *fn, void *ctx,
 		  struct error *err);
 int sqlite_label_sets(struct store *s, const struct selection *sel, label_set_fn *fn, void *ctx,

@@ -8,6 +8,14 @@ static sqlite3_stmt *begin(struct reader *r, struct store *store, const struct s
 	return sql_query(r->sql, query, "ii", sel->since_ns, sel->until_ns);
 }
 
+struct batch_memory sqlite_memory(sqlite3_stmt *row, int first)
+{
+	return (struct batch_memory){ (uint64_t)sqlite3_column_int64(row, first),
+				      (uint64_t)sqlite3_column_int64(row, first + 1),
+				      (uint64_t)sqlite3_column_int64(row, first + 2),
+				      (uint64_t)sqlite3_column_int64(row, first + 3) };
+}
+
 int sqlite_runs(struct store *store, const struct selection *sel, run_fn *fn, void *ctx,
 		struct error *err)
 {
@@ -23,11 +31,13 @@ int sqlite_runs(struct store *store, const struct selection *sel, run_fn *fn, vo
 		"  last - first + 1 - (SELECT count(*) FROM batches"
 		"    WHERE run = r.run AND sequence BETWEEN first AND last),"
 		"  batches_dropped, r.samples, r.wire_bytes, overhead_ns, capacity_ns,"
-		"  lowest_rate, highest_rate, event_rate "
+		"  lowest_rate, highest_rate, event_rate, budget_cores, shed,"
+		"  resident_bytes, peak_bytes, bpf_bytes, limit_bytes "
 		"FROM runs r JOIN batches b ON b.run = r.run AND b.sequence = r.last ORDER BY r.end_ns";
 	struct reader r;
 
 	for (sqlite3_stmt *q = begin(&r, store, sel, query); sql_row(r.sql, q);) {
+		json_auto_t *shed = reader_json(&r, sql_text(q, 23));
 		struct run run = {
 			.host = sql_text(q, 0),
 			.engine = sql_text(q, 1),
@@ -51,25 +61,13 @@ int sqlite_runs(struct store *store, const struct selection *sel, run_fn *fn, vo
 			.lowest_rate = sqlite3_column_double(q, 19),
 			.highest_rate = sqlite3_column_double(q, 20),
 			.event_rate = sqlite3_column_double(q, 21),
+			.budget_cores = sqlite3_column_double(q, 22),
+			.shed = shed,
+			.memory = sqlite_memory(q, 24),
 		};
 
 		fn(ctx, &run);
 	}
-	return reader_end(&r, err);
-}
-
-int sqlite_overhead(struct store *store, const struct selection *sel, overhead_fn *fn, void *ctx,
-		    struct error *err)
-{
-	static const char query[] = WITH_CHOSEN
-		"SELECT kind, cpu, measured, total(count), total(time_ns) FROM chosen "
-		"JOIN overhead ON batch = chosen.id GROUP BY 1, 2, 3 ORDER BY 1 DESC, 2, 3";
-	struct reader r;
-
-	for (sqlite3_stmt *q = begin(&r, store, sel, query); sql_row(r.sql, q);)
-		fn(ctx, &(struct overhead_sum){
-				sql_text(q, 0), sqlite3_column_int(q, 1), sqlite3_column_int(q, 2),
-				sqlite3_column_double(q, 3), sqlite3_column_double(q, 4) });
 	return reader_end(&r, err);
 }
 

@@ -103,11 +103,30 @@ struct run {
 	int64_t batches, batches_dropped;
 	int64_t gaps; /* batches that never came, between the first and the last of the selected */
 	double samples, wire_bytes, overhead_ns, capacity_ns;
+	double budget_cores;
+	json_t *shed; /* an array of names */
+	struct batch_memory memory;
+};
+
+/* The batches that have the same labels of their own, and start in the same period. */
+struct slot {
+	int64_t time_ns; /* the period's start; 0 without a step */
+	json_t *labels;  /* one object throughout a scan */
+};
+
+struct usage_sum {
+	double batches, samples, wire_bytes, capacity_ns;
+	double steps; /* the governor's */
+	/* Of the batches with a budget: the CPU time that it allowed, their length and capacity. */
+	double budget_ns, budgeted_ns, budgeted_capacity_ns;
+	double capacity_with_memory_ns; /* of the batches that report it */
+	struct batch_memory memory;     /* each figure's highest */
 };
 
 struct overhead_sum {
 	const char *kind;
-	int cpu; /* -1: not on one CPU */
+	const char *stage; /* or "" */
+	int cpu;           /* -1: not on one CPU */
 	bool measured;
 	double count, time_ns;
 };
@@ -118,9 +137,26 @@ struct loss_sum {
 	double count;
 };
 
+struct host_step {
+	int64_t time_ns;
+	const char *host, *action, *subject;
+	double before, after;
+	const char *reason;
+};
+
+/* All calls are about one snapshot, so no cost comes without the capacity that it is part of. */
+struct bill_request {
+	int64_t step_ns; /* or 0 */
+	int64_t most_steps;
+	void (*on_usage)(void *ctx, struct slot slot, const struct usage_sum *sum);
+	void (*on_overhead)(void *ctx, struct slot slot, const struct overhead_sum *sum);
+	void (*on_loss)(void *ctx, struct slot slot, const struct loss_sum *sum);
+	void (*on_step)(void *ctx, const struct host_step *step); /* the newest, oldest first */
+	void *ctx;
+};
+
 typedef void cell_fn(void *ctx, const struct cell *cell);
 typedef void run_fn(void *ctx, const struct run *run);
-typedef void overhead_fn(void *ctx, const struct overhead_sum *sum);
 typedef void loss_fn(void *ctx, const struct loss_sum *sum);
 typedef void label_set_fn(void *ctx, json_t *labels);
 typedef void module_fn(void *ctx, const struct batch_module *module);
@@ -142,8 +178,8 @@ struct store_ops {
 	 */
 	int (*runs)(struct store *s, const struct selection *sel, run_fn *fn, void *ctx,
 		    struct error *err);
-	int (*overhead)(struct store *s, const struct selection *sel, overhead_fn *fn, void *ctx,
-			struct error *err);
+	int (*bill)(struct store *s, const struct selection *sel,
+		    const struct bill_request *request, struct error *err);
 	int (*losses)(struct store *s, const struct selection *sel, loss_fn *fn, void *ctx,
 		      struct error *err);
 	int (*label_sets)(struct store *s, const struct selection *sel, label_set_fn *fn, void *ctx,
