@@ -65,6 +65,7 @@ need(curl libcurl libcurl4-openssl-dev)
 need(uv libuv libuv1-dev)
 need(yaml yaml-0.1 libyaml-dev)
 need(jansson jansson>=2.13 libjansson-dev)
+need(microhttpd libmicrohttpd>=0.9.71 libmicrohttpd-dev)
 find_library(PFM pfm REQUIRED)
 find_library(IBERTY iberty REQUIRED)
 find_program(CLANG clang REQUIRED)
@@ -119,17 +120,17 @@ endif()
 
 part(batch USES base PkgConfig::protobuf PkgConfig::zstd EXTRA ${GENERATED}/proto/batch.pb-c.c)
 part(exporter USES batch PkgConfig::curl PkgConfig::uv)
-part(agent USES batch settings symbols PkgConfig::libbpf PkgConfig::uv ${PFM}
+part(agent USES batch exporter settings symbols PkgConfig::libbpf PkgConfig::uv
+  PkgConfig::microhttpd ${PFM}
   EXTRA ${GENERATED}/bpf/sampler.skel.h ${GENERATED}/bpf/with_module.skel.h)
 add_executable(saccade-agent agent/main.c)
-target_link_libraries(saccade-agent agent exporter)
+target_link_libraries(saccade-agent agent)
 
 if(SACCADE_AGENT_ONLY)
   return()
 endif()
 
 need(sqlite sqlite3 libsqlite3-dev)
-need(microhttpd libmicrohttpd>=0.9.71 libmicrohttpd-dev)
 
 part(collector USES batch metrics symbols PkgConfig::jansson PkgConfig::sqlite PkgConfig::microhttpd
   PkgConfig::curl Threads::Threads)

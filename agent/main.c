@@ -1,7 +1,11 @@
 /* saccade-agent: profiles this host, and sends the batches to a collector. */
 #include "agent/agent.h"
 #include "agent/describe.h"
+#include "agent/health/endpoint.h"
 #include "agent/signals.h"
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/listen.h"
 #include "base/log.h"
 #include "exporter/exporter.h"
 
@@ -14,11 +18,26 @@ struct program {
 	struct agent *agent;
 	struct exporter *exporter;
 	struct stop_signals signals;
+	struct health health;
+	struct endpoint *endpoint; /* or NULL */
 };
 
 static void on_batch(void *ctx, const struct sealed_batch *batch)
 {
-	exporter_send(((struct program *)ctx)->exporter, batch->bytes, batch->samples_at_stake);
+	struct program *p = ctx;
+
+	summary_add(&p->health.sealed, &batch->summary);
+	p->health.last_sealed_ns = monotonic_ns();
+	/* This calls on_delivery_change(), which publishes both together. */
+	exporter_send(p->exporter, batch->bytes, batch->samples_at_stake);
+}
+
+static void on_delivery_change(void *ctx, const struct delivery *delivery)
+{
+	struct program *p = ctx;
+
+	p->health.delivery = *delivery;
+	endpoint_publish(p->endpoint, &p->health);
 }
 
 static void on_drop(void *ctx, uint64_t samples)
@@ -56,21 +75,41 @@ static int read_settings(const struct args *args, struct settings *s, struct err
 	return rc < 0 ? rc : settings_check(s, err);
 }
 
+/* After the signals are blocked, or its thread would be ended by them. */
+static int serve_health(struct program *p, const struct settings *s, int listen_fd,
+			struct error *err)
+{
+	p->health.engine = engine_names[agent_info(p->agent)->engine];
+	p->health.interval_ns = s->interval_ns;
+	p->health.last_sealed_ns = monotonic_ns();
+	return endpoint_start(listen_fd, &p->health, &p->endpoint, err);
+}
+
 static int run(const struct catalog *catalog, struct program *p, struct error *err)
 {
 	const struct settings *s = catalog->settings;
 	struct agent_opts profiling = { catalog, false, on_batch, on_stopped, p };
-	struct exporter_opts sending = { s->collector, s->state_dir, on_drop, on_finished, p };
+	struct exporter_opts sending = { s->collector,       s->state_dir, on_drop,
+					 on_delivery_change, on_finished,  p };
 	uv_loop_t *loop = uv_default_loop();
-	int rc = agent_open(&profiling, &p->agent, err);
+	g_autofree char *url = NULL;
+	AUTO_CLOSE int listen_fd = -1;
+	/* First, so that a port in use fails before the seconds of calibration. */
+	int rc = s->listen ? listen_on(s->listen, NULL, &listen_fd, &url, err) : 0;
 
 	p->signals = (struct stop_signals){ on_signal, p };
 	if (rc == 0)
+		rc = agent_open(&profiling, &p->agent, err);
+	if (rc == 0)
 		rc = stop_signals_start(&p->signals, loop, err);
+	if (rc == 0 && url)
+		rc = serve_health(p, s, take_fd(&listen_fd), err);
 	if (rc == 0)
 		rc = exporter_open(&sending, loop, &p->exporter, err);
 	if (rc < 0)
 		return rc;
+	if (url)
+		log_info("listening on %s for /metrics and /healthz", url);
 
 	g_autofree char *how = describe_in_a_line(agent_info(p->agent), s->rate);
 	describe_shortfalls(agent_info(p->agent), s);
@@ -109,6 +148,7 @@ int main(int argc, char **argv)
 		return log_fail(&err, STATUS_USAGE);
 	signal(SIGPIPE, SIG_IGN);
 	status = run(catalog, &program, &err) < 0 ? log_fail(&err, STATUS_FAILED) : STATUS_DONE;
+	endpoint_stop(program.endpoint);
 	exporter_free(program.exporter);
 	agent_free(program.agent);
 	return status;

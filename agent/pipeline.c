@@ -137,7 +137,8 @@ static void seal(struct pipeline *p, int64_t end_ns, GArray *out)
 	add_losses(p, b);
 	describe_ways(p->sampler, b);
 
-	struct sealed_batch sealed = { NULL, b->samples->len, batch_samples_at_stake(b) };
+	struct sealed_batch sealed = { NULL, b->samples->len, batch_samples_at_stake(b),
+				       summary_of(b) };
 	if (batch_encode(b, &sealed.bytes, &err) == 0) {
 		g_array_append_val(out, sealed);
 	} else {

@@ -1,6 +1,7 @@
 /* The slow half of the agent: from samples and process changes to encoded batches. */
 #pragma once
 
+#include "agent/health/summary.h"
 #include "agent/inbox.h"
 #include "agent/sampler/sampler.h"
 
@@ -8,6 +9,7 @@ struct sealed_batch {
 	GBytes *bytes;
 	uint64_t samples;
 	uint64_t samples_at_stake; /* see batch_samples_at_stake() */
+	struct summary summary;
 };
 
 /* What went missing after it was sealed. */

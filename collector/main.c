@@ -6,15 +6,18 @@
 #include "base/fd.h"
 #include "base/flags.h"
 #include "base/folder.h"
+#include "base/listen.h"
 #include "base/log.h"
 #include "base/units.h"
-#include "collector/http/listen.h"
 #include "collector/http/server.h"
 #include "collector/names/download.h"
 #include "collector/names/reader.h"
 #include "collector/token.h"
 
 #define DEFAULT_ADDRESS "127.0.0.1:7470"
+#define DANGER                                                                                     \
+	"could read and send profiles, in plain text; "                                            \
+	"listen on loopback behind a proxy, or add --insecure"
 #define DEFAULT_RETRY "10m"
 #define DEFAULT_MAX_FILE "8GiB"
 
@@ -146,7 +149,7 @@ int main(int argc, char **argv)
 	g_autofree char *url = NULL;
 	AUTO_CLOSE int fd = -1;
 	int rc = listen_on(address ? address : DEFAULT_ADDRESS,
-			   params_get(args.flags, "insecure") != NULL, &fd, &url, &err);
+			   params_get(args.flags, "insecure") ? NULL : DANGER, &fd, &url, &err);
 
 	if (rc < 0)
 		return log_fail(&err, rc == -EINVAL ? STATUS_USAGE : STATUS_FAILED);

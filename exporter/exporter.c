@@ -2,9 +2,11 @@
 
 #include <stdbool.h>
 
+#include "base/clock.h"
 #include "base/fd.h"
 #include "base/folder.h"
 #include "base/log.h"
+#include "base/text.h"
 #include "exporter/backlog.h"
 #include "exporter/link.h"
 #include "exporter/retry.h"
@@ -19,7 +21,8 @@ struct exporter {
 	char *unsent_path; /* or NULL */
 	int state_fd;      /* holds the lock on state_dir */
 	uv_timer_t retry, deadline;
-	unsigned int failures;
+	struct delivery delivery;
+	unsigned int failures; /* in a row */
 	bool sending, finishing, warned_full;
 };
 
@@ -31,6 +34,38 @@ static void on_deadline(uv_timer_t *timer)
 	uv_close((uv_handle_t *)&e->retry, NULL);
 	uv_close((uv_handle_t *)&e->deadline, NULL);
 	e->opts.on_finished(e->opts.ctx);
+}
+
+static void tell_change(struct exporter *e)
+{
+	e->delivery.waiting = e->backlog.batches.length;
+	e->opts.on_change(e->opts.ctx, &e->delivery);
+}
+
+/* Whoever can ask for the agent's health sees the cause, so it has no body of an answer. */
+static void count_failure(struct delivery *d, long status, const char *detail)
+{
+	g_autofree char *cause =
+		status ? g_strdup_printf("HTTP %ld", status) : text_printable(detail);
+
+	d->failures++;
+	if (!d->failing_since_ns)
+		d->failing_since_ns = monotonic_ns();
+	g_strlcpy(d->failure, cause, sizeof(d->failure));
+}
+
+static void count_delivery(struct delivery *d, GBytes *batch)
+{
+	d->delivered++;
+	d->delivered_bytes += g_bytes_get_size(batch);
+	d->last_unix_ns = unix_ns();
+	d->failing_since_ns = 0;
+}
+
+static void drop(struct exporter *e, uint64_t samples)
+{
+	e->delivery.dropped++;
+	e->opts.on_drop(e->opts.ctx, samples);
 }
 
 static void send_next(struct exporter *e)
@@ -68,20 +103,26 @@ static void on_done(void *ctx, long status, const char *detail)
 	enum outcome outcome = retry_outcome(status);
 
 	e->sending = false;
+	if (outcome == OUTCOME_STORED)
+		count_delivery(&e->delivery, backlog_head(&e->backlog)->bytes);
+	else
+		count_failure(&e->delivery, status, detail);
 	if (outcome == OUTCOME_RETRY) {
 		retry_later(e, status, detail);
+		tell_change(e);
 		return;
 	}
 	if (outcome == OUTCOME_REFUSED) {
 		log_warn("the collector refused a batch, which is lost: HTTP %ld %s", status,
 			 detail);
-		e->opts.on_drop(e->opts.ctx, backlog_head(&e->backlog)->samples);
+		drop(e, backlog_head(&e->backlog)->samples);
 	} else if (e->failures) {
 		log_info("the collector is taking batches again");
 	}
 	e->failures = 0;
 	e->warned_full = false;
 	backlog_pop(&e->backlog);
+	tell_change(e);
 	send_next(e);
 }
 
@@ -94,7 +135,7 @@ static void on_overflow(void *ctx, uint64_t samples)
 			 MAX_BACKLOG_BYTES >> 20);
 		e->warned_full = true;
 	}
-	e->opts.on_drop(e->opts.ctx, samples);
+	drop(e, samples);
 }
 
 static int open_state(struct exporter *e, const char *dir, struct error *err)
@@ -127,6 +168,7 @@ int exporter_open(const struct exporter_opts *opts, uv_loop_t *loop, struct expo
 	uv_timer_init(loop, &e->retry);
 	uv_timer_init(loop, &e->deadline);
 	e->retry.data = e->deadline.data = e;
+	tell_change(e);
 	send_next(e);
 	*out = e;
 	return 0;
@@ -135,6 +177,7 @@ int exporter_open(const struct exporter_opts *opts, uv_loop_t *loop, struct expo
 void exporter_send(struct exporter *e, GBytes *batch, uint64_t samples)
 {
 	backlog_push(&e->backlog, batch, samples);
+	tell_change(e);
 	send_next(e);
 }
 

@@ -4,6 +4,7 @@
 #include <uv.h>
 
 #include "base/error.h"
+#include "exporter/delivery.h"
 
 struct exporter;
 
@@ -11,6 +12,7 @@ struct exporter_opts {
 	const char *url;
 	const char *state_dir; /* or NULL */
 	void (*on_drop)(void *ctx, uint64_t samples);
+	void (*on_change)(void *ctx, const struct delivery *delivery); /* borrows it */
 	void (*on_finished)(void *ctx);
 	void *ctx;
 };

@@ -6,6 +6,7 @@
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/labels.h"
+#include "base/listen.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "metrics/events.h"
@@ -295,6 +296,13 @@ static int set_collector(struct settings *s, const char *value, struct error *er
 	return replace(&s->collector, value, err);
 }
 
+static int set_listen(struct settings *s, const char *value, struct error *err)
+{
+	int rc = listen_check(value, err);
+
+	return rc < 0 ? rc : replace(&s->listen, value, err);
+}
+
 static int set_state_dir(struct settings *s, const char *value, struct error *err)
 {
 	return replace(&s->state_dir, value, err);
@@ -325,6 +333,7 @@ static const struct setting {
 	unsigned int audience;
 } table[] = {
 	{ { "collector", 0, "URL", "where to send batches" }, set_collector, FOR_AGENT },
+	{ { "listen", 0, "HOST:PORT", "serve /metrics and /healthz here" }, set_listen, FOR_AGENT },
 	{ { "state-dir", 0, "DIR", "keep batches here that are unsent at exit" },
 	  set_state_dir,
 	  FOR_AGENT },
@@ -419,6 +428,7 @@ void settings_clear(struct settings *s)
 	g_array_unref(s->rules);
 	g_free(s->host);
 	g_free(s->collector);
+	g_free(s->listen);
 	g_free(s->state_dir);
 	*s = (struct settings){ 0 };
 }

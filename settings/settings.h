@@ -64,6 +64,7 @@ struct settings {
 	GArray *env_labels;       /* struct env_label; of those with one label, the earlier wins */
 	GArray *rules;            /* struct rule */
 	char *collector;
+	char *listen; /* or NULL */
 	char *state_dir;
 	struct budget budget;
 

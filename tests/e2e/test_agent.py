@@ -128,7 +128,10 @@ def test_a_budget_lowers_the_rate(collector, start_agent):
 def test_the_agent_links_nothing_of_the_collector():
     libraries = run("readelf", "--dynamic", AGENT).stdout
     assert "libcurl" in libraries
-    assert "sqlite" not in libraries and "microhttpd" not in libraries
+    assert "sqlite" not in libraries
+    symbols = run("nm", "--defined-only", AGENT).stdout.split()
+    assert "exporter_open" in symbols
+    assert not {"server_start", "routes_answer", "query_run", "ingest"} & set(symbols)
 
 
 def test_the_run_script_reports_and_stops_on_ctrl_c(profiling, start, tmp_path, monkeypatch):

@@ -70,6 +70,7 @@ static void a_wrong_file_gets_its_line_and_cause(void **state)
 		{ "\nmetrics: [ipk]", "line 2: metrics: unknown metric 'ipk'; did you mean ipc?" },
 		{ "events: [context-switches]", "no window can count it" },
 		{ "collector: localhost:7470", "not a collector's URL" },
+		{ "listen: localhost", "cannot read the address" },
 		{ "rate: 1\n---\nrate: 2", "second document" },
 		{ "host: caf\xe9 1", "UTF-8" },
 		{ "label: &a [*a]", "a single value" },

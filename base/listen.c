@@ -1,6 +1,7 @@
-#include "collector/http/listen.h"
+#include "base/listen.h"
 
 #include <netdb.h>
+#include <stdbool.h>
 #include <string.h>
 #include <sys/socket.h>
 
@@ -10,18 +11,32 @@
 typedef struct addrinfo AddrInfo;
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(AddrInfo, freeaddrinfo)
 
-static int resolve(const char *address, struct addrinfo **out, struct error *err)
+static const char *port_of(const char *address)
 {
 	const char *colon = strrchr(address, ':');
-	const char *port = colon ? colon + 1 : address;
-	g_autofree char *host =
-		colon ? g_strndup(address, (size_t)(colon - address)) : g_strdup("127.0.0.1");
+
+	return colon ? colon + 1 : address;
+}
+
+int listen_check(const char *address, struct error *err)
+{
 	int64_t number;
 
-	if (parse_integer(port, 0, UINT16_MAX, &number, err) < 0)
+	if (parse_integer(port_of(address), 0, UINT16_MAX, &number, err) < 0)
 		return error_set(err, -EINVAL,
 				 "cannot read the address '%s'; write it like 127.0.0.1:7470",
 				 address);
+	return 0;
+}
+
+static int resolve(const char *address, struct addrinfo **out, struct error *err)
+{
+	const char *port = port_of(address);
+	g_autofree char *host = port != address ? g_strndup(address, (size_t)(port - 1 - address))
+						: g_strdup("127.0.0.1");
+
+	if (listen_check(address, err) < 0)
+		return -EINVAL;
 	g_strstrip(g_strdelimit(host, "[]", ' '));
 
 	struct addrinfo hints = { .ai_socktype = SOCK_STREAM, .ai_flags = AI_PASSIVE };
@@ -52,19 +67,15 @@ static char *url_of(int fd)
 	return g_strdup_printf(strchr(host, ':') ? "http://[%s]:%s" : "http://%s:%s", host, port);
 }
 
-int listen_on(const char *address, bool beyond_loopback, int *out, char **url, struct error *err)
+int listen_on(const char *address, const char *danger, int *out, char **url, struct error *err)
 {
 	g_autoptr(AddrInfo) found = NULL;
 	int rc = resolve(address, &found, err);
 
 	if (rc < 0)
 		return rc;
-	if (!beyond_loopback && !is_loopback(found->ai_addr))
-		return error_set(
-			err, -EINVAL,
-			"anyone who reaches %s could read and send profiles, in plain text; "
-			"listen on loopback behind a proxy, or add --insecure",
-			address);
+	if (danger && !is_loopback(found->ai_addr))
+		return error_set(err, -EINVAL, "anyone who reaches %s %s", address, danger);
 
 	AUTO_CLOSE int fd = socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int)) < 0 ||

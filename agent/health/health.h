@@ -1,0 +1,18 @@
+/* How the agent is doing, and that as text. No system calls. */
+#pragma once
+
+#include "agent/health/summary.h"
+#include "exporter/delivery.h"
+
+struct health {
+	const char *engine; /* static */
+	int64_t interval_ns;
+	int64_t last_sealed_ns; /* monotonic; the start, until there is a batch */
+	struct summary sealed;
+	struct delivery delivery;
+};
+
+/* A new text with a line for each thing that is wrong, or NULL if all is well. */
+char *health_complaints(const struct health *h, int64_t now_ns);
+/* A new text in Prometheus's exposition format. What is unknown or unset has no series. */
+char *health_exposition(const struct health *h, int64_t now_ns);
