@@ -65,6 +65,7 @@ struct settings {
 	GArray *env_labels;       /* struct env_label; of those with one label, the earlier wins */
 	GArray *rules;            /* struct rule */
 	char *collector;
+	char *listen; /* or NULL */
 	char *state_dir;
 	struct budget budget;
 	uint64_t memory_limit; /* in bytes; 0: none; see settings_memory_limit() */
