@@ -2,6 +2,7 @@
 #include "agent/agent.h"
 #include "agent/describe.h"
 #include "agent/health/endpoint.h"
+#include "agent/overhead/room.h"
 #include "agent/signals.h"
 #include "base/clock.h"
 #include "base/fd.h"
@@ -89,8 +90,14 @@ static int run(const struct catalog *catalog, struct program *p, struct error *e
 {
 	const struct settings *s = catalog->settings;
 	struct agent_opts profiling = { catalog, false, on_batch, on_stopped, p };
-	struct exporter_opts sending = { s->collector,       s->state_dir, on_drop,
-					 on_delivery_change, on_finished,  p };
+	struct exporter_opts sending = { s->collector,
+					 s->state_dir,
+					 room_for_backlog(settings_memory(
+						 s, (unsigned int)sysconf(_SC_NPROCESSORS_ONLN))),
+					 on_drop,
+					 on_delivery_change,
+					 on_finished,
+					 p };
 	uv_loop_t *loop = uv_default_loop();
 	g_autofree char *url = NULL;
 	AUTO_CLOSE int listen_fd = -1;

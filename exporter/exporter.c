@@ -11,7 +11,6 @@
 #include "exporter/link.h"
 #include "exporter/retry.h"
 
-#define MAX_BACKLOG_BYTES (16 << 20)
 #define FINISH_MS 3000
 
 struct exporter {
@@ -131,8 +130,8 @@ static void on_overflow(void *ctx, uint64_t samples)
 	struct exporter *e = ctx;
 
 	if (!e->warned_full && e->backlog.bytes > e->backlog.max_bytes) {
-		log_warn("%d MiB of batches are waiting; dropping the oldest",
-			 MAX_BACKLOG_BYTES >> 20);
+		log_warn("%zu MiB of batches are waiting; dropping the oldest",
+			 e->backlog.max_bytes >> 20);
 		e->warned_full = true;
 	}
 	drop(e, samples);
@@ -156,7 +155,7 @@ int exporter_open(const struct exporter_opts *opts, uv_loop_t *loop, struct expo
 
 	e->opts = *opts;
 	e->state_fd = -1;
-	e->backlog = (struct backlog){ .max_bytes = MAX_BACKLOG_BYTES, on_overflow, e };
+	e->backlog = (struct backlog){ .max_bytes = opts->max_bytes, on_overflow, e };
 
 	int rc = opts->state_dir ? open_state(e, opts->state_dir, err) : 0;
 	if (rc == 0)

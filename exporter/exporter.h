@@ -11,6 +11,7 @@ struct exporter;
 struct exporter_opts {
 	const char *url;
 	const char *state_dir; /* or NULL */
+	size_t max_bytes;      /* of batches that wait */
 	void (*on_drop)(void *ctx, uint64_t samples);
 	void (*on_change)(void *ctx, const struct delivery *delivery); /* borrows it */
 	void (*on_finished)(void *ctx);

@@ -6,6 +6,8 @@
 #define SPARE_WITHOUT_LIMIT (64 * MIB)
 #define LEAST_SPARE (4 * MIB)
 #define LEAST_CACHE MIB
+#define USUAL_START (32 * MIB)
+#define MOST_BACKLOG (16 * MIB)
 /* Percentages of the limit. */
 #define TIGHT_ABOVE 90
 #define ROOMY_BELOW 70
@@ -18,6 +20,12 @@ struct room room_new(uint64_t limit_bytes, uint64_t resident_bytes)
 
 	/* The rest is for a file that is being read, for processes, and for batches that wait. */
 	return (struct room){ limit_bytes, spare / 5, spare * 3 / 5, spare * 3 / 5 };
+}
+
+uint64_t room_for_backlog(uint64_t limit_bytes)
+{
+	return CLAMP(limit_bytes / 2, USUAL_START / 2 + MIB, USUAL_START / 2 + MOST_BACKLOG) -
+	       USUAL_START / 2;
 }
 
 bool room_is_tight(const struct room *r, uint64_t resident_bytes)

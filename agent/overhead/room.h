@@ -12,6 +12,8 @@ struct room {
 
 /* resident_bytes is what the agent takes before its first sample. */
 struct room room_new(uint64_t limit_bytes, uint64_t resident_bytes);
+/* For batches that wait for the collector. */
+uint64_t room_for_backlog(uint64_t limit_bytes);
 /* Whether memory is so near the limit that something must go. */
 bool room_is_tight(const struct room *r, uint64_t resident_bytes);
 /* Lowers or raises the caches' part. Returns false if it is tight, and they can give no more. */

@@ -42,7 +42,7 @@ def test_functions_that_take_turns_get_their_own_rates(tmp_path):
 
 
 def test_the_same_rates_arrive_through_agent_and_collector(collector, start_agent):
-    agent = start_agent(collector.url, "--rate", 499, "--interval", "2s")
+    agent = start_agent(collector.url, "--rate", 499, "--interval", "2s", "--budget", "100%")
     truth = json.loads(run(WORKLOADS / "turns", 15).stdout)
     agent.stop()
     check_turns(rows(collector.url, "--label", "process=turns"), truth)
