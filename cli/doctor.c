@@ -4,6 +4,7 @@
 #include "agent/host.h"
 #include "agent/names/kernel.h"
 #include "agent/sampler/sampler.h"
+#include "base/array.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "cli/commands.h"
@@ -18,7 +19,7 @@
 #define VERIFY_DURATION_NS (3 * SECOND)
 
 static const struct flag flags[] = {
-	{ "verify", 0, NULL, "check each engine and several windows against plain counting" },
+	{ "verify", 0, NULL, "check windows and event samples against plain counting" },
 	{ "duration", 0, "TIME", "of each of those runs (3s)" },
 	{ 0 },
 };
@@ -41,6 +42,27 @@ static void check_counters(json_t *report, const struct schedule *schedule)
 		NULL);
 
 	add_check(report, "counters", !reason, "hardware counters work", remedy);
+}
+
+static void list_counters(json_t *report, const struct kind *k)
+{
+	g_autoptr(GPtrArray) events = schedule_events(k->schedule);
+	json_t *list = json_object_get(report, "event_samples");
+	const char *core_type = k->type->hybrid ? k->type->pmu : NULL;
+
+	for (guint i = 0; i < events->len; i++) {
+		const struct event *event = events->pdata[i];
+		const struct way *way = way_of(k->ways, event);
+
+		json_array_append_new(list, json_pack("{ss ss* ss? ss*}", "name", event->name,
+						      "core_type", core_type, "precision",
+						      way->reason ? NULL : way->precision, "reason",
+						      way->reason));
+	}
+	ARRAY_EACH(const struct missing_counter, missing, k->schedule->missing)
+		json_array_append_new(list, json_pack("{ss ss* sn ss}", "name", missing->name,
+						      "core_type", core_type, "precision", "reason",
+						      missing->reason));
 }
 
 static char *describe_engine(const struct sampler_info *info)
@@ -91,6 +113,8 @@ static enum engine check_engine(json_t *report, const struct catalog *catalog)
 				  "probe_ns", probe_ns, "passed_over", passed_over));
 	add_check(report, "engine", true, detail, NULL);
 	check_counters(report, k->schedule);
+	for (guint i = 0; i < info->kinds->len; i++)
+		list_counters(report, info->kinds->pdata[i]);
 	return info->engine;
 }
 
@@ -134,6 +158,17 @@ static bool check_all(json_t *report, const struct catalog *c)
 	return engine != ENGINE_AUTO;
 }
 
+static void check_estimator(json_t *report, const char *name, const json_t *verdict,
+			    const char *good)
+{
+	const json_t *ok = json_object_get(verdict, "ok");
+	g_autofree char *bad = g_strconcat(json_is_null(ok) ? "undecided: " : "",
+					   text_at(verdict, "reason"), NULL);
+
+	add_check(report, name, json_is_true(ok), good, bad);
+}
+
+/* Only the recommendation decides the exit status: no setting would mend the rest. */
 static bool verify(json_t *report, const struct verify_opts *opts)
 {
 	json_t *result = NULL;
@@ -142,9 +177,18 @@ static bool verify(json_t *report, const struct verify_opts *opts)
 	if (verify_run(opts, &result, &err) < 0)
 		return add_check(report, "verify", false, NULL, err.text);
 	json_object_set_new(report, "verify", result);
-	return add_check(report, "verify", json_is_object(json_object_get(result, "recommended")),
-			 "windows agree with plain counting",
-			 "no window agrees with plain counting");
+
+	const json_t *estimators = json_object_get(result, "estimators");
+	bool ok = add_check(
+		report, "verify", json_is_object(json_object_get(result, "recommended")),
+		"windows agree with plain counting", "no window agrees with plain counting");
+
+	if (ok)
+		check_estimator(report, "verify blur", json_object_get(estimators, "windows"),
+				"no figure from windows is wrong without a mark");
+	check_estimator(report, "verify events", json_object_get(estimators, "events"),
+			"event samples agree with plain counting, in short calls too");
+	return ok;
 }
 
 static int read_duration(const GArray *given, int64_t *ns, struct error *err)
@@ -168,7 +212,8 @@ static int examine(const struct catalog *c, const GArray *given, json_t **answer
 
 	if (read_duration(given, &opts.duration_ns, &err) < 0 || catalog_check(c, &err) < 0)
 		return log_fail(&err, STATUS_USAGE);
-	*answer = json_pack("{si sn s[]}", "schema", QUERY_SCHEMA, "engine", "checks");
+	*answer = json_pack("{si sn s[] s[]}", "schema", QUERY_SCHEMA, "engine", "checks",
+			    "event_samples");
 
 	bool ok = check_all(*answer, c) && (!params_get(given, "verify") || verify(*answer, &opts));
 	json_object_set_new(*answer, "ok", json_boolean(ok));
@@ -178,6 +223,36 @@ static int examine(const struct catalog *c, const GArray *given, json_t **answer
 static void render_line(bool ok, const char *name, const char *detail, size_t width, GString *out)
 {
 	wrap_text(out, width, 22, "%-3s  %-15s  %s", ok ? "ok" : "NO", name, detail);
+}
+
+static const char *explain_precision(const char *precision)
+{
+	if (strcmp(precision, "exact") == 0)
+		return "at the very instruction";
+	return strcmp(precision, "interrupt") == 0 ? "where the interrupt lands, a little late"
+						   : "where the CPU says that it happened";
+}
+
+static void render_counters(const json_t *counters, size_t width, GString *out)
+{
+	const json_t *counter;
+	size_t i;
+
+	json_array_foreach(counters, i, counter) {
+		const char *precision = text_at(counter, "precision");
+		const char *core_type = text_at(counter, "core_type");
+		g_autofree char *name = g_strconcat(core_type, *core_type ? "/" : "",
+						    text_at(counter, "name"), NULL);
+		g_autofree char *detail =
+			*precision ? g_strdup_printf("event samples %s (%s)",
+						     explain_precision(precision), precision)
+				   : g_strconcat("no event samples: ", text_at(counter, "reason"),
+						 NULL);
+
+		render_line(*precision, name, detail, width, out);
+	}
+	if (json_array_size(counters))
+		g_string_append_c(out, '\n');
 }
 
 static void render(const json_t *report, size_t width, GString *out)
@@ -195,6 +270,7 @@ static void render(const json_t *report, size_t width, GString *out)
 		render_line(false, name, text_of(item), width, out);
 	}
 	g_string_append_c(out, '\n');
+	render_counters(json_object_get(report, "event_samples"), width, out);
 	json_array_foreach(json_object_get(report, "metrics"), i, item) {
 		const char *reason = text_at(item, "reason");
 		bool repeats = strlen(reason) > 50 && strcmp(reason, last) == 0;

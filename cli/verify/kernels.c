@@ -11,35 +11,34 @@
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/fd.h"
-#include "cli/verify/loops.h"
+#include "cli/verify/shuffle.h"
 #include "metrics/events.h"
 #include "metrics/library.h"
 
 /* Many windows long, and about as long as the period, as a server's hot functions may be. */
 #define CALL_NS (2 * MS)
 #define EVENTS 5
+/* Less than another task would take, were it only to wake and sleep. */
+#define OFF_CPU_NS (5 * US)
 
 const struct kernel_info kernel_infos[KERNELS] = {
 	{ "divides", "verify_loop_divides" },
-	{ "branches", "verify_loop_branches", "branch_mpki" },
-	{ "chase", "verify_loop_chase", "cache_mpki" },
+	{ "branches", "verify_loop_branches", "branch_mpki", "branch-misses" },
+	{ "chase", "verify_loop_chase", "cache_mpki", "cache-misses" },
 	{ "no-ops", "verify_loop_nops" },
-	{ "faults", "verify_loop_faults", "faults_per_ms" },
+	{ "faults", "verify_loop_faults", "faults_per_ms", "page-faults" },
 };
 const char *const kernel_metrics[KERNEL_METRICS] = { "ipc", "branch_mpki", "cache_mpki",
 						     "faults_per_ms" };
 
-static void (*const loops[KERNELS])(struct loop_data *d, long turns) = {
-	verify_loop_divides, verify_loop_branches, verify_loop_chase,
-	verify_loop_nops,    verify_loop_faults,
-};
 static const char *const events[EVENTS] = { "cycles", "instructions", "branch-misses",
 					    "cache-misses", "page-faults" };
 
 struct workbench {
 	struct loop_data data;
 	int cpu;
-	long turns[KERNELS]; /* in one call */
+	long turns[KERNELS]; /* in one long call */
+	double turn_ns[KERNELS];
 
 	/* The run that is under way. */
 	GThread *thread;
@@ -69,6 +68,7 @@ static void size_calls(struct workbench *w, int k)
 		call(w, k);
 
 		double ns = (double)MAX(clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns, 1);
+		w->turn_ns[k] = ns / (double)w->turns[k];
 		w->turns[k] = lround(ceil((double)w->turns[k] * fmin(CALL_NS / ns, 100)));
 		if (loops[k] == verify_loop_faults)
 			w->turns[k] = MIN(w->turns[k], LOOP_MAX_FAULTS);
@@ -133,19 +133,25 @@ static void count_call(struct workbench *w, int k, int leader, struct reading *s
 		loop_data_reset(&w->data);
 }
 
+static double count_of(const char *event, const GPtrArray *names, const struct reading *sum)
+{
+	guint at;
+
+	return event && g_ptr_array_find_with_equal_func((GPtrArray *)names, event, g_str_equal,
+							 &at)
+		       ? (double)sum->values[at]
+		       : NAN;
+}
+
 static double evaluate(const struct formula *f, const GPtrArray *names, const struct reading *sum)
 {
 	double values[EVENTS];
 
 	for (guint i = 0; i < f->names->len; i++) {
-		guint at;
-
-		if (g_ptr_array_find_with_equal_func((GPtrArray *)names, f->names->pdata[i],
-						     g_str_equal, &at))
-			values[i] = (double)sum->values[at];
-		else if (strcmp(f->names->pdata[i], FORMULA_DURATION) == 0)
-			values[i] = (double)sum->running_ns / SECOND;
-		else
+		values[i] = strcmp(f->names->pdata[i], FORMULA_DURATION) == 0
+				    ? (double)sum->running_ns / SECOND
+				    : count_of(f->names->pdata[i], names, sum);
+		if (isnan(values[i]))
 			return NAN;
 	}
 	return formula_evaluate(f, values).value;
@@ -156,22 +162,25 @@ static int by_value(const void *a, const void *b)
 	return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
 }
 
-static void conclude(struct truth *t, int k, const GPtrArray *names, struct reading sum,
-		     GArray *lengths)
+static void conclude(struct truth *truth, int k, const GPtrArray *names, struct reading sum,
+		     const struct timing *t)
 {
 	g_autoptr(Library) builtin = library_new();
 	struct reading typical = sum;
 
-	g_array_sort(lengths, by_value);
-	if (lengths->len)
-		typical.running_ns =
-			lengths->len * g_array_index(lengths, uint64_t, lengths->len / 2);
+	sum.running_ns = (uint64_t)t->ns;
+	typical.running_ns = (uint64_t)t->unstalled_ns;
 	for (int m = 0; m < KERNEL_METRICS; m++) {
 		const struct formula *f = library_find(builtin, kernel_metrics[m], "cpu")->formula;
 
-		t->values[k][m] = evaluate(f, names, &sum);
-		t->typical[k][m] = evaluate(f, names, &typical);
+		truth->values[k][m] = evaluate(f, names, &sum);
+		truth->typical[k][m] = evaluate(f, names, &typical);
 	}
+	for (int owner = 0; owner < KERNELS; owner++)
+		truth->signatures_per_s[k][owner] =
+			count_of(kernel_infos[owner].event, names, &sum) * SECOND / (double)t->ns;
+	truth->call_ns[k] = (double)t->ns / (double)t->calls;
+	truth->turn_ns[k] = (double)t->ns / (double)t->turns;
 }
 
 static int next_kernel(const struct workbench *w, long i)
@@ -183,29 +192,84 @@ static int next_kernel(const struct workbench *w, long i)
 		       : -1;
 }
 
+static void run_long_calls(struct workbench *w, int leader, struct reading *sums,
+			   struct timing *timings)
+{
+	GArray *lengths[KERNELS];
+	int next;
+
+	for (int k = 0; k < KERNELS; k++)
+		lengths[k] = ARRAY_OF(uint64_t);
+	for (long i = 0; (next = next_kernel(w, i)) >= 0; i++)
+		count_call(w, next, leader, &sums[next], lengths[next]);
+	for (int k = 0; k < KERNELS; k++) {
+		int64_t n = lengths[k]->len;
+
+		g_array_sort(lengths[k], by_value);
+		timings[k] =
+			(struct timing){ n, n * w->turns[k], (int64_t)sums[k].running_ns,
+					 n ? n * g_array_index(lengths[k], int64_t, n / 2) : 0 };
+		g_array_unref(lengths[k]);
+	}
+}
+
+/*
+ * The clock runs on while another task has the CPU, so a round counts only if none had. Its counts
+ * are of page faults alone, which only one kernel makes.
+ */
+static void count_round(struct shuffle *s, int leader, struct reading *faults,
+			struct timing *timings)
+{
+	struct reading a = { 0 }, b = { 0 };
+	struct timing with[KERNELS];
+	bool has_first = read(leader, &a, sizeof(a)) > 0;
+	int64_t start_ns = monotonic_ns();
+
+	memcpy(with, timings, sizeof(with));
+	shuffle_round(s, with);
+
+	int64_t wall_ns = monotonic_ns() - start_ns;
+	if (read(leader, &b, sizeof(b)) <= 0 || !has_first ||
+	    wall_ns > (int64_t)(b.running_ns - a.running_ns) + OFF_CPU_NS)
+		return;
+	memcpy(timings, with, sizeof(with));
+	faults->values[0] += b.values[0] - a.values[0];
+}
+
+static void run_short_calls(struct workbench *w, int leader, struct reading *sums,
+			    struct timing *timings)
+{
+	struct shuffle s;
+
+	shuffle_init(&s, &w->data, w->turn_ns);
+	while (!w->stopping) {
+		count_round(&s, leader, &sums[KERNEL_OF_FAULTS], timings);
+		/* As seldom as in long calls, so that the new pages are as cold. */
+		if (w->data.touched >= MIN(w->turns[KERNEL_OF_FAULTS], SHUFFLE_MAX_FAULTS))
+			loop_data_reset(&w->data);
+	}
+	loop_data_reset(&w->data);
+}
+
 static void *run_kernels(void *data)
 {
 	struct workbench *w = data;
 	struct reading sums[KERNELS] = { 0 };
-	GArray *lengths[KERNELS];
+	struct timing timings[KERNELS] = { 0 };
 	g_autoptr(GArray) fds = ARRAY_OF(int);
 	g_autoptr(GPtrArray) names = g_ptr_array_new();
 
 	g_array_set_clear_func(fds, (GDestroyNotify)close_fd);
-	for (int k = 0; k < KERNELS; k++)
-		lengths[k] = ARRAY_OF(uint64_t);
 	cpus_confine(&w->cpu, 1);
-	open_group(w->cpu, w->order != ORDER_PROFILED, fds, names);
+	open_group(w->cpu, w->order == ORDER_ALONE || w->order == ORDER_TURNS, fds, names);
 
-	int leader = fds->len ? g_array_index(fds, int, 0) : -1, next;
+	int leader = fds->len ? g_array_index(fds, int, 0) : -1;
 	ioctl(leader, PERF_EVENT_IOC_ENABLE, 0);
-	for (long i = 0; (next = next_kernel(w, i)) >= 0; i++)
-		count_call(w, next, leader, &sums[next], lengths[next]);
+	(w->order == ORDER_SHORT ? run_short_calls : run_long_calls)(w, leader, sums, timings);
 	w->counted = true;
 	for (int k = 0; k < KERNELS; k++) {
-		w->counted &= sums[k].running_ns > 0;
-		conclude(&w->truth, k, names, sums[k], lengths[k]);
-		g_array_unref(lengths[k]);
+		w->counted &= timings[k].ns > 0;
+		conclude(&w->truth, k, names, sums[k], &timings[k]);
 	}
 	return NULL;
 }

@@ -11,7 +11,11 @@
 /* A sanitizer's calls would take windows out of the loop. */
 #define LOOP __attribute__((noinline, no_sanitize("address", "undefined")))
 #define OPAQUE(x) __asm__ volatile("" : "+r"(x))
-#define NEXT_RANDOM(x) ((x)*UINT64_C(6364136223846793005) + 1)
+
+void (*const loops[LOOPS])(struct loop_data *d, long turns) = {
+	verify_loop_divides, verify_loop_branches, verify_loop_chase,
+	verify_loop_nops,    verify_loop_faults,
+};
 
 static void *map(size_t bytes)
 {
@@ -31,7 +35,7 @@ int loop_data_init(struct loop_data *d, struct error *err)
 	/* Each link goes in after a random earlier one, which keeps the whole one cycle. */
 	*d->chain = d->chain;
 	for (uint64_t i = 1; i < LINKS; i++) {
-		d->random = NEXT_RANDOM(d->random);
+		d->random = LOOP_NEXT_RANDOM(d->random);
 
 		void **before = LINK(d, (d->random >> 32) % i);
 		*LINK(d, i) = *before;
@@ -40,9 +44,10 @@ int loop_data_init(struct loop_data *d, struct error *err)
 	return 0;
 }
 
-void loop_data_reset(const struct loop_data *d)
+void loop_data_reset(struct loop_data *d)
 {
 	madvise(d->pages, LOOP_MAX_FAULTS * d->page_bytes, MADV_DONTNEED);
+	d->touched = 0;
 }
 
 void loop_data_clear(struct loop_data *d)
@@ -67,7 +72,7 @@ LOOP void verify_loop_branches(struct loop_data *d, long turns)
 	uint64_t x = d->random;
 
 	while (turns-- > 0) {
-		x = NEXT_RANDOM(x);
+		x = LOOP_NEXT_RANDOM(x);
 		/* No compiler can turn this into a conditional move. */
 		if (x >> 63)
 			__asm__ volatile("nop");
@@ -93,5 +98,5 @@ LOOP void verify_loop_nops(struct loop_data *d, long turns)
 LOOP void verify_loop_faults(struct loop_data *d, long turns)
 {
 	while (turns-- > 0)
-		*(volatile char *)(d->pages + (size_t)turns * d->page_bytes) = 1;
+		*(volatile char *)(d->pages + (size_t)d->touched++ * d->page_bytes) = 1;
 }

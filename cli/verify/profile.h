@@ -5,17 +5,28 @@
 #include <jansson.h>
 
 #include "cli/verify/kernels.h"
+#include "collector/store/store.h"
 #include "settings/settings.h"
 
+struct profile_opts {
+	const struct settings *settings;
+	enum order order;
+	int64_t duration_ns;
+};
+
 struct profile {
-	/* On the kernels' CPU, and in the engine's unit: cycles, or nanoseconds for timers. */
+	/* On the kernels' CPU, and in the engine's unit: cycles, or else nanoseconds. */
+	bool by_cycles;
 	int64_t window;
 	double probe;
 	double window_ns;
-	double interrupts;   /* their share of the time */
+	double overhead;     /* the share of the time that went to interrupts and stacks */
 	struct truth during; /* the rates that need no hardware counter, over time that has those */
-	json_t *report;      /* the caller's to release */
 };
 
-int profile_kernels(struct workbench *w, const struct settings *settings, int64_t duration_ns,
+/* Adds the samples to the store. */
+int profile_kernels(struct workbench *w, const struct profile_opts *opts, struct store *store,
 		    struct profile *out, struct error *err);
+/* A report of the store by function, with one parameter. */
+int profile_report(struct store *store, const char *name, const char *value, json_t **out,
+		   struct error *err);

@@ -1,10 +1,11 @@
 """doctor --verify on this host. Whether it passes is up to the host; what it says must add up."""
 import json
+import re
 import subprocess
 
 import pytest
 
-from harness import SACCADE, best_engine, one_line, run, saccade
+from harness import SACCADE, ask, best_engine, one_line, run, saccade
 
 QUICK = ("doctor", "--verify", "--duration", "600ms", "--engine", best_engine())
 
@@ -28,8 +29,37 @@ def test_a_stripped_program_tries_several_windows_and_tells_its_kernels_apart(pr
     assert [abs(figure["error"]) < 0.05 for figure in faults.values()] == [True] * 4
 
 
+def fault_figures(judged):
+    return {kernel["name"]: kernel["metrics"]["faults_per_ms"] for kernel in judged["kernels"]}
+
+
+def test_event_samples_tell_short_calls_apart_where_windows_are_blurred(profiling):
+    doctor = json.loads(verify(SACCADE, "--window", "200us", "--format", "json").stdout)
+    [long], [short] = doctor["verify"]["runs"], doctor["verify"]["short_runs"]
+    assert 1000 < short["calls"]["divides"]["call_ns"] < 50000
+    for each in long, short:
+        faults = fault_figures(each["by_events"])
+        assert 0.3 < faults["faults"]["value"] / faults.pop("faults")["truth"] < 3
+        assert [figure["value"] for figure in faults.values()] == [0] * 4
+    assert short["by_events"]["counters"]["page-faults"]["precision"] == ["exact"]
+    assert short["skid"]["page-faults"]["value"] == 0
+    blurred = fault_figures(short["by_windows"])["faults"]
+    assert blurred["verdict"] == "blurred" and blurred["error"] < -0.1
+    checks = {check["name"]: check["ok"] for check in doctor["checks"]}
+    assert checks["verify events"] == bool(doctor["verify"]["estimators"]["events"]["ok"])
+
+
+def test_doctor_says_how_each_counter_takes_event_samples(profiling):
+    ways = {way["name"]: way for way in ask("doctor")["event_samples"]}
+    assert ways["page-faults"]["precision"] == "exact"
+    assert (ways["cycles"]["precision"] is None) == ("reason" in ways["cycles"])
+    assert re.search(r"ok +page-faults +event samples .*exact", saccade("doctor").stdout)
+
+
 def test_the_table_ends_with_advice(profiling):
     done = verify(SACCADE, "--window", "200us")
+    assert len(re.findall(r"^\w+ +\S+ +(windows|events) .*%", done.stdout, re.M)) == 4
+    assert "Skid with" in done.stdout
     assert ("Recommended: --engine" in done.stdout) == (done.returncode == 0)
     assert ("No window is recommended" in done.stdout) == (done.returncode == 1)
 

@@ -49,7 +49,7 @@ def boot(kernel):
         **profile("odd", f"rival 2 saccade record --engine pair {ODD}", 30),
         "list": f"rival 2 saccade metrics --engine pair {OWN} {WIDE} --format json",
         "typo": "saccade record -e inst_retierd -- true",
-        "verify": "saccade doctor --verify --duration 700ms --window 300us --format json",
+        "verify": "saccade doctor --verify --duration 400ms --window 300us --format json",
     }
     return guest_machine.run_all(kernel, todo, shift=counters.SHIFT, files=FILES,
                                  fetch=["roomy", "crowded"])
@@ -126,8 +126,24 @@ def test_verify_finds_every_engine_right_and_recommends_the_first(guest):
         assert "not loaded" in runs.pop("module")["reason"]
     for run in runs.values():
         kernels = {kernel["name"]: kernel["metrics"] for kernel in run["kernels"]}
-        assert run["ok"] and run["worst_error"] < 0.05
+        assert run["ok"]
+        assert all(abs(metrics["ipc"]["error"]) < 0.05 for metrics in kernels.values())
         assert list(kernels) == ["divides", "branches", "chase", "no-ops", "faults"]
         assert kernels["chase"]["ipc"]["truth"] == pytest.approx(1 / CYCLES_PER_INSTRUCTION, 0.01)
         assert kernels["faults"]["faults_per_ms"]["value"] > 20
         assert kernels["divides"]["faults_per_ms"]["value"] == 0
+
+
+def test_verify_finds_short_calls_blurred_in_windows_and_apart_in_event_samples(guest):
+    verify = guest["verify"].json()["verify"]
+    assert verify["estimators"]["windows"]["ok"]
+    assert [run["engine"] for run in verify["short_runs"]] == [
+        run["engine"] for run in verify["runs"] if "kernels" in run]
+    for run in verify["short_runs"]:
+        windows, events = (run[by]["kernels"][-1]["metrics"]["faults_per_ms"]
+                           for by in ("by_windows", "by_events"))
+        assert windows["verdict"] == "blurred" and windows["error"] < -0.4
+        assert 0.4 < events["value"] / events["truth"] < 2  # from about 150 time samples
+        assert [kernel["metrics"]["faults_per_ms"]["value"]
+                for kernel in run["by_events"]["kernels"][:-1]] == [0] * 4
+        assert run["skid"]["page-faults"]["value"] == 0

@@ -1,5 +1,7 @@
 /* doctor --verify must be able to say no. */
-#include "cli/verify/verify.h"
+#include "cli/verify/advice.h"
+#include "cli/verify/judge.h"
+#include "cli/verify/skid.h"
 #include "tests/unit/fixtures.h"
 
 enum {
@@ -8,6 +10,7 @@ enum {
 	CACHE_MPKI,
 	FAULTS_PER_MS
 };
+#define BRANCHES 1
 #define CHASE 2
 
 /* A host without the event for cache misses. */
@@ -19,26 +22,48 @@ static const struct truth truth = { {
 	{ 1, 2, NAN, 500 },
 } };
 
-static json_t *judge(const struct truth *seen, const struct truth *after)
+/* Each interval reaches `spread` of its value to either side. */
+static json_t *figure_of(double value, double spread, bool blurred)
+{
+	if (isnan(value))
+		return json_pack("{sn ss}", "value", "reason", "why");
+	return json_pack("{sf sf sf sb}", "value", value, "low", value * (1 - spread), "high",
+			 value * (1 + spread), "blurred", blurred);
+}
+
+static json_t *judge_by(enum trial trial, const struct truth *seen, double spread, bool blurred,
+			const struct bounds *bounds)
 {
 	json_auto_t *report = json_pack("{s[]}", "rows");
-	json_t *run = json_object();
 
 	for (int k = 0; k < KERNELS; k++) {
 		json_t *metrics = json_object();
 
 		for (int m = 0; m < KERNEL_METRICS; m++)
-			json_object_set_new(
-				metrics, kernel_metrics[m],
-				isnan(seen->values[k][m])
-					? json_pack("{sn ss}", "value", "reason", "why")
-					: json_pack("{sf}", "value", seen->values[k][m]));
+			json_object_set_new(metrics, kernel_metrics[m],
+					    figure_of(seen->values[k][m], spread, blurred));
 		json_array_append_new(json_object_get(report, "rows"),
 				      json_pack("{ss so}", "function", kernel_infos[k].function,
 						"metrics", metrics));
 	}
-	verify_judge(run, report, &truth, after);
-	return run;
+	return verify_judge(trial, report, bounds);
+}
+
+static json_t *judge(const struct truth *seen, const struct truth *after)
+{
+	return judge_by(TRIAL_WINDOWS, seen, 0, false, &(struct bounds){ truth, *after });
+}
+
+/* The run's "ok", when one IPC is off by this factor. */
+static json_type ok_with(enum trial trial, double factor, double spread, bool blurred)
+{
+	struct truth seen = truth;
+
+	seen.values[CHASE][IPC] *= factor;
+
+	json_auto_t *run =
+		judge_by(trial, &seen, spread, blurred, &(struct bounds){ truth, truth });
+	return json_typeof(json_at(run, "ok"));
 }
 
 static void one_wrong_kernel_fails_a_run_however_small_its_ipc(void **state)
@@ -113,7 +138,117 @@ static void recommends_the_shortest_right_window_of_the_first_engine_that_has_on
 	assert_string_equal(string_in(best, "window"), "d");
 }
 
-RUN_TESTS(TEST(one_wrong_kernel_fails_a_run_however_small_its_ipc),
+static void chance_excuses_windows_only_up_to_their_tolerance(void **state)
+{
+	assert_int_equal(ok_with(TRIAL_WINDOWS, 1.06, 0.02, false), JSON_TRUE);
+	assert_int_equal(ok_with(TRIAL_WINDOWS, 1.08, 0.02, false), JSON_FALSE);
+	assert_int_equal(ok_with(TRIAL_WINDOWS, 1.11, 0.5, false), JSON_FALSE);
+}
+
+static void event_samples_are_wrong_beyond_a_tenth_and_chance(void **state)
+{
+	assert_int_equal(ok_with(TRIAL_EVENTS, 1.09, 0, false), JSON_TRUE);
+	assert_int_equal(ok_with(TRIAL_EVENTS, 0.88, 0, false), JSON_FALSE);
+	assert_int_equal(ok_with(TRIAL_EVENTS, 0.88, 0.03, false), JSON_TRUE);
+	assert_int_equal(ok_with(TRIAL_EVENTS, 0.8, 0.03, false), JSON_FALSE);
+}
+
+static void few_event_samples_prove_nothing_but_can_still_be_wrong(void **state)
+{
+	assert_int_equal(ok_with(TRIAL_EVENTS, 1, 0.3, false), JSON_NULL);
+	assert_int_equal(ok_with(TRIAL_EVENTS, 0.1, 0.3, false), JSON_FALSE);
+}
+
+static void a_wrong_figure_for_short_calls_must_be_marked_as_blurred(void **state)
+{
+	assert_int_equal(ok_with(TRIAL_BLUR, 3, 0, true), JSON_TRUE);
+	assert_int_equal(ok_with(TRIAL_BLUR, 3, 0, false), JSON_FALSE);
+	assert_int_equal(ok_with(TRIAL_BLUR, 1, 0, false), JSON_TRUE);
+}
+
+static void a_counter_that_cannot_sample_gives_its_reason_and_fails_nothing(void **state)
+{
+	struct truth seen = truth;
+
+	seen.values[BRANCHES][BRANCH_MPKI] = NAN;
+
+	json_auto_t *run =
+		judge_by(TRIAL_EVENTS, &seen, 0, false, &(struct bounds){ truth, truth });
+	assert_true(json_is_true(json_at(run, "ok")));
+	assert_near(number_in(run, "undecided"), 1, 0);
+	assert_string_equal(string_in(run, "kernels.1.metrics.branch_mpki.reason"), "why");
+}
+
+static void a_kernel_that_short_calls_really_slow_is_not_held_against_events(void **state)
+{
+	struct bounds bounds = { truth, truth, .slowdown[CHASE] = 2 };
+	struct truth seen = truth;
+
+	seen.values[CHASE][IPC] /= 2;
+
+	json_auto_t *slower = judge_by(TRIAL_EVENTS, &seen, 0, false, &bounds);
+	seen.values[CHASE][IPC] *= 3;
+
+	json_auto_t *faster = judge_by(TRIAL_EVENTS, &seen, 0, false, &bounds);
+	assert_string_equal(string_in(slower, "kernels.2.metrics.ipc.verdict"), "undecided");
+	assert_string_equal(string_in(faster, "kernels.2.metrics.ipc.verdict"), "wrong");
+}
+
+static void skid_leaves_out_the_events_that_other_kernels_really_have(void **state)
+{
+	static const double due[KERNELS] = { 0, 800, 0, 0, 200 },
+			    seen[KERNELS] = { 50, 720, 30, 0, 200 };
+	json_auto_t *report = json_pack("{s[]}", "rows");
+	struct truth plain = { 0 };
+	json_auto_t *none = verify_skid(BRANCHES, report, &plain);
+
+	for (int k = 0; k < KERNELS; k++) {
+		plain.signatures_per_s[k][BRANCHES] = due[k];
+		json_array_append_new(json_object_get(report, "rows"),
+				      json_pack("{ss sf s{sf}}", "function",
+						kernel_infos[k].function, "cpu_seconds", 1.0,
+						"weight:count", "value", seen[k]));
+	}
+
+	json_auto_t *skid = verify_skid(BRANCHES, report, &plain);
+	assert_true(json_is_null(json_at(none, "value")));
+	assert_near(number_in(skid, "value"), 0.1, 1e-9);
+	assert_near(number_in(skid, "elsewhere"), 0.28, 1e-9);
+}
+
+static json_t *short_run(const char *engine, bool windows_ok, bool events_ok)
+{
+	return json_pack("{ss s{sb} s{sb}}", "engine", engine, "by_windows", "ok", windows_ok,
+			 "by_events", "ok", events_ok);
+}
+
+static void each_estimator_is_judged_apart_and_on_the_recommended_engine(void **state)
+{
+	json_auto_t *runs = json_pack("[{ss sb} {ss sb}]", "engine", "pair", "ok", false, "engine",
+				      "timer", "ok", true);
+	json_auto_t *skids =
+		json_pack("[oo]", short_run("pair", false, true), short_run("timer", true, false));
+	json_auto_t *hides = json_pack("[o]", short_run("timer", false, true));
+	json_auto_t *a = verify_estimators(runs, skids);
+	json_auto_t *b = verify_estimators(runs, hides);
+	json_auto_t *c = verify_estimators(runs, NULL);
+
+	assert_true(json_is_true(json_at(a, "windows.ok")) &&
+		    json_is_false(json_at(a, "events.ok")));
+	assert_true(json_is_false(json_at(b, "windows.ok")) &&
+		    json_is_true(json_at(b, "events.ok")));
+	assert_true(json_is_null(json_at(c, "events.ok")));
+}
+
+RUN_TESTS(TEST(chance_excuses_windows_only_up_to_their_tolerance),
+	  TEST(event_samples_are_wrong_beyond_a_tenth_and_chance),
+	  TEST(few_event_samples_prove_nothing_but_can_still_be_wrong),
+	  TEST(a_wrong_figure_for_short_calls_must_be_marked_as_blurred),
+	  TEST(a_counter_that_cannot_sample_gives_its_reason_and_fails_nothing),
+	  TEST(a_kernel_that_short_calls_really_slow_is_not_held_against_events),
+	  TEST(skid_leaves_out_the_events_that_other_kernels_really_have),
+	  TEST(each_estimator_is_judged_apart_and_on_the_recommended_engine),
+	  TEST(one_wrong_kernel_fails_a_run_however_small_its_ipc),
 	  TEST(a_neighbours_events_count_as_a_share_of_their_owners_rate),
 	  TEST(a_missing_figure_fails_and_only_a_little_drift_is_allowed_for),
 	  TEST(recommends_the_shortest_right_window_of_the_first_engine_that_has_one))
