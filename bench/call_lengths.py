@@ -12,7 +12,8 @@ from commands import run
 
 BUILD = Path(__file__).resolve().parents[1] / "build"
 MIXES = {"thirds": 0, "none has 80%": 3}
-ESTIMATORS = {"windows": ["--estimator=windows"], "events": ["--estimator=events"], "choice": []}
+ESTIMATORS: dict[str, list[str]] = {"windows": ["--estimator=windows"],
+                                    "events": ["--estimator=events"], "choice": []}
 
 
 def figures(recording: Path, flags: list[str]) -> dict[str, Any]:
