@@ -6,6 +6,7 @@
 #include "base/log.h"
 
 #define MOST_METRICS_WARNED_OF 5
+#define SHED "its counter was shed, to keep to the budget"
 
 _Static_assert(BIND_MAX_BYTES <= BATCH_MAX_TEXT, "a formula must travel whole");
 
@@ -97,9 +98,11 @@ void describe_ways(const struct sampler *sampler, struct batch *b)
 			for (guint c = 0; c < kind_group(k, g)->len; c++) {
 				const struct event *event = kind_group(k, g)->pdata[c];
 				const struct way *way = way_of(k->ways, event);
+				const char *reason = k->sheds_faults && event == kind_faults(k)
+							     ? SHED
+							     : way->reason;
 
-				out[c] = (struct batch_way){ way->reason ? NULL : way->precision,
-							     way->reason,
+				out[c] = (struct batch_way){ reason ? NULL : way->precision, reason,
 							     sampler_event_weight(sampler, event) };
 			}
 		}

@@ -101,6 +101,8 @@ struct task_struct {
 	struct css_set *cgroups;
 	unsigned long nvcsw;
 	unsigned long nivcsw;
+	unsigned long min_flt;
+	unsigned long maj_flt;
 	unsigned long long start_boottime;
 	unsigned long long start_time;
 };

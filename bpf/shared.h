@@ -164,7 +164,10 @@ struct cpu_state {
 	__u32 group; /* as the batch numbers it */
 	__u32 n_counters;
 	__u32 arms;
-	__u32 mode; /* enum cpu_mode */
+	__u32 mode;       /* enum cpu_mode */
+	__u32 own_faults; /* page faults have no perf event, so windows read the thread's own count
+			   */
+	__u32 unused;
 	__u32 longest_window_ns;
 	__u32 window_odds; /* the workload's time inside windows over that outside, in fixed point
 			    */
@@ -189,6 +192,6 @@ struct cpu_state {
 	struct cpu_usage usage;
 
 	struct tap taps[WINDOW_MAX_COUNTERS]; /* by the counter's place in the group */
-	__u64 padding[3];
+	__u64 padding[2];
 };
 _Static_assert(sizeof(struct cpu_state) == 1920, "shared with BPF, and whole cache lines");

@@ -65,16 +65,27 @@ struct opening {
 	bool throttled;
 };
 
-static __always_inline void read_counters(struct reading *r, __u32 n_counters)
+static __always_inline __u64 count_own_faults(void)
+{
+	struct task_struct *task = (struct task_struct *)bpf_get_current_task();
+
+	return BPF_CORE_READ(task, min_flt) + BPF_CORE_READ(task, maj_flt);
+}
+
+static __always_inline void read_counters(struct reading *r, const struct cpu_state *cpu)
 {
 	__u64 first = (__u64)bpf_get_smp_processor_id() * WINDOW_MAX_COUNTERS;
+	__u32 n_counters = cpu->n_counters;
 
 	r->stopped_ns = 0;
 	r->failed = 0;
 	for (__u32 i = 0; i < WINDOW_MAX_COUNTERS && i < n_counters; i++) {
 		struct bpf_perf_event_value v = { 0 };
 
-		if (plain_reads) {
+		/* In every group they come first, after any trigger. */
+		if (i == by_cycles && cpu->own_faults) {
+			v.counter = count_own_faults();
+		} else if (plain_reads) {
 			v.counter = bpf_perf_event_read(&counters, first + i);
 			r->failed |= v.counter >> 63; /* an error is negative */
 		} else {
@@ -108,7 +119,7 @@ static __always_inline void window_open(void *ctx, const struct cpu_state *cpu, 
 	if (bpf_get_stack(ctx, &o->address, sizeof(o->address), BPF_F_USER_STACK) <= 0 ||
 	    !o->address)
 		bpf_get_stack(ctx, &o->address, sizeof(o->address), 0);
-	read_counters(&o->reading, cpu->n_counters);
+	read_counters(&o->reading, cpu);
 	o->time_ns = bpf_ktime_get_ns();
 }
 
@@ -122,7 +133,7 @@ struct closing {
 static __always_inline void window_close(const struct cpu_state *cpu, const struct opening *o,
 					 struct closing *c)
 {
-	read_counters(&c->reading, cpu->n_counters);
+	read_counters(&c->reading, cpu);
 	c->disturbances = count_disturbances(cpu);
 	c->stopped = tap_trouble() & TAP_STOPPED;
 	if (o->time_ns && o->arms == cpu->arms)

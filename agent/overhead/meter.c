@@ -6,9 +6,9 @@
 #include "base/clock.h"
 
 /* The kernel's work that no clock of ours can see. bench/overhead measures these. */
-#define CALL_NS 60     /* an overflow of its own events that is not picked */
-#define COUNTED_NS 20  /* a page fault, for each counter of those */
-#define RECORD_NS 1000 /* a record of a fork, exec, mapping or exit */
+#define CALL_NS 400    /* an overflow of its own events that is not picked */
+#define COUNTED_NS 100 /* a page fault, for each counter of those */
+#define RECORD_NS 2700 /* a record of a fork, exec, mapping or exit */
 
 static const struct {
 	const char *kind, *stage;
@@ -146,12 +146,12 @@ struct costs meter_charge(struct meter *m, struct batch *b, const bool *shed)
 	struct laps now = laps_totals();
 	struct costs c = add_up(m, b->duration_ns, &now, b);
 	uint64_t faults = gauge_faults() - m->faults, forks = gauge_forks() - m->forks;
-	uint64_t counted = faults * sampler_info(m->sampler)->fault_counters->len;
+	uint64_t counted =
+		faults * (sampler_info(m->sampler)->fault_counters - shed[FEATURE_COUNTING]);
 
-	if (!shed[FEATURE_COUNTING])
-		c.features[FEATURE_COUNTING] =
-			bill(b, (struct batch_overhead){ "counting", -1, counted,
-							 COUNTED_NS * counted });
+	/* Counters that the user named are never shed, so the rate has to make room for them. */
+	*(shed[FEATURE_COUNTING] ? &c.by_rate : &c.features[FEATURE_COUNTING]) +=
+		bill(b, (struct batch_overhead){ "counting", -1, counted, COUNTED_NS * counted });
 	c.activity[FEATURE_COUNTING] = (double)faults;
 	c.activity[FEATURE_TRACKING] = (double)forks;
 	m->faults += faults;

@@ -6,13 +6,11 @@
 #include "agent/overhead/room.h"
 #include "base/clock.h"
 #include "base/log.h"
-#include "batch/withdraw.h"
 
 /* The agent's own work for a sample of time, and for one of an event. */
 #define EXPECTED_SAMPLE_NS (15 * US)
 #define SAMPLES_TO_JUDGE_BY 1000
 #define MAX_STEPS 64
-#define SHED_COUNTER "counting it was shed, to keep to the budget"
 
 struct steward {
 	const struct settings *settings;
@@ -23,7 +21,7 @@ struct steward {
 	struct room room;
 	struct batch *notes; /* holds the steps for the next batch */
 	uint64_t bpf_bytes;
-	bool alarmed, uncounted; /* of the open batch */
+	bool alarmed; /* of the open batch */
 	bool warned_of_budget, warned_of_memory;
 	int64_t relieved_ns;
 };
@@ -171,7 +169,7 @@ static void step_feature(struct steward *s, enum feature f, const struct costs *
 	add_step(s->notes, (struct batch_step){ 0, shed ? "shed" : "restore", feature_names[f],
 						.reason = reason });
 	if (f == FEATURE_COUNTING)
-		sampler_pause_faults(s->sampler, shed);
+		sampler_shed_faults(s->sampler, shed);
 }
 
 static void keep_to_budget(struct steward *s, const struct costs *c)
@@ -201,15 +199,9 @@ static void keep_to_budget(struct steward *s, const struct costs *c)
 void steward_close(struct steward *s, struct batch *b)
 {
 	struct costs costs = meter_charge(s->meter, b, s->governor.shed);
-	const GPtrArray *paused = sampler_info(s->sampler)->fault_counters;
 
 	b->memory = (struct batch_memory){ gauge_resident_bytes(), gauge_peak_bytes(), s->bpf_bytes,
 					   s->room.limit_bytes };
-	/* Also in the batch after, whose first windows came before the counters were back. */
-	for (guint i = 0; (s->uncounted || s->governor.shed[FEATURE_COUNTING]) && i < paused->len;
-	     i++)
-		batch_withdraw_counter(b, paused->pdata[i], SHED_COUNTER);
-	s->uncounted = s->governor.shed[FEATURE_COUNTING];
 	/* The last batch can be too short to judge by. */
 	if (s->alarmed || b->duration_ns > MIN(s->settings->interval_ns / 2, SECOND) ||
 	    b->samples->len > SAMPLES_TO_JUDGE_BY)

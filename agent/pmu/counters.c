@@ -100,7 +100,9 @@ static int open_group(struct counters *c, const GPtrArray *events, struct error 
 	for (guint i = c->opts.has_trigger; rc == 0 && i < events->len; i++) {
 		const struct event *e = events->pdata[i];
 
-		if (e->type == PERF_TYPE_SOFTWARE) {
+		if (e == c->opts.left_out) {
+			g.fds[i] = -1;
+		} else if (e->type == PERF_TYPE_SOFTWARE) {
 			rc = open_software(c, e, &g.fds[i], err);
 		} else if (led_by_slots && e->config[0] == INTEL_SLOTS) {
 			g.fds[i] = g.leader;
@@ -137,18 +139,6 @@ void counters_start(struct counters *c, guint group)
 	if (leader >= 0)
 		ioctl(leader, PERF_EVENT_IOC_ENABLE, 0);
 	c->running = leader;
-}
-
-void counters_pause_faults(struct counters *c, bool paused)
-{
-	GHashTableIter all;
-	void *event, *fd;
-
-	g_hash_table_iter_init(&all, c->software);
-	while (g_hash_table_iter_next(&all, &event, &fd))
-		if (event_counts_faults(event))
-			ioctl(GPOINTER_TO_INT(fd),
-			      paused ? PERF_EVENT_IOC_DISABLE : PERF_EVENT_IOC_ENABLE, 0);
 }
 
 int counters_fd(const struct counters *c, guint group, guint event)

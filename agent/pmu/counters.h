@@ -11,18 +11,19 @@ typedef struct counters Counters;
 struct counters_opts {
 	const GPtrArray *groups; /* as in a schedule */
 	int cpu;
-	bool has_trigger; /* the first event of each group is the engine's to open */
-	bool pinned;      /* never give way to other users of the PMU */
-	GHashTable *ways; /* or NULL, to count only */
-	int program_fd;   /* BPF to run at each overflow; 0 for none */
+	bool has_trigger;             /* the first event of each group is the engine's to open */
+	bool pinned;                  /* never give way to other users of the PMU */
+	GHashTable *ways;             /* or NULL, to count only */
+	int program_fd;               /* BPF to run at each overflow; 0 for none */
+	const struct event *left_out; /* or NULL */
 };
 
 /* No group counts yet. */
 int counters_open(const struct counters_opts *opts, struct counters **out, struct error *err);
 /* Stops the group that was counting. Starting one again revives it, if it was pushed out. */
 void counters_start(struct counters *c, guint group);
-void counters_pause_faults(struct counters *c, bool paused);
-/* The descriptor of a group's event; -1 for the trigger. */
+
+/* The descriptor of a group's event; -1 for the trigger, and for one that is left out. */
 int counters_fd(const struct counters *c, guint group, guint event);
 void counters_free(struct counters *c); /* accepts NULL */
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Counters, counters_free)

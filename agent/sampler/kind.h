@@ -15,7 +15,7 @@ struct kind {
 	bool by_cycles; /* is the unit of the lengths here; or else nanoseconds */
 	struct schedule *schedule;
 	GHashTable *ways;
-	bool faults_paused;
+	bool sheds_faults;          /* see sampler_shed_faults() */
 	double events_per_window;   /* the allowance of event samples, which follows the rate */
 	struct group_probe *probes; /* one for each group */
 	int64_t window;             /* 0 until it has been calibrated */
@@ -28,6 +28,12 @@ struct kind {
 static inline const GPtrArray *kind_group(const struct kind *k, guint group)
 {
 	return k->schedule->groups->pdata[group];
+}
+
+/* Every group has this counter. */
+static inline const struct event *kind_faults(const struct kind *k)
+{
+	return kind_group(k, 0)->pdata[k->by_cycles];
 }
 
 /* What holds for the core, whichever group it counts. */

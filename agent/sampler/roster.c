@@ -144,14 +144,24 @@ void roster_recalibrate(struct roster *r, double rate)
 	}
 }
 
-void roster_pause_faults(struct roster *r, bool paused)
+/* The kernel's hook in each fault stays for as long as any event is open, even a disabled one. */
+void roster_shed_faults(struct roster *r, bool shed, double rate)
 {
+	struct error unused;
+
 	for (guint i = 0; i < r->catalog->types->len; i++)
-		r->kinds[i].faults_paused = paused;
-	for (guint cpu = 0; cpu < r->stations->len; cpu++)
-		if (r->stations->pdata[cpu])
-			counters_pause_faults(((struct station *)r->stations->pdata[cpu])->counters,
-					      paused);
+		r->kinds[i].sheds_faults = shed;
+	for (guint cpu = 0; cpu < r->stations->len; cpu++) {
+		struct station **s = (struct station **)&r->stations->pdata[cpu];
+
+		if (!*s)
+			continue;
+		close_station(r, cpu);
+		/* One that fails is lacking, and so is counted and tried again. */
+		if (station_open(r->programs, r->kind_of[cpu], (int)cpu, s, &unused) == 0 &&
+		    !station_start(*s, rate))
+			close_station(r, cpu);
+	}
 }
 
 void roster_each(struct roster *r, bool (*step)(struct station *s, double rate), double rate)

@@ -23,7 +23,7 @@ int roster_open(struct roster *r, const GArray *cpus, GArray *opened, struct err
 int roster_check_events(const struct roster *r, struct error *err);
 /* Readies the kinds that are new. Where that fails, it closes their stations. */
 int roster_calibrate(struct roster *r, struct error *err);
-void roster_pause_faults(struct roster *r, bool paused);
+void roster_shed_faults(struct roster *r, bool shed, double rate);
 void roster_recalibrate(struct roster *r, double rate);
 /* Closes each station for which step returns false. */
 void roster_each(struct roster *r, bool (*step)(struct station *s, double rate), double rate);

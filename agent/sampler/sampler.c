@@ -135,15 +135,14 @@ static int take_engine(struct sampler *s, struct error *err)
 	return rc;
 }
 
-static GPtrArray *name_fault_counters(const struct kind *k)
+static unsigned int count_fault_counters(const struct kind *k)
 {
 	g_autoptr(GPtrArray) events = schedule_events(k->schedule);
-	GPtrArray *names = g_ptr_array_new();
+	unsigned int n = 0;
 
 	for (guint i = 0; i < events->len; i++)
-		if (event_counts_faults(events->pdata[i]))
-			g_ptr_array_add(names, ((const struct event *)events->pdata[i])->name);
-	return names;
+		n += event_counts_faults(events->pdata[i]);
+	return n;
 }
 
 int sampler_open(const struct sampler_opts *opts, struct sampler **out, struct error *err)
@@ -164,7 +163,7 @@ int sampler_open(const struct sampler_opts *opts, struct sampler **out, struct e
 	s->info.kinds = s->roster.ready;
 	s->info.plain_reads = s->programs.plain_reads;
 	s->info.ring_bytes = ring_bytes(s);
-	s->info.fault_counters = name_fault_counters(s->roster.ready->pdata[0]);
+	s->info.fault_counters = count_fault_counters(s->roster.ready->pdata[0]);
 	*out = g_steal_pointer(&s);
 	return 0;
 }
@@ -330,9 +329,9 @@ double sampler_event_weight(const struct sampler *s, const struct event *event)
 	return most;
 }
 
-void sampler_pause_faults(struct sampler *s, bool paused)
+void sampler_shed_faults(struct sampler *s, bool shed)
 {
-	roster_pause_faults(&s->roster, paused);
+	roster_shed_faults(&s->roster, shed, s->info.effective_rate);
 }
 
 struct cpu_usage sampler_usage(const struct sampler *s, int cpu)
@@ -364,8 +363,7 @@ void sampler_free(struct sampler *s)
 	unload(s);
 	for (enum engine engine = 0; engine < ENGINE_COUNT; engine++)
 		g_free(s->info.passed_over[engine]);
-	if (s->info.fault_counters)
-		g_ptr_array_unref(s->info.fault_counters);
+
 	if (s->info.cpus)
 		g_array_unref(s->info.cpus);
 	g_free(s);

@@ -22,8 +22,8 @@ struct sampler_info {
 	GPtrArray *kinds;      /* struct kind: those that are calibrated, in their groups' order */
 	GArray *cpus;          /* int: online when last seen */
 	size_t ring_bytes;
-	GPtrArray *fault_counters; /* their names */
-	size_t cpu_limit;          /* above every CPU's number */
+	unsigned int fault_counters; /* with that of sampler_shed_faults() */
+	size_t cpu_limit;            /* above every CPU's number */
 	uint64_t
 		unfinished; /* the samples that the periods cut short by stopping would have made */
 	uint64_t unsampled; /* how often, in all, a check has found an online CPU unsampled */
@@ -66,8 +66,9 @@ volatile __u64 *sampler_admissions(struct sampler *s);
 void sampler_avoid_lock(struct sampler *s, uint64_t address);
 /* The most that a sample of this event would stand for now, on any CPU; or 0. */
 double sampler_event_weight(const struct sampler *s, const struct event *event);
-/* Stops the counters of page faults, which then read 0, or starts them again. */
-void sampler_pause_faults(struct sampler *s, bool paused);
+/* Closes the counter of page faults, or opens it again. Meanwhile windows read the thread's own
+ * count. */
+void sampler_shed_faults(struct sampler *s, bool shed);
 /* Since the sampler started. */
 struct cpu_usage sampler_usage(const struct sampler *s, int cpu);
 /* What the interrupts between two such readings took, apart from stacks. */

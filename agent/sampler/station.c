@@ -18,10 +18,13 @@ int station_open(const struct programs *p, const struct kind *kind, int cpu, str
 {
 	g_autoptr(Station) s = g_new(struct station, 1);
 	const GPtrArray *groups = kind->schedule->groups;
-	struct counters_opts counting = {
-		groups,         cpu,        kind->by_cycles,
-		p->plain_reads, kind->ways, bpf_program__fd(p->bpf->progs.sample_event)
-	};
+	struct counters_opts counting = { groups,
+					  cpu,
+					  kind->by_cycles,
+					  p->plain_reads,
+					  kind->ways,
+					  bpf_program__fd(p->bpf->progs.sample_event),
+					  kind->sheds_faults ? kind_faults(kind) : NULL };
 	const struct bpf_program *closer = p->engine == ENGINE_MODULE
 						   ? p->bpf->progs.sample_alternate
 						   : p->bpf->progs.sample_close;
@@ -42,8 +45,7 @@ int station_open(const struct programs *p, const struct kind *kind, int cpu, str
 		rc = counters_open(&counting, &s->counters, err);
 	if (rc != 0)
 		return rc;
-	if (kind->faults_paused)
-		counters_pause_faults(s->counters, true);
+	s->state->own_faults = kind->sheds_faults;
 	s->taps = taps_new(kind, s->counters, s->state);
 	*out = g_steal_pointer(&s);
 	return 0;

@@ -215,7 +215,7 @@ static void retune(struct taps *t, guint i)
 		publish(t, i);
 		if (v->pace.interrupts)
 			renew_fuse(t, i);
-		else if (!(t->kind->faults_paused && event_counts_faults(v->event)))
+		else
 			ioctl(v->fd, PERF_EVENT_IOC_ENABLE, 0);
 	}
 	t->state->retunes++;

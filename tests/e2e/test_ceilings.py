@@ -1,4 +1,5 @@
 """The budget and the memory limit, on a real host."""
+import json
 import time
 
 import pytest
@@ -53,12 +54,15 @@ def test_tracking_is_shed_in_a_fork_storm_and_restored_after_it(collector, start
     wait_for(lambda: ("restore", "tracking") in steps(collector.url))
 
 
-def test_faults_are_null_while_their_counting_is_shed(tmp_path):
-    saccade("record", "-o", tmp_path / "r", "--budget", "0.01cores", "--rate", 19, "--",
-            WORKLOADS / "bursts", 4, 4000, 0)
+def test_windows_go_on_counting_faults_while_their_counter_is_shed(tmp_path):
+    done = saccade("record", "-o", tmp_path / "r", "--budget", "0.01cores", "--rate", 19, "--",
+                   WORKLOADS / "bursts", 6, 6000, 0)
     assert ("shed", "counting") in steps(tmp_path / "r")
-    last = ask("report", tmp_path / "r", "--by", "service", "--step", "500ms")["rows"][-1]
-    assert faults(last)["value"] is None and "shed" in faults(last)["reason"]
+    late = ask("report", tmp_path / "r", "--by", "service", "--step", "1s")["rows"][3]["time"]
+    answer = ask("report", tmp_path / "r", "--by", "service", "--since", late)
+    assert "shed" in answer["events"]["page-faults"]["reason"]
+    assert faults(answer["rows"][0])["value"] == pytest.approx(
+        json.loads(done.stdout)["burst"] / 6000, rel=0.6)
 
 
 def test_under_a_limit_that_cannot_be_met_everything_gives_way_and_names_stay_right(tmp_path):

@@ -1,7 +1,7 @@
 /* The budget and the memory limit, against hosts whose costs are known. */
 #include "agent/overhead/governor.h"
 #include "agent/overhead/room.h"
-#include "batch/withdraw.h"
+
 #include "tests/unit/fixtures.h"
 
 #define BUDGET 0.01 /* cores: 0.5% of two */
@@ -124,30 +124,6 @@ static void caches_give_way_near_the_memory_limit_and_grow_back(void **state)
 	assert_int_equal(r.cache_bytes, 24 * MIB);
 }
 
-static void a_shed_counter_is_null_with_the_reason_and_the_others_stay(void **state)
-{
-	g_autoptr(Store) store = fixture_empty_store();
-	struct batch *b = fixture_batch("a", 0);
-
-	*ARRAY_AT(b->groups, struct batch_group, 0) =
-		(struct batch_group){ 3,
-				      { "cycles", "page-faults", "instructions" },
-				      .share = 1,
-				      "",
-				      .ways = { [1] = { "exact" }, { "interrupt" } } };
-	fixture_add(b, 50, (struct fixture_sample){ IN_PARSE, .counts = { 100, 0, 250 } });
-	fixture_add(b, 1, (struct fixture_sample){ IN_PARSE, .verdict = VERDICT_SWITCHED });
-	g_array_append_vals(b->events,
-			    (struct batch_event[]){ { .counter = 1, 5 }, { .counter = 2, 7 } }, 2);
-	batch_withdraw_counter(b, "page-faults", "it was shed");
-	fixture_store(store, b);
-
-	json_auto_t *a = fixture_report(store, "");
-	assert_near(number_in(a, "rows.0.metrics.ipc.value"), 2.5, 1e-9);
-	assert_string_equal(string_in(a, "rows.0.metrics.faults_per_ms.reason"), "it was shed");
-	assert_near(number_in(a, "events.instructions.value"), 7, 1e-9);
-}
-
 RUN_TESTS(TEST(the_first_rate_is_one_that_the_budget_should_allow),
 	  TEST(a_rate_far_too_high_fits_by_the_third_interval_and_stays),
 	  TEST(the_rate_recovers_when_the_cost_has_gone),
@@ -155,5 +131,4 @@ RUN_TESTS(TEST(the_first_rate_is_one_that_the_budget_should_allow),
 	  TEST(the_costliest_feature_is_shed_and_comes_back_after_the_storm),
 	  TEST(a_shed_feature_is_tried_again_in_the_end),
 	  TEST(an_interval_that_runs_far_over_ends_early),
-	  TEST(caches_give_way_near_the_memory_limit_and_grow_back),
-	  TEST(a_shed_counter_is_null_with_the_reason_and_the_others_stay))
+	  TEST(caches_give_way_near_the_memory_limit_and_grow_back))
