@@ -95,14 +95,15 @@ static __always_inline void note_interrupt(void *ctx, struct cpu_state *cpu, str
 }
 
 /*
- * Taking a stack would spoil an open window, and rejecting that window would reject just those that
- * have events. So the events between windows stand for those inside too.
+ * Work on one of the kernel's own events would count in an open window, and rejecting that window
+ * would reject just those that have events. So the events between windows stand for those inside.
+ * It tells them by their odd period, since finding the tap would itself be too much work.
  */
-static __always_inline __u64 spare_window(const struct cpu_state *cpu, __u64 now_ns, __u64 weight)
+static __always_inline bool spares_window(const struct bpf_perf_event_data *ctx,
+					  const struct cpu_state *cpu)
 {
-	if (now_ns - cpu->opened_ns < cpu->longest_window_ns)
-		return 0;
-	return weight + (weight * cpu->window_odds >> ODDS_BITS);
+	return cpu->opened_ns && (ctx->sample_period & 1) &&
+	       bpf_ktime_get_ns() - cpu->opened_ns < cpu->longest_window_ns;
 }
 
 /* From a quarter full, each further sixteenth of the ring halves the chance once more. */
@@ -115,13 +116,33 @@ static __always_inline __u64 spare_ring(__u64 weight)
 }
 
 /* Returns the weight of the sample to take, or 0. */
-static __always_inline __u64 weigh_overflow(struct cpu_state *cpu, struct tap *t, __u64 now_ns)
+static __always_inline __u64 weigh_overflow(struct cpu_state *cpu, struct tap *t)
 {
 	__u64 weight = tap_pick(t);
 
-	if (weight && !t->interrupt_period)
-		weight = spare_window(cpu, now_ns, weight);
+	if (!t->interrupt_period)
+		weight += weight * cpu->window_odds >> ODDS_BITS;
 	return weight ? spare_ring(weight) : 0;
+}
+
+/*
+ * A time sample whose window was due during an event sample stands for our own time, and is not
+ * taken. Or code with many events would seem slower, and its windows would start just after one.
+ */
+__noinline int note_displacement(__u64 spent_ns)
+{
+	__u64 key = (__u64)bpf_get_smp_processor_id() * WINDOW_MAX_COUNTERS;
+	struct cpu_state *cpu = this_cpu();
+
+	if (!cpu)
+		return 0;
+
+	__u64 now = by_cycles ? bpf_perf_event_read(&counters, key) : bpf_ktime_get_ns();
+	__u64 spent = by_cycles ? spent_ns * PS_PER_NS / cpu->ps_per_cycle : spent_ns;
+
+	if (now - cpu->open_due < spent)
+		cpu->displaced = 1;
+	return 0;
 }
 
 /* Where the CPU says that the event happened, if it was asked to be precise; or else 0. */

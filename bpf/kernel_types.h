@@ -151,7 +151,12 @@ struct perf_event {
 	unsigned long long id;
 };
 
-/* What a perf_event program's context really points to. */
+/* A perf_event program's context. The registers before this field differ by architecture. */
+struct bpf_perf_event_data {
+	unsigned long long sample_period;
+};
+
+/* What that context really points to. */
 struct bpf_perf_event_data_kern {
 	void *regs;
 	struct perf_event *event;

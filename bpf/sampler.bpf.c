@@ -124,7 +124,7 @@ static __always_inline void take_sample(void *ctx, struct cpu_state *cpu, const 
 	struct sample_record *s = lookup(&drafts, 0);
 
 	cpu->usage.closes++;
-	if (!s || !period_ns || is_idle())
+	if (!s || !period_ns || is_idle() || cpu->displaced)
 		return;
 
 	enum window_status status = judge(o, c, cpu->min_length, cpu->max_length);
@@ -163,6 +163,9 @@ static __always_inline void on_close(void *ctx, struct cpu_state *cpu, __u64 now
 		close_borrowed(cpu, o, c);
 	else
 		take_sample(ctx, cpu, o, c);
+	cpu->open_due = (by_cycles ? c->reading.values[0] : now_ns) - cpu->entry +
+			(is_pair ? cpu->period - cpu->window : cpu->rest);
+	cpu->displaced = 0;
 	if (by_cycles) {
 		cpu->seen_arms = cpu->arms;
 		stretch_start(cpu);
@@ -200,11 +203,6 @@ int sample_close(void *ctx)
 }
 
 #ifdef WITH_MODULE
-/* libbpf matches this with the kernel's by its kind alone. */
-struct bpf_perf_event_data {
-	__u64 opaque;
-};
-
 extern int bpf_saccade_alternate(struct bpf_perf_event_data *ctx, __u64 window, __u64 rest) __ksym;
 #else
 #define bpf_saccade_alternate(ctx, window, rest) ((void)(rest), -1)
@@ -222,13 +220,16 @@ int sample_alternate(void *ctx)
 	/* Each long period is drawn anew, up to a quarter either way. */
 	__u64 window = cpu->window, rest = cpu->period - window;
 	__u64 spread = rest / 4;
-	int opens = bpf_saccade_alternate(
-		ctx, window, rest - spread + (2 * spread * (bpf_get_prandom_u32() >> 16) >> 16));
+	rest += (2 * spread * (bpf_get_prandom_u32() >> 16) >> 16) - spread;
 
-	if (opens == 1)
+	int opens = bpf_saccade_alternate(ctx, window, rest);
+
+	if (opens == 1) {
+		cpu->rest = rest;
 		on_open(ctx, cpu);
-	else if (opens == 0)
+	} else if (opens == 0) {
 		on_close(ctx, cpu, now_ns, false);
+	}
 	return 0;
 }
 
@@ -245,7 +246,7 @@ static __always_inline void take_event(void *ctx, struct cpu_state *cpu, __u32 c
 	if (!s || is_idle() || (follow_some && !is_followed(visible_pid(task))))
 		return;
 
-	__u64 weight = weigh_overflow(cpu, tap, now_ns);
+	__u64 weight = weigh_overflow(cpu, tap);
 	if (!weight || !is_watching())
 		return;
 	s->window.closed_ns = now_ns;
@@ -257,17 +258,29 @@ static __always_inline void take_event(void *ctx, struct cpu_state *cpu, __u32 c
 	s->weight = weight;
 	if (!emit_if_admitted(ctx, s))
 		cpu->usage.events_lost++;
-	cpu->usage.capture_ns += bpf_ktime_get_ns() - now_ns;
+
+	__u64 spent_ns = bpf_ktime_get_ns() - now_ns;
+	cpu->usage.capture_ns += spent_ns;
+	/* Most PMUs stand still during their own interrupts. */
+	if (!by_cycles || !tap->interrupt_period)
+		note_displacement(spent_ns);
 }
 
 SEC("perf_event")
 int sample_event(void *ctx)
 {
-	__u64 id = BPF_CORE_READ((struct bpf_perf_event_data_kern *)ctx, event, id);
-	__u64 counter = find_tap(id);
 	struct cpu_state *cpu = this_cpu();
 
-	if (!cpu || counter >= WINDOW_MAX_COUNTERS || !cpu->taps[counter].period)
+	if (!cpu)
+		return 0;
+	if (spares_window(ctx, cpu)) {
+		cpu->usage.calls++;
+		return 0;
+	}
+
+	__u64 id = BPF_CORE_READ((struct bpf_perf_event_data_kern *)ctx, event, id);
+	__u64 counter = find_tap(id);
+	if (counter >= WINDOW_MAX_COUNTERS || !cpu->taps[counter].period)
 		return 0;
 
 	bool interrupts = cpu->taps[counter].interrupt_period;

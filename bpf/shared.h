@@ -159,6 +159,7 @@ struct cpu_speed {
 struct cpu_state {
 	/* The agent writes these, while the mode is MODE_ARMING. */
 	__u64 period, window;
+	__u64 entry;                  /* from an overflow to its program */
 	__u64 min_length, max_length; /* between which a window is plausible */
 	__u32 ps_per_cycle;
 	__u32 group; /* as the batch numbers it */
@@ -184,11 +185,14 @@ struct cpu_state {
 	__u64 opened_ns;    /* 0 between windows */
 	__u64 usual_length; /* of valid windows, lately */
 	__u64 busy_ns;
+	__u64 open_due;  /* when the next window should open, in the trigger's unit */
+	__u64 rest;      /* the long period that the module will start at the next close */
+	__u64 displaced; /* whether an event sample was being taken then */
 	__u64 waited_ns; /* the witness, for its turn at the PMU */
 	struct cpu_speed speed;
 	struct cpu_usage usage;
 
 	struct tap taps[WINDOW_MAX_COUNTERS]; /* by the counter's place in the group */
-	__u64 padding[3];
+	__u64 padding[7];
 };
-_Static_assert(sizeof(struct cpu_state) == 1920, "shared with BPF, and whole cache lines");
+_Static_assert(sizeof(struct cpu_state) == 1984, "shared with BPF, and whole cache lines");

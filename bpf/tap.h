@@ -24,7 +24,7 @@ enum tap_trouble {
 struct tap {
 	/* The agent writes these. */
 	__u64 id;               /* the kernel's, of its perf event; 0 for a counter without a tap */
-	__u64 period;           /* in events */
+	__u64 period;           /* in events; even if overflows are interrupts, or else odd */
 	__u64 interrupt_period; /* the same if overflows are interrupts, or else 0 */
 	__u64 memory_us;        /* how long an overflow stays in the levels */
 	__u64 knee;             /* the level above which only some overflows are picked */

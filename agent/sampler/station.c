@@ -76,12 +76,13 @@ static void connect_group(struct station *s, guint group)
 	s->connected = (int)group;
 	s->state->group = k->first_group + group;
 	s->state->n_counters = n;
+	s->state->entry = (uint64_t)(probe / 2);
 	s->state->min_length = (uint64_t)window_min_length(k->window, probe);
 	s->state->max_length = (uint64_t)window_max_length(k->window, probe);
 	taps_enter(s->taps, group);
 }
 
-/* See spare_window() in bpf/event.bpf.h. */
+/* See spares_window() in bpf/event.bpf.h. */
 static void tell_duty(struct station *s, struct cadence c)
 {
 	const struct kind *k = s->kind;
