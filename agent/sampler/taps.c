@@ -10,6 +10,9 @@
 /* First guesses, in events a second. Too low a one costs a moment; too high, a turn's samples. */
 #define GUESS_OF_WORK 1e9
 #define GUESS_OF_MISSES 1e6
+/* For this long, a period is corrected as soon as there are this many overflows to judge it by. */
+#define YOUTH_NS (2 * SECOND)
+#define YOUTH_OVERFLOWS 64
 #define NO_FUSE (1 << 30)
 /* A verdict holds for every CPU and for good, so a few unlucky overflows must not bring it. */
 #define FAITHLESS_OVERFLOWS 64
@@ -23,6 +26,7 @@ struct valve {
 	struct tap tap;    /* as last seen; while it is live, the programs have the real one */
 	uint64_t count;    /* when the period was set */
 	int64_t ran_to_ns; /* on its pace's clock */
+	int64_t age_ns;    /* likewise */
 	double doubted;    /* the overflows due under its last periods, if all looked faithless */
 };
 
@@ -91,6 +95,7 @@ static void catch_up(struct taps *t, guint i)
 	v->tap = t->state->taps[i];
 	v->pace.seconds += (double)(now_ns - v->ran_to_ns) / SECOND;
 	v->pace.silence = (double)(monotonic_ns() / US - (int64_t)v->tap.last_us) / 1e6;
+	v->age_ns += now_ns - v->ran_to_ns;
 	v->ran_to_ns = now_ns;
 }
 
@@ -221,6 +226,15 @@ static void retune(struct taps *t, guint i)
 	t->state->retunes++;
 }
 
+/* A pace is patient, and would leave the whole of a short recording to the first guess. */
+static bool is_due(const struct valve *v)
+{
+	double evidence = MAX((double)v->tap.overflows, v->pace.rate * v->pace.seconds);
+
+	return (v->pace.interrupts && v->age_ns < YOUTH_NS && evidence >= YOUTH_OVERFLOWS) ||
+	       pace_is_due(&v->pace, &v->tap);
+}
+
 static void serve(struct taps *t, double event_rate, bool tune)
 {
 	guint n = 0;
@@ -239,7 +253,7 @@ static void serve(struct taps *t, double event_rate, bool tune)
 		real->memory_us = v->tap.memory_us;
 		real->knee = v->tap.knee;
 		real->storm = v->tap.storm;
-		if (v->tap.trouble || v->way->reason || (tune && pace_is_due(&v->pace, &v->tap)))
+		if (v->tap.trouble || v->way->reason || (tune && is_due(v)))
 			retune(t, i);
 		else if (v->pace.interrupts &&
 			 v->tap.fuse < TAP_FUSE_MARGIN + pace_fuse(&v->pace) * 3 / 4)
