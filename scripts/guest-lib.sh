@@ -10,6 +10,8 @@ export LC_ALL=C
 
 readonly guest=$PWD/build/guest/$1
 readonly apt=$guest/apt
+# It has Linux 5.10, the oldest that Saccade supports, and QEMU 5.2.
+readonly old_suite=bullseye
 mkdir -p "$guest"
 
 need() {
@@ -54,6 +56,22 @@ start_apt() {
 		Dir::Cache "$apt";
 		Dir::Cache::archives "archives";
 		Dir::Cache::pkgcache "pkgcache.bin";
+	END
+	quietly private apt-get update
+}
+
+note_mirrors() {
+	# shellcheck disable=SC2016 # apt expands it
+	private apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' >"$guest/mirrors"
+}
+
+# After start_apt and note_mirrors.
+switch_to_old_suite() {
+	echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg]" \
+		"$(head -n 1 "$guest/mirrors") $old_suite main" >"$apt/old.list"
+	cat >>"$apt/apt.conf" <<-END
+		Dir::Etc::SourceList "$apt/old.list";
+		Dir::Etc::SourceParts "/dev/null";
 	END
 	quietly private apt-get update
 }

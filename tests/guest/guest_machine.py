@@ -26,6 +26,9 @@ OUTBOX_BYTES = 64 << 20
 # they do on real virtual machines, and a guest's second is cheap to emulate.
 SHIFT = 3
 CYCLES_PER_INSTRUCTION = 2**SHIFT
+# Code runs some 25 times slower than on a server, so this costs it what the default does there.
+# Left to follow the rate, taking stacks of faults would be a third of a function that has many.
+USUAL_EVENTS = "--event-rate 19"
 
 # These stand for kernels that this host cannot boot, so that their tests are listed as skipped.
 NO_X86 = "no-amd64"
@@ -64,17 +67,24 @@ poweroff -f
 @dataclass(frozen=True)
 class Machine:
     folder: Path
-    qemu: str
+    qemu: tuple  # the command
     package: str
     flags: str
     kernel_flags: str
 
 
-ARM64 = Machine(GUEST / "arm64", "qemu-system-aarch64", "qemu-system-arm",
+ARM64 = Machine(GUEST / "arm64", ("qemu-system-aarch64",), "qemu-system-arm",
                 "-M virt -cpu neoverse-n1", "console=ttyAMA0")
+# The same under QEMU 5.2, whose counters of instructions interrupt on time. It gives the kernel
+# no entropy, and a system call's random stack offset would then take 10,000 instructions.
+OLD_QEMU = GUEST / "qemu"
+PUNCTUAL = Machine(
+    ARM64.folder,
+    (OLD_QEMU / "loader", "--library-path", OLD_QEMU / "lib", OLD_QEMU / "qemu-system-aarch64"),
+    "", "-M virt -cpu cortex-a53", f"{ARM64.kernel_flags} randomize_kstack_offset=off")
 # Early in the boot, QEMU 7.2 gives a second CPU no turn while the first waits for it, so INIT
 # starts the others. On the host's clock they would start, but timers would be too late for windows.
-X86 = Machine(GUEST / "x86", "qemu-system-x86_64", "qemu-system-x86",
+X86 = Machine(GUEST / "x86", ("qemu-system-x86_64",), "qemu-system-x86",
               "-M q35 -cpu Nehalem", "console=ttyS0 tsc=reliable maxcpus=1")
 
 
@@ -128,15 +138,23 @@ def x86_kernels():
     return found if any(name.startswith("5.10.") for name in found) else [NO_OLDEST, *found]
 
 
-def _machine(kernel):
+def _lack(what):
+    give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+    give_up(f"needs Debian 11's {what}, which scripts/guest could not download")
+
+
+def _machine(kernel, punctual):
+    if punctual:
+        if not PUNCTUAL.qemu[-1].exists():
+            _lack("QEMU 5.2")
+        return PUNCTUAL
     if kernel == NO_X86:
         pytest.skip("needs an amd64 host, whose build the x86-64 guest runs")
     if kernel == NO_OLDEST:
-        give_up = pytest.fail if os.environ.get("CI") else pytest.skip
-        give_up("needs Debian 11's Linux 5.10, which scripts/guest could not download")
+        _lack("Linux 5.10")
     machine = X86 if kernel.endswith("-amd64") else ARM64
-    if not shutil.which(machine.qemu):
-        raise GuestError(f"{machine.qemu} is missing; install {machine.package}")
+    if not shutil.which(machine.qemu[0]):
+        raise GuestError(f"{machine.qemu[0]} is missing; install {machine.package}")
     return machine
 
 
@@ -162,7 +180,7 @@ def _tree(root):
 
 def _emulate(machine, kernel, folder, shift, cpus):
     command = [
-        machine.qemu, *machine.flags.split(), "-smp", str(cpus), "-m", "512",
+        *machine.qemu, *machine.flags.split(), "-smp", str(cpus), "-m", "512",
         "-nodefaults", "-display", "none", "-no-reboot", "-serial", f"file:{folder}/console",
         "-accel", "tcg,thread=single", "-icount", f"shift={shift},sleep=off",
         "-seed", os.environ.get("GUEST_SEED", "1"), "-rtc", "base=2020-01-01,clock=vm",
@@ -177,7 +195,7 @@ def _emulate(machine, kernel, folder, shift, cpus):
         complaints = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True,
                                     text=True, timeout=TIMEOUT_S).stderr
     except subprocess.TimeoutExpired:
-        complaints = f"{machine.qemu} was stopped after {TIMEOUT_S} s"
+        complaints = f"{machine.qemu[-1]} was stopped after {TIMEOUT_S} s"
     console = (folder / "console").read_text(errors="replace")
     if DONE not in console:
         raise GuestError(f"Linux {kernel} did not finish the script:\n{complaints}\n{console}")
@@ -186,22 +204,23 @@ def _emulate(machine, kernel, folder, shift, cpus):
                 for entry in outbox if not entry.isdir()}
 
 
-def boot(kernel, script, *, shift=SHIFT, cpus=1, perf=False, files=None, fetch=()):
+def boot(kernel, script, *, shift=SHIFT, cpus=1, perf=False, punctual=False, files=None, fetch=()):
     """Runs script with `sh -e` in a new guest, and returns an Output.
 
-    shift  an instruction takes 2**shift ns
-    cpus   they take turns on one clock, so each counts some of the others' work, and windows
-           keep their length only if saccade and its workload are pinned to one of them
-    perf   adds perf, on arm64
-    files  bytes to put at each path, executable
-    fetch  paths of files to bring back
+    shift     an instruction takes 2**shift ns
+    cpus      they take turns on one clock, so each counts some of the others' work, and windows
+              keep their length only if saccade and its workload are pinned to one of them
+    perf      adds perf, on arm64
+    punctual  lets instructions take event samples, on arm64
+    files     bytes to put at each path, executable
+    fetch     paths of files to bring back
 
     The script starts in /tmp, and so do relative paths.
     """
-    machine = _machine(kernel)
+    machine = _machine(kernel, punctual)
     contents = _tree(machine.folder / "root") | _tree(machine.folder / "modules" / kernel)
     if perf:
-        assert machine is ARM64, "only the arm64 guest has perf"
+        assert machine is not X86, "only the arm64 guest has perf"
         contents |= _tree(machine.folder / "perf")
     contents |= {str(PurePosixPath("/tmp", path)): data for path, data in (files or {}).items()}
     contents["/init"] = INIT.format(fetch=shlex.join(fetch), done=DONE).encode()

@@ -6,6 +6,8 @@
  * profiler's interrupts included, and no mistake in attribution could show.
  *
  * QUIRK_NO_READ_VALUE: the verifier refuses bpf_perf_event_read_value(), as some kernels' do.
+ *
+ * QUIRK_NO_TRIAL: the trial of a counter's interrupts counts nothing, as for a rare event.
  */
 #include <dlfcn.h>
 #include <linux/bpf.h>
@@ -23,6 +25,12 @@ static void stall_in_kernel(struct perf_event_attr *attr)
 {
 	if (attr->type == PERF_TYPE_HARDWARE && attr->config == PERF_COUNT_HW_INSTRUCTIONS)
 		attr->exclude_kernel = attr->exclude_hv = 1;
+}
+
+static void void_trial(struct perf_event_attr *attr, int pid)
+{
+	if (pid == 0 && attr->pinned && attr->sample_period)
+		attr->exclude_user = 1;
 }
 
 /* The verifier then objects only if it can reach the call, as it does to a forbidden helper. */
@@ -48,6 +56,8 @@ long syscall(long number, ...)
 	va_end(args);
 	if (number == SYS_perf_event_open && getenv("QUIRK_KERNEL_STALLS"))
 		stall_in_kernel((struct perf_event_attr *)a[0]);
+	if (number == SYS_perf_event_open && getenv("QUIRK_NO_TRIAL"))
+		void_trial((struct perf_event_attr *)a[0], (int)a[1]);
 	if (number == SYS_bpf && (int)a[0] == BPF_PROG_LOAD && getenv("QUIRK_NO_READ_VALUE"))
 		remove_read_value((const union bpf_attr *)a[1]);
 	return next(number, a[0], a[1], a[2], a[3], a[4], a[5]);
