@@ -22,6 +22,8 @@ ROUNDS = 350
 WINDOW = 100_000
 LONG_CALLS = "ratios run 25 10"
 IPC = "--formula user_ipc=instructions:u/cycles -M user_ipc"
+# The guest is some 25 times slower than a server, so this costs it what the default does there.
+EVENT_RATE = 19
 TRUTH = "LD_PRELOAD=/lib/quirks.so QUIRK_KERNEL_STALLS=1 ratios count"
 
 Profile = dict[str, float]
@@ -34,8 +36,8 @@ class Run:
 
 
 def saccade(name: str, flags: str, workload: str) -> dict[str, str]:
-    return {name: f"saccade record {IPC} {flags} -o {name} -- {workload} && "
-                  f"saccade report {name} --format json"}
+    return {name: f"saccade record {IPC} --event-rate {EVENT_RATE} {flags} -o {name} "
+                  f"-- {workload} && saccade report {name} --format json"}
 
 
 def perf(name: str, period: int, workload: str, flags: str = "") -> dict[str, str]:

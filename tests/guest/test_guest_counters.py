@@ -20,7 +20,8 @@ REFUSAL = "QUIRK_NO_READ_VALUE=1"
 
 def profile(name, prefix, rounds, flags="--rate 997"):
     record = f"{prefix} saccade record --engine timer {flags} -o {name} -- ratios run {rounds}"
-    return {f"record {name}": record, name: f"saccade report {name} --format json"}
+    return {f"record {name}": record,
+            name: f"saccade report {name} --estimator windows --format json"}
 
 
 COMMANDS = {
@@ -91,6 +92,12 @@ def check_figure(answer, function, metric, expected, tolerance=TOLERANCE):
 def check_every_ipc(answer, truth):
     for function in FUNCTIONS:
         check_figure(answer, function, "ipc", truth[function]["ipc"])
+
+
+def kept_share(answer):
+    """Of the windows that no event sample interrupted."""
+    windows = answer["windows"]
+    return windows["kept"] / (answer["samples"] - windows["rejected"]["interrupted"])
 
 
 def stopped_share(answer):
@@ -167,7 +174,7 @@ def test_shares_match_the_time_counted(guest, truth):
 
 def test_nearly_all_windows_are_kept_on_a_quiet_machine(guest):
     answer = report(guest, "stalls")
-    assert answer["windows"]["kept"] > 0.85 * answer["samples"] > 1000
+    assert kept_share(answer) > 0.85 and answer["samples"] > 1200
     assert answer["lost"] == 0
     assert stopped_share(answer) == 0
 
@@ -223,5 +230,5 @@ def test_plain_reads_take_over_when_the_kernel_refuses_the_helper(guest, truth):
 
 def test_plain_reads_keep_the_pmu_from_a_rival(guest):
     answer = report(guest, "refusal")
-    assert answer["windows"]["kept"] > 0.85 * answer["samples"]
+    assert kept_share(answer) > 0.85
     assert stopped_share(answer) == 0

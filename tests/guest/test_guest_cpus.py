@@ -3,6 +3,7 @@ import pytest
 
 import guest_machine
 import recordings
+from guest_machine import USUAL_EVENTS
 
 CPU = "/sys/devices/system/cpu/cpu"
 # Emulated CPUs take turns on one clock, so everything else stays on CPU 0, and mostly asleep.
@@ -42,7 +43,7 @@ def hotplug(work, arguments, engine):
         "unthrottle": "echo 0 >/proc/sys/kernel/perf_cpu_time_max_percent",
         "sparse": f"echo 0 >{CPU}2/online; cat /sys/devices/system/cpu/online",
         "record": f"WORK={work} WORK_ARGUMENTS='{arguments}' taskset 1 "
-                  f"saccade record --engine {engine} -o hotplug -- sh /hotplug",
+                  f"saccade record --engine {engine} {USUAL_EVENTS} -o hotplug -- sh /hotplug",
         "hotplug": "saccade report hotplug --by process,function --format json",
         "overhead": "saccade overhead hotplug --format json",
         "dmesg": "dmesg",
@@ -50,7 +51,7 @@ def hotplug(work, arguments, engine):
 
 
 def boot_x86(kernel):
-    todo = {"turns": "taskset 1 saccade record -o turns -- turns 3 1500",
+    todo = {"turns": f"taskset 1 saccade record {USUAL_EVENTS} -o turns -- turns 3 1500",
             "report": "saccade report turns --format json",
             "doctor": "taskset 1 saccade doctor --format json",
             **hotplug("/bin/turns", "0.4", "timer")}

@@ -37,8 +37,9 @@ def commands(engine):
     record = f"saccade record --engine {engine} -M ipc"
     return {
         f"{engine} throttled": f"{record} -o {engine}-throttled --rate {RATE} -- sh /throttling",
-        f"{engine} heavy": f"{record} -o {engine}-heavy {KERNEL_HEAVY}",
-        f"{engine} masked": f"{record} -o {engine}-masked --rate {RATE} -- ratios run 200",
+        f"{engine} heavy": f"{record} -o {engine}-heavy --event-rate 0 {KERNEL_HEAVY}",
+        f"{engine} masked": f"{record} -o {engine}-masked --event-rate 0 --rate {RATE} "
+                            "-- ratios run 200",
         f"{engine} timed": f"{record} -o {engine}-timed --window 50us -- ratios compute 700",
         f"{engine} short": f"saccade record --engine {engine} {SHORT}",
         f"{engine} short report": "saccade report --function compute --format json",
@@ -114,7 +115,9 @@ def test_a_brief_throttle_spoils_only_its_own_windows_and_is_counted(guest, engi
     assert recordings.losses(throttled, "throttled") >= max(len(stopped), 6)
     share = recordings.share_on_length(throttled, "bursts", (recordings.STOPPED,))
     print(f"{share:.2%} within 5%")
-    assert share >= 0.96
+    # A pair stays apart until the agent runs. That may cost as much as the six bursts of 5 ms
+    # themselves, in 1500 rounds of 140,000 instructions, on top of what a calm phase may miss.
+    assert share >= 0.99 - (6 * 0.005 / (0.21 * 2**SHIFT) if engine == "pair" else 0)
 
 
 @with_each_engine

@@ -34,7 +34,8 @@ ODD = ("--formula by_zero=cycles/stalled-cycles-backend --formula refills=r03/cy
 
 
 def profile(name, command, rounds):
-    return {f"record {name}": f"{command} --rate 1999 -o {name} -- ratios run {rounds}",
+    return {f"record {name}": f"{command} --rate 1999 {guest_machine.USUAL_EVENTS} -o {name} "
+                              f"-- ratios run {rounds}",
             name: f"saccade report {name} --format json"}
 
 
