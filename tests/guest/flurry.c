@@ -17,7 +17,7 @@
 
 #define STORM_PARTS 10
 /* Seldom, since taking a fault's stack is slow here, and that would count as the function's own. */
-#define CALLS_PER_FAULT 64
+#define CALLS_PER_FAULT 128
 
 static char drawn[1024];
 

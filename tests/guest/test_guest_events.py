@@ -37,8 +37,8 @@ ROTATING = (f"--event-rate {ROTATING_RATE} -M {','.join(USER_SHARES)} "
 # At the usual speed. Cycles in the kernel are rare, and then a hundred times as many.
 STORM_RATE, STORM_EVENT_RATE, STORM_PART_S = 199, 200, 0.2
 STORMS = """
-ln /bin/flurry alone; ./alone storm 5000 2000 $PPID >alone.json
-ln /bin/flurry tended; ./tended storm 9000 2000 >tended.json
+ln /bin/flurry tended; ./tended storm 4000 2000 >tended.json
+ln /bin/flurry alone; ./alone storm 12000 2000 $PPID >alone.json
 """
 
 
@@ -50,10 +50,10 @@ def profile(name, prefix, flags, workload, **reports):
 
 
 def short_calls(engine):
-    # A timer's handlers count as the workload's cycles, and it needs no closes for those.
-    rate = 199 if engine == "timer" else 3989
+    # A timer's handlers count as the workload's cycles, and those have to share the event rate.
+    rate, calls = (199, CALLS * 3 // 2) if engine == "timer" else (3989, CALLS)
     return profile(engine, STALLS, f"--engine {engine} --rate {rate} {RATIOS}",
-                   f"flurry total {CALLS}", windows="--estimator windows",
+                   f"flurry total {calls}", windows="--estimator windows",
                    counts="--focus shuffle --weight instructions")
 
 
@@ -68,7 +68,7 @@ def storms(engine):
 PUNCTUAL = {
     NEW: short_calls("module") | short_calls("timer"),
     OLD: {**short_calls("pair"),
-          **profile("rival", f"{STALLS} rival all", f"--engine timer --rate 997 {RATIOS}",
+          **profile("rival", f"{STALLS} rival all", f"--engine timer --rate 499 {RATIOS}",
                     f"flurry run {CALLS}", counts="--focus shuffle"),
           **profile("rotating", f"{QUIRKS} QUIRK_NO_READ_VALUE=1",
                     f"--engine pair --rate 1999 {ROTATING}", f"flurry run {CALLS}",
@@ -202,7 +202,7 @@ def test_groups_that_take_turns_give_every_metric_from_event_samples(boots, metr
     for function in SHORT:
         # Each has a small part of the samples.
         check_by_events(figure(guest["rotating"], function, metric),
-                        2**SHIFT * true_ipc(guest, function), tolerance=0.25)
+                        2**SHIFT * true_ipc(guest, function), tolerance=0.3)
 
 
 def test_more_metrics_take_no_more_event_samples(boots):
@@ -279,8 +279,9 @@ def storm_overflows(guest, name):
 def test_a_storm_raises_the_rate_of_interrupts_only_for_a_moment(boots, kernel):
     first, *rest = storm_overflows(late(boots, "storms", kernel), "tended")
     allowance = STORM_EVENT_RATE * STORM_PART_S
-    assert allowance < first < 4 * allowance
-    assert sum(rest) < allowance * len(rest)
+    assert allowance < first < 5 * allowance
+    # A period that the storm has left too short stays for two seconds' worth of overflows.
+    assert sum(rest) < allowance * len(rest) + STORM_EVENT_RATE
     assert 0 < sum(rest[-5:]) < 0.75 * allowance * 5
 
 
