@@ -57,7 +57,7 @@ def test_it_names_processes_from_before_and_after_it(collector, start_agent, sta
 
 
 def test_a_signal_flushes_the_open_interval(collector, start_agent):
-    agent = start_agent(collector.url, "--rate", "199", "--interval", "10m")
+    agent = start_agent(collector.url, "--rate", "199", "--interval", "10m", "--budget", "100%")
     run(WORKLOADS / "turns", 0.5)
     agent.stop(signal.SIGINT)
     assert fleet(collector)["batches"] == 1
@@ -128,7 +128,10 @@ def test_a_budget_lowers_the_rate(collector, start_agent):
 def test_the_agent_links_nothing_of_the_collector():
     libraries = run("readelf", "--dynamic", AGENT).stdout
     assert "libcurl" in libraries
-    assert "sqlite" not in libraries and "microhttpd" not in libraries
+    assert "sqlite" not in libraries
+    symbols = run("nm", "--defined-only", AGENT).stdout.split()
+    assert "exporter_open" in symbols
+    assert not {"server_start", "routes_answer", "query_run", "ingest"} & set(symbols)
 
 
 def test_the_run_script_reports_and_stops_on_ctrl_c(profiling, start, tmp_path, monkeypatch):
