@@ -121,7 +121,7 @@ static void seal(struct pipeline *p, int64_t end_ns, GArray *out)
 	laps_count(STAGE_ENCODE, 1);
 	laps_count(STAGE_UPLOAD, 1);
 	builder_free(g_steal_pointer(&p->builder));
-	b->duration_ns = MAX(end_ns - p->start_ns, 1);
+	batch_end_after(b, end_ns - p->start_ns);
 	b->start_unix_ns = p->start_ns + (unix_ns() - monotonic_ns());
 	describe_ways(p->sampler, b);
 	steward_close(p->steward, b);
@@ -135,7 +135,7 @@ static void seal(struct pipeline *p, int64_t end_ns, GArray *out)
 		log_warn("dropped a batch: %s", err.text);
 		count_drops(p, (struct drops){ 1, sealed.samples_at_stake });
 	}
-	open_batch(p, MAX(end_ns, p->start_ns));
+	open_batch(p, p->start_ns + b->duration_ns);
 	laps_begin(STAGE_DRAIN);
 }
 

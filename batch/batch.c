@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/clock.h"
+
 const char *verdict_name(enum verdict v)
 {
 	static const char *const names[VERDICT_COUNT] = {
@@ -108,6 +110,15 @@ const char *batch_host(const struct batch *b)
 			return label->value;
 	}
 	return NULL;
+}
+
+void batch_end_after(struct batch *b, int64_t duration_ns)
+{
+	b->duration_ns = MAX(duration_ns, 1);
+	ARRAY_EACH(const struct batch_sample, s, b->samples)
+		b->duration_ns = MAX(b->duration_ns, (int64_t)s->time_us * US);
+	ARRAY_EACH(const struct batch_event, e, b->events)
+		b->duration_ns = MAX(b->duration_ns, (int64_t)e->time_us * US);
 }
 
 uint64_t batch_samples_at_stake(const struct batch *b)

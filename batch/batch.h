@@ -186,6 +186,8 @@ void batch_add_loss(struct batch *b, const char *reason, uint64_t count, bool sa
 /* The probe effect in the lengths of a group's windows. */
 struct batch_probe batch_time_probe(const struct batch *b, const struct batch_group *g);
 const char *batch_host(const struct batch *b); /* NULL if it has none */
+/* Sets the duration: this, or as much more as it takes to hold every sample. */
+void batch_end_after(struct batch *b, int64_t duration_ns);
 /* The samples that dropping this batch would lose: its own, and those it reports as lost. */
 uint64_t batch_samples_at_stake(const struct batch *b);
 

@@ -81,18 +81,24 @@ static void render_cross_checks(json_t *answer, const struct view *view)
 	const json_t *models = json_object_get(answer, "cross_checks"), *model, *d;
 	size_t i, j;
 
+	if (*text_at(answer, "cross_checks_reason"))
+		wrap_text(view->out, view->width, 2, "No cross-check: %s.",
+			  text_at(answer, "cross_checks_reason"));
 	if (json_array_size(models) == 0)
 		return;
 	g_string_append_c(view->out, '\n');
 	wrap_text(view->out, view->width, 2,
-		  "Functions' figures that both windows and event samples give%s%s:",
-		  *text_at(answer, "cross_checks_since") ? ", since " : "",
-		  text_at(answer, "cross_checks_since"));
+		  "Functions' figures that both windows and event samples give:");
 	json_array_foreach(models, i, model) {
-		wrap_text(view->out, view->width, 2, "%s: %.0f of %.0f disagree.",
+		g_autofree char *part =
+			g_strdup_printf(", on %.0f of its hosts since %s",
+					number_at(model, "hosts"), text_at(model, "since"));
+
+		wrap_text(view->out, view->width, 2, "%s: %.0f of %.0f disagree%s.",
 			  *text_at(model, "cpu_model") ? text_at(model, "cpu_model")
 						       : "Unknown CPUs",
-			  number_at(model, "disagreed"), number_at(model, "compared"));
+			  number_at(model, "disagreed"), number_at(model, "compared"),
+			  *text_at(model, "since") ? part : "");
 		json_array_foreach(json_object_get(model, "disagreements"), j, d)
 			wrap_text(view->out, view->width, 2,
 				  "- %s of %s: %s by windows, %s by events.", text_at(d, "metric"),

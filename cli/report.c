@@ -105,7 +105,7 @@ static const char *const csv_numbers[] = { "samples",      "share",   "cpu_secon
 static const char *const csv_figure[] = {
 	"value", "low", "high", "estimator", "blurred", "reason"
 };
-static const char *const csv_count[] = { "value", "low", "high", "samples" };
+static const char *const csv_count[] = { "value", "low", "high", "samples", "coverage" };
 static const char *const csv_source[] = { "file", "line" };
 
 /* Users name metrics, and of two columns with one title, a script sees only one. */

@@ -176,6 +176,9 @@ static void explain_events(json_t *events, const struct view *view)
 					       number_at(count, "samples"),
 					       format_number(number_at(count, "value")).text, name,
 					       precision);
+		if (is_partial(count))
+			g_string_append_printf(list, " in the %.0f%% of the time that has them",
+					       floor(100 * number_at(count, "coverage")));
 	}
 	if (list->len)
 		wrap_text(view->out, view->width, 2, "Event samples: %s.", list->str);
@@ -218,7 +221,11 @@ static void explain_totals(json_t *answer, const struct view *view)
 static void explain_marks(const json_t *rows, const GPtrArray *metrics, const struct view *view)
 {
 	bool blurred = false, partial = false, mixed = false, events = false;
+	const json_t *row;
+	size_t i;
 
+	json_array_foreach(rows, i, row)
+		partial |= is_partial(json_object_get(row, WEIGHT_COUNT));
 	for (guint m = 0; m < metrics->len; m++) {
 		blurred |= any_row(rows, metrics->pdata[m], is_blurred);
 		partial |= any_row(rows, metrics->pdata[m], is_partial);
@@ -238,7 +245,7 @@ static void explain_marks(const json_t *rows, const GPtrArray *metrics, const st
 	if (partial)
 		wrap_text(
 			view->out, view->width, 2,
-			"* from only part of its time: the rest was just after a wake-up, or on hosts without the counters.");
+			"* from only part of its time: the rest was just after a wake-up, or without the counters.");
 }
 
 static void explain_disputes(const json_t *rows, const GPtrArray *keys, const GPtrArray *metrics,

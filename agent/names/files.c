@@ -36,6 +36,7 @@ struct file {
 	struct image *image; /* NULL if it is not an ELF file */
 	struct memo memo;
 	size_t bytes;
+	size_t room_bytes; /* the limit when it was read */
 	bool remote, ours;
 	bool slow_to_search; /* the last time */
 	int64_t used_ns;
@@ -241,8 +242,12 @@ static struct file *find_afresh(struct files *f, const struct seeker *who, const
 		if (!read_in_time(f, &found))
 			return NULL;
 		file = g_new(struct file, 1);
-		*file = (struct file){ key, g_steal_pointer(&found->image), .link.data = file,
-				       .fd = -1, .open_link.data = file };
+		*file = (struct file){ key,
+				       g_steal_pointer(&found->image),
+				       .link.data = file,
+				       .room_bytes = f->max_bytes,
+				       .fd = -1,
+				       .open_link.data = file };
 		f->unreadable += file->image ? file->image->partial : !could_be_copy(b->path);
 		g_hash_table_insert(f->by_key, &file->key, file);
 		g_queue_push_head_link(&f->by_use, &file->link);
@@ -383,6 +388,14 @@ void files_trim(struct files *f)
 void files_limit(struct files *f, size_t bytes)
 {
 	f->max_bytes = bytes;
+	/* A file that was read while memory was tight may fit whole now. */
+	for (GList *link = f->by_use.head, *next; link; link = next) {
+		struct file *file = link->data;
+
+		next = link->next;
+		if (file->image && file->image->partial && file->room_bytes < bytes)
+			drop_file(f, file);
+	}
 	files_trim(f);
 }
 

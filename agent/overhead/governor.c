@@ -15,6 +15,8 @@
 #define CREDIT_SECONDS 30
 /* A feature's cost may have gone for a reason that its activity does not show. */
 #define RETRY_SECONDS 600
+/* Or it may have stayed, as with mappings that come without forks. */
+#define RELAPSE_SECONDS 30
 
 const char *const feature_names[] = { "tracking", "counting" };
 
@@ -63,24 +65,34 @@ static void shed_costliest(struct governor *g, const struct costs *c, double *fe
 
 		for (enum feature f = 0; f < FEATURES; f++)
 			worst = features[f] > features[worst] ? f : worst;
+
+		bool relapsed = g->history[worst].cost_of_activity > 0 &&
+				g->history[worst].seconds < RELAPSE_SECONDS;
+
 		g->shed[worst] = true;
-		g->while_shed[worst].cost_of_activity =
+		g->history[worst].hold_seconds = relapsed
+							 ? CLAMP(2 * g->history[worst].hold_seconds,
+								 RELAPSE_SECONDS, RETRY_SECONDS)
+							 : 0;
+		g->history[worst].cost_of_activity =
 			c->features[worst] / fmax(c->activity[worst], 1);
-		g->while_shed[worst].seconds = features[worst] = 0;
+		g->history[worst].seconds = features[worst] = 0;
 	}
 }
 
 static void restore_affordable(struct governor *g, const struct costs *c, double *features)
 {
 	for (enum feature f = 0; f < FEATURES; f++) {
-		double expected = g->while_shed[f].cost_of_activity * c->activity[f] /
-				  (g->budget * c->seconds);
+		double expected =
+			g->history[f].cost_of_activity * c->activity[f] / (g->budget * c->seconds);
 		bool fits = features_total(features) + expected < RESTORE_BELOW;
 
-		if (!g->shed[f])
+		g->history[f].seconds += c->seconds;
+		if (!g->shed[f] ||
+		    g->history[f].seconds < (fits ? g->history[f].hold_seconds : RETRY_SECONDS))
 			continue;
-		g->while_shed[f].seconds += c->seconds;
-		g->shed[f] = !fits && g->while_shed[f].seconds < RETRY_SECONDS;
+		g->shed[f] = false;
+		g->history[f].seconds = 0;
 		features[f] = fits ? expected : 0;
 	}
 }

@@ -17,8 +17,7 @@ struct costs {
 	double by_rate;
 	double names; /* goes with the rate too, but comes in lumps, whenever a program is new */
 	double features[FEATURES];
-	double activity[FEATURES]; /* what a feature's cost goes with; known also while it is shed
-				    */
+	double activity[FEATURES]; /* what a feature's cost goes with, even while it is shed */
 };
 
 struct governor {
@@ -28,8 +27,10 @@ struct governor {
 	double credit; /* CPU seconds of unspent budget, which names may draw on */
 	bool shed[FEATURES];
 	struct {
-		double cost_of_activity, seconds;
-	} while_shed[FEATURES];
+		double cost_of_activity;
+		double seconds;      /* since it was shed or restored */
+		double hold_seconds; /* the least that it stays shed */
+	} history[FEATURES];
 };
 
 /* per_window is the CPU seconds that each window a second is expected to cost, on all CPUs. */

@@ -26,7 +26,9 @@ struct meter {
 	struct laps charged, judged;
 	uint64_t unsampled, faults, forks;
 
-	uint64_t *records; /* by CPU, since then */
+	uint64_t *records;   /* by CPU, since then */
+	uint64_t new_faults; /* likewise, as of looked_ns into the batch */
+	int64_t looked_ns;
 };
 
 struct meter *meter_new(const struct sampler *sampler)
@@ -101,22 +103,31 @@ static void bill_stages(const struct meter *m, const struct laps *now, struct ba
 	}
 }
 
-static struct costs add_up(const struct meter *m, int64_t duration_ns, const struct laps *now,
-			   struct batch *b)
+static struct costs add_up(const struct meter *m, int64_t duration_ns, const bool *shed,
+			   const struct laps *now, struct batch *b)
 {
 	struct costs c = { .seconds = (double)duration_ns / SECOND };
+	uint64_t counted =
+		m->new_faults * (sampler_info(m->sampler)->fault_counters - shed[FEATURE_COUNTING]);
 
 	for (int cpu = 0; (size_t)cpu < sampler_info(m->sampler)->cpu_limit; cpu++)
 		bill_cpu(m, cpu, b, &c);
 	bill_stages(m, now, b, &c);
+	/* Counters that the user named are never shed, so the rate has to make room for them. */
+	*(shed[FEATURE_COUNTING] ? &c.by_rate : &c.features[FEATURE_COUNTING]) +=
+		bill(b, (struct batch_overhead){ "counting", -1, counted, COUNTED_NS * counted });
 	return c;
 }
 
-struct costs meter_peek(struct meter *m, int64_t duration_ns)
+struct costs meter_peek(struct meter *m, int64_t duration_ns, const bool *shed)
 {
 	struct laps now = laps_totals();
 
-	return add_up(m, duration_ns, &now, NULL);
+	if (duration_ns >= m->looked_ns + SECOND) {
+		m->looked_ns = duration_ns;
+		m->new_faults = gauge_faults() - m->faults;
+	}
+	return add_up(m, duration_ns, shed, &now, NULL);
 }
 
 static void settle_cpus(struct meter *m, struct batch *b)
@@ -144,17 +155,15 @@ static void settle_cpus(struct meter *m, struct batch *b)
 struct costs meter_charge(struct meter *m, struct batch *b, const bool *shed)
 {
 	struct laps now = laps_totals();
-	struct costs c = add_up(m, b->duration_ns, &now, b);
-	uint64_t faults = gauge_faults() - m->faults, forks = gauge_forks() - m->forks;
-	uint64_t counted =
-		faults * (sampler_info(m->sampler)->fault_counters - shed[FEATURE_COUNTING]);
+	uint64_t forks = gauge_forks() - m->forks;
 
-	/* Counters that the user named are never shed, so the rate has to make room for them. */
-	*(shed[FEATURE_COUNTING] ? &c.by_rate : &c.features[FEATURE_COUNTING]) +=
-		bill(b, (struct batch_overhead){ "counting", -1, counted, COUNTED_NS * counted });
-	c.activity[FEATURE_COUNTING] = (double)faults;
+	m->new_faults = gauge_faults() - m->faults;
+
+	struct costs c = add_up(m, b->duration_ns, shed, &now, b);
+	c.activity[FEATURE_COUNTING] = (double)m->new_faults;
 	c.activity[FEATURE_TRACKING] = (double)forks;
-	m->faults += faults;
+	m->faults += m->new_faults;
+	m->new_faults = m->looked_ns = 0;
 	m->forks += forks;
 	m->charged = m->judged = now;
 	settle_cpus(m, b);

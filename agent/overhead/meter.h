@@ -11,8 +11,8 @@ struct meter;
 struct meter *meter_new(const struct sampler *sampler);
 /* Takes how many records the feed of process events has had, for each CPU up to the limit. */
 void meter_add_records(struct meter *m, const uint32_t *records);
-/* So far, without what only meter_charge() looks up. It leaves out start-up, as that does. */
-struct costs meter_peek(struct meter *m, int64_t duration_ns);
+/* So far, without start-up or the features' activity. */
+struct costs meter_peek(struct meter *m, int64_t duration_ns, const bool *shed);
 /* Adds the overhead records and the sampler's losses to b, and starts afresh. */
 struct costs meter_charge(struct meter *m, struct batch *b, const bool *shed);
 void meter_free(struct meter *m); /* accepts NULL */

@@ -11,6 +11,7 @@
 #define EXPECTED_SAMPLE_NS (15 * US)
 #define SAMPLES_TO_JUDGE_BY 1000
 #define MAX_STEPS 64
+#define WORTH_FORGETTING_BYTES (1 << 20)
 
 struct steward {
 	const struct settings *settings;
@@ -104,12 +105,13 @@ void steward_open(struct steward *s, struct batch *b)
 	s->notes = batch_new();
 }
 
-/* They are read again from /proc when they are next sampled. */
+/* They are read again when they are next sampled, but those that have gone lose their names. */
 static void forget_processes(struct steward *s, struct batch *b, struct batch_step step)
 {
 	step.subject = "processes";
-	step.before = processes_forget(s->namers->processes, monotonic_ns());
-	step.after = 0;
+	step.before = step.after = 0;
+	if (mappings_bytes() > WORTH_FORGETTING_BYTES)
+		step.before = processes_forget(s->namers->processes, monotonic_ns());
 	if (step.before > 0)
 		add_step(b, step);
 	malloc_trim(0);
@@ -149,7 +151,7 @@ static bool keep_to_limit(struct steward *s, struct batch *b, int64_t age_ns)
 bool steward_check(struct steward *s, struct batch *b, int64_t age_ns)
 {
 	if (s->governor.budget > 0) {
-		struct costs so_far = meter_peek(s->meter, age_ns);
+		struct costs so_far = meter_peek(s->meter, age_ns, s->governor.shed);
 
 		s->alarmed = governor_is_alarmed(&s->governor, &so_far,
 						 (double)s->settings->interval_ns / SECOND);

@@ -181,6 +181,11 @@ void mappings_drop_libraries(GArray *mappings)
 	}
 }
 
+size_t mappings_bytes(void)
+{
+	return all_mappings * (sizeof(struct mapping) + sizeof(struct backing));
+}
+
 uint64_t mappings_take_dropped(void)
 {
 	uint64_t n = dropped;

@@ -49,6 +49,8 @@ void mappings_copy(GArray *to, const GArray *from);
 void mappings_keep_known(GArray *fresh, const GArray *known);
 /* Forgets the files that could have been unloaded. */
 void mappings_drop_libraries(GArray *mappings);
+/* Roughly what all processes' mappings take. */
+size_t mappings_bytes(void);
 /* How many have found no room, in all processes, since the last call. */
 uint64_t mappings_take_dropped(void);
 struct mapping *mappings_at(const GArray *mappings, uint64_t address);

@@ -19,8 +19,7 @@ int answer_fleet(const struct question *q, json_t *answer, struct error *err);
 
 /* Adds "lost", the samples that are in no batch, and "losses" of every kind by reason. */
 int add_losses(const struct question *q, json_t *answer, struct error *err);
-/* Adds "cross_checks", from the selection's samples since that time. */
-int add_cross_checks(const struct question *q, int64_t since_ns, json_t *answer, struct error *err);
+int add_cross_checks(const struct question *q, json_t *answer, struct error *err);
 /* A new object: each label in the selection, with an object whose keys are its values. */
 int find_labels(const struct question *q, json_t **out, struct error *err);
 /* The parameter `step`. */

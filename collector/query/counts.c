@@ -6,11 +6,13 @@
 #include "metrics/events.h"
 
 #define COUNTER 1 /* its quantity in its own column */
+#define FULL_COVERAGE 0.999
+#define NORMAL_95 1.96
 #define NEVER_WATCHED "its counter never had a turn while there were samples"
 
 struct watch {
 	struct total totals[MOMENTS_MAX_QUANTITIES];
-	double cpu_ns; /* on the hosts that sample the counter */
+	struct population of; /* on the hosts that sample the counter */
 };
 
 static struct watch watch_of(const struct row_sums *sums, const struct column *counter)
@@ -22,31 +24,48 @@ static struct watch watch_of(const struct row_sums *sums, const struct column *c
 
 		if (serving_of(counter, part)->formula && !serving_of(counter, part)->unsampled) {
 			part_add_totals(part, counter, w.totals);
-			w.cpu_ns += part->of.cpu_ns;
+			w.of.cpu_ns += part->of.cpu_ns;
+			w.of.samples += part->of.samples;
 		}
 	}
 	return w;
 }
 
-struct count count_of(const struct row_sums *row, const struct row_sums *whole,
+/* The share of the time that was watched is itself known only from samples. */
+static struct estimate scale_up(struct estimate e, const struct watch *all)
+{
+	const struct total *time = &all->totals[MOMENTS_TIME];
+
+	if (time->sum == 0)
+		return e;
+
+	double error = NORMAL_95 * e.value *
+		       sqrt(fmax(0, 1 / (double)time->samples - 1 / all->of.samples));
+
+	e.low = fmax(0, e.value - hypot(e.value - e.low, error));
+	e.high = e.value + hypot(e.high - e.value, error);
+	return estimate_times(e, all->of.cpu_ns / time->sum);
+}
+
+struct count count_of(const struct row_sums *row, const struct row_sums *selected,
 		      const struct column *counter)
 {
-	struct watch own = watch_of(row, counter), all = watch_of(whole, counter);
-	const struct total *time = &all.totals[MOMENTS_TIME], *events = &own.totals[COUNTER];
+	struct watch own = watch_of(row, counter), all = watch_of(selected, counter);
+	const struct total *events = &own.totals[COUNTER];
 
-	if (time->sum == 0 && all.totals[COUNTER].samples == 0)
+	if (all.totals[MOMENTS_TIME].sum == 0 && all.totals[COUNTER].samples == 0)
 		return (struct count){ { ESTIMATE_TOO_FEW } };
 
 	/* A row may have events and no time, so the scale is the selection's. */
-	double scale = time->sum > 0 ? all.cpu_ns / time->sum : 1;
-
-	return (struct count){ estimate_times(estimate_total(events), scale), events->samples };
+	return (struct count){ scale_up(estimate_total(events), &all), events->samples,
+			       row->tally.samples ? own.of.cpu_ns / row->tally.cpu_ns : 1 };
 }
 
 json_t *count_json(struct count c)
 {
-	return json_pack("{sf sf sf sI}", "value", c.estimate.value, "low", c.estimate.low, "high",
-			 c.estimate.high, "samples", (json_int_t)c.samples);
+	return json_pack("{sf sf sf sI so*}", "value", c.estimate.value, "low", c.estimate.low,
+			 "high", c.estimate.high, "samples", (json_int_t)c.samples, "coverage",
+			 c.coverage < FULL_COVERAGE ? json_real(c.coverage) : NULL);
 }
 
 static const char *why_no_count(const struct row_sums *whole, const struct column *counter)
@@ -79,26 +98,24 @@ static json_t *precisions_json(const struct row_sums *whole, const struct column
 	return list;
 }
 
-json_t *counts_json(const struct row_sums *whole, const GArray *counters)
+json_t *counts_json(const struct row_sums *whole, const struct row_sums *selected,
+		    const GArray *counters)
 {
 	json_t *all = json_object();
 
 	for (guint i = 0; whole->parts && i < counters->len; i++) {
 		const struct column *counter = ARRAY_AT(counters, struct column, i);
-		struct count c = count_of(whole, whole, counter);
-		double coverage = watch_of(whole, counter).cpu_ns / whole->tally.cpu_ns;
+		struct count c = count_of(whole, selected, counter);
 
 		if (c.estimate.status != ESTIMATE_OK) {
 			json_object_set_new(all, counter->name,
 					    json_pack("{sn ss}", "value", "reason",
-						      why_no_count(whole, counter)));
+						      why_no_count(selected, counter)));
 			continue;
 		}
 
 		json_t *json = count_json(c);
 		json_object_set_new(json, "precision", precisions_json(whole, counter));
-		if (coverage < 0.999)
-			json_object_set_new(json, "coverage", json_real(coverage));
 		json_object_set_new(all, counter->name, json);
 	}
 	return all;

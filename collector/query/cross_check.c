@@ -4,9 +4,12 @@
 
 #include "base/units.h"
 #include "collector/query/choice.h"
+#include "collector/query/excerpt.h"
 #include "collector/query/rows.h"
 
 #define WORST_SHOWN 5
+/* Each takes a microsecond or two to read, and the rest of a fleet's answer next to nothing. */
+#define MOST_SAMPLES 300000
 
 struct comparison {
 	const struct row *row;
@@ -97,15 +100,16 @@ static json_t *summarise(const struct rows *rows, struct cut cut)
 	return models;
 }
 
-int add_cross_checks(const struct question *q, int64_t since_ns, json_t *answer, struct error *err)
+/* excerpt is NULL for the whole selection. */
+static int check(const struct question *q, const struct excerpt *excerpt, json_t *all,
+		 struct error *err)
 {
 	g_autoptr(GArray) params = ARRAY_OF(struct param);
-	struct selection recent = *q->selection;
-	struct question report = { q->store, &recent, params, q->indexes };
+	struct question report = { q->store, excerpt ? &excerpt->selection : q->selection, params,
+				   q->indexes };
 	AUTO_PLAN struct plan plan = { 0 };
 	g_autoptr(Rows) rows = NULL;
 
-	recent.since_ns = MAX(recent.since_ns, since_ns);
 	g_array_append_vals(params, &(struct param){ "by", "cpu_model,function" }, 1);
 
 	int rc = plan_read(&report, &plan, err);
@@ -113,9 +117,29 @@ int add_cross_checks(const struct question *q, int64_t since_ns, json_t *answer,
 		rc = rows_gather(&report, &plan, &rows, err);
 	if (rc != 0)
 		return rc;
-	json_object_set_new(answer, "cross_checks", summarise(rows, plan.cut));
-	if (since_ns > q->selection->since_ns)
-		json_object_set_new(answer, "cross_checks_since",
-				    json_string(format_time(since_ns).text));
+
+	json_auto_t *models = summarise(rows, plan.cut);
+	if (excerpt)
+		json_object_update_new(json_array_get(models, 0),
+				       json_pack("{si ss}", "hosts", excerpt->hosts, "since",
+						 format_time(excerpt->selection.since_ns).text));
+	json_array_extend(all, models);
+	return 0;
+}
+
+int add_cross_checks(const struct question *q, json_t *answer, struct error *err)
+{
+	g_autoptr(GArray) excerpts = ARRAY_OF(struct excerpt);
+	json_auto_t *all = json_array();
+	int rc = excerpts_choose(q, MOST_SAMPLES, excerpts, err);
+
+	if (rc == 0 && !excerpts->len)
+		rc = check(q, NULL, all, err);
+	for (guint i = 0; rc == 0 && i < excerpts->len; i++)
+		rc = check(q, ARRAY_AT(excerpts, struct excerpt, i), all, err);
+	json_object_set(answer, "cross_checks", rc == 0 ? all : json_null());
+	if (rc != -E2BIG)
+		return rc;
+	json_object_set_new(answer, "cross_checks_reason", json_string(err->text));
 	return 0;
 }

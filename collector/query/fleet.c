@@ -5,15 +5,6 @@
 #include "collector/query/answers.h"
 #include "collector/query/ceilings.h"
 
-/* Each takes a microsecond or two to read, and the rest of this answer next to nothing. */
-#define MOST_SAMPLES_CHECKED 300000
-
-struct fleet {
-	GTree *hosts;
-	double samples;
-	int64_t start_ns, end_ns;
-};
-
 struct host {
 	json_t *latest; /* what its last run says */
 	double batches, lost, samples, overhead_ns, capacity_ns;
@@ -57,14 +48,11 @@ static void make_whole(json_t *object, const char *key)
 
 static void add_run(void *ctx, const struct run *run)
 {
-	struct fleet *fleet = ctx;
-	struct host *h = g_tree_lookup(fleet->hosts, run->host);
+	GTree *hosts = ctx;
+	struct host *h = g_tree_lookup(hosts, run->host);
 
-	*fleet = (struct fleet){ fleet->hosts, fleet->samples + run->samples,
-				 MIN(fleet->start_ns, run->start_ns),
-				 MAX(fleet->end_ns, run->end_ns) };
 	if (!h)
-		g_tree_insert(fleet->hosts, g_strdup(run->host), h = g_new0(struct host, 1));
+		g_tree_insert(hosts, g_strdup(run->host), h = g_new0(struct host, 1));
 	json_decref(h->latest);
 	h->latest = describe(run);
 	json_object_update_new(h->latest, describe_ceilings(run));
@@ -97,22 +85,13 @@ static int by_name(const void *a, const void *b, void *unused)
 	return strcmp(a, b);
 }
 
-static int64_t start_of_checks(const struct fleet *f)
-{
-	if (f->samples <= MOST_SAMPLES_CHECKED)
-		return 0;
-	return f->end_ns -
-	       (int64_t)((double)(f->end_ns - f->start_ns) * MOST_SAMPLES_CHECKED / f->samples);
-}
-
 int answer_fleet(const struct question *q, json_t *answer, struct error *err)
 {
 	g_autoptr(GTree) hosts = g_tree_new_full(by_name, NULL, g_free, host_free);
 	json_t *list = json_array();
-	struct fleet fleet = { hosts, .start_ns = INT64_MAX };
-	int rc = q->store->ops->runs(q->store, q->selection, add_run, &fleet, err);
+	int rc = q->store->ops->runs(q->store, q->selection, add_run, hosts, err);
 
 	g_tree_foreach(hosts, append_host, list);
 	json_object_set_new(answer, "hosts", list);
-	return rc < 0 ? rc : add_cross_checks(q, start_of_checks(&fleet), answer, err);
+	return rc < 0 ? rc : add_cross_checks(q, answer, err);
 }

@@ -52,8 +52,9 @@ static void add_numbers(const struct report *r, struct row *row)
 		json_object_set_new(row->json, SELF_SHARE,
 				    json_real(t->samples ? row->self_ns / whole_ns : 0));
 	if (r->weight)
-		json_object_set_new(row->json, WEIGHT_COUNT,
-				    count_json(count_of(&row->sums, &r->rows->whole, r->weight)));
+		json_object_set_new(
+			row->json, WEIGHT_COUNT,
+			count_json(count_of(&row->sums, &r->rows->selected, r->weight)));
 }
 
 /* A row of events alone has no time, so only a count can show it. Stacks show nothing else. */
@@ -61,7 +62,7 @@ static bool is_blank(const struct report *r, const struct row *row)
 {
 	if (row->sums.tally.samples && !(r->weight && plan_has_key(r->plan, "stack")))
 		return false;
-	return !r->weight || !count_of(&row->sums, &r->rows->whole, r->weight).samples;
+	return !r->weight || !count_of(&row->sums, &r->rows->selected, r->weight).samples;
 }
 
 /* By time, then the highest number or the first text; nulls go last. */
@@ -210,8 +211,9 @@ static void add_totals(const struct report *r, json_t *answer)
 						 (json_int_t)whole->tally.cut_stacks, "mixed_rates",
 						 r->lowest_rate < r->highest_rate));
 	if (r->plan->grouping.events)
-		json_object_set_new(answer, "events",
-				    counts_json(whole, menu_counters(r->rows->menu)));
+		json_object_set_new(
+			answer, "events",
+			counts_json(whole, &r->rows->selected, menu_counters(r->rows->menu)));
 	if (r->plan->focus)
 		json_object_update_new(answer, json_pack("{ss sI}", "focus", r->plan->focus,
 							 "unfocused_samples",
@@ -231,7 +233,7 @@ static int choose_rows(struct report *r, struct error *err)
 	if (rc < 0)
 		return rc;
 	if (plan->weight &&
-	    counts_find(&r->rows->whole, r->rows->menu, plan->weight, &r->weight, err) < 0)
+	    counts_find(&r->rows->selected, r->rows->menu, plan->weight, &r->weight, err) < 0)
 		return error_wrap(err, -EINVAL, "weight");
 	for (guint i = rows->len; i-- > 0;)
 		if (is_blank(r, rows->pdata[i]))

@@ -173,7 +173,7 @@ static void add_to_each_frame(struct gatherer *g, const struct cell *cell, guint
 	size_t first = first_frame(cell);
 
 	g->cells++;
-	for (size_t i = first; i < cell->depth; i++) {
+	for (size_t i = first; i < cell->depth && g->frame_rows->len <= MAX_CELLS; i++) {
 		struct row *row = find_frame_row(g, cell, cell->stack[i]);
 
 		/* Recursion counts once. */
@@ -198,6 +198,7 @@ static void add_cell(void *ctx, const struct cell *cell)
 	struct gatherer *g = ctx;
 	guint set = menu_add_set(g->rows->menu, cell->counters);
 
+	row_sums_add(&g->rows->selected, cell, set);
 	if (!is_in_focus(g, cell)) {
 		g->rows->unfocused += cell->tally.samples;
 		return;
@@ -232,6 +233,8 @@ int rows_gather(const struct question *q, const struct plan *plan, struct rows *
 	*rows = (struct rows){ g_ptr_array_new_with_free_func(row_free), menu_new() };
 
 	int rc = q->store->ops->cells(q->store, q->selection, &plan->grouping, add_cell, &g, err);
+	if (rc == 0 && frame_rows->len > MAX_CELLS)
+		return error_set(err, -E2BIG, TOO_MANY_CELLS);
 	if (rc == 0)
 		*out = g_steal_pointer(&rows);
 	return rc;
@@ -243,6 +246,7 @@ void rows_free(struct rows *rows)
 		return;
 	g_ptr_array_unref(rows->all);
 	menu_free(rows->menu);
+	row_sums_clear(&rows->selected);
 	row_sums_clear(&rows->whole);
 	g_free(rows);
 }

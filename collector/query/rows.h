@@ -21,8 +21,8 @@ struct row {
 typedef struct rows {
 	GPtrArray *all; /* struct row */
 	struct menu *menu;
-	struct row_sums whole; /* of the selection, within any focus */
-	uint64_t unfocused;    /* the samples that the focus left out */
+	struct row_sums selected, whole; /* the selection, and what any focus keeps of it */
+	uint64_t unfocused;              /* the samples that the focus left out */
 } Rows;
 
 int rows_gather(const struct question *q, const struct plan *plan, struct rows **out,

@@ -8,6 +8,19 @@ void selection_init(struct selection *s)
 	g_array_set_clear_func(s->matchers, (GDestroyNotify)label_test_clear);
 }
 
+void selection_copy(const struct selection *from, struct selection *to)
+{
+	selection_init(to);
+	to->since_ns = from->since_ns;
+	to->until_ns = from->until_ns;
+	ARRAY_EACH(const struct label_test, t, from->matchers) {
+		struct label_test copy = { g_strdup(t->name), g_strdup(t->value), t->negated,
+					   t->regex ? g_regex_ref(t->regex) : NULL };
+
+		g_array_append_val(to->matchers, copy);
+	}
+}
+
 void selection_clear(struct selection *s)
 {
 	if (s->matchers)

@@ -13,6 +13,7 @@ struct selection {
 };
 
 void selection_init(struct selection *s);
+void selection_copy(const struct selection *from, struct selection *to);
 void selection_clear(struct selection *s);
 #define AUTO_SELECTION __attribute__((cleanup(selection_clear)))
 

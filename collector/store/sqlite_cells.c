@@ -5,8 +5,6 @@
 #include "base/intern.h"
 #include "collector/store/sqlite.h"
 
-#define MAX_CELLS 1000000
-
 /* Both queries start with these. */
 enum column {
 	TIME_NS,
@@ -165,10 +163,7 @@ static struct sums *find_sums(struct scan *s, sqlite3_stmt *row, struct label_se
 		g_array_append_val(s->sums, sums);
 	}
 	if (number >= MAX_CELLS)
-		sql_fail(s->reader.sql, -E2BIG,
-			 "the answer would pass the limit of " G_STRINGIFY(
-				 MAX_CELLS) " rows; "
-					    "ask for less time, fewer keys or a longer step");
+		sql_fail(s->reader.sql, -E2BIG, TOO_MANY_CELLS);
 	return ARRAY_AT(s->sums, struct sums, number);
 }
 

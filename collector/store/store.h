@@ -155,6 +155,11 @@ struct bill_request {
 	void *ctx;
 };
 
+#define MAX_CELLS 1000000
+#define TOO_MANY_CELLS                                                                             \
+	"the answer would pass the limit of " G_STRINGIFY(                                         \
+		MAX_CELLS) " rows; ask for less time, fewer keys or a longer step"
+
 typedef void cell_fn(void *ctx, const struct cell *cell);
 typedef void run_fn(void *ctx, const struct run *run);
 typedef void loss_fn(void *ctx, const struct loss_sum *sum);
@@ -168,7 +173,7 @@ typedef struct store {
 struct store_ops {
 	/* All of it, durably, or nothing. A batch that is already there changes nothing. */
 	int (*add)(struct store *s, const struct arrival *a, bool *duplicate, struct error *err);
-	/* Fails with -E2BIG if there would be too many cells. */
+	/* Fails with -E2BIG if there would be over MAX_CELLS. */
 	int (*cells)(struct store *s, const struct selection *sel, const struct grouping *by,
 		     cell_fn *fn, void *ctx, struct error *err);
 

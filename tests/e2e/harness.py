@@ -50,7 +50,11 @@ def ask(*arguments):
 
 
 def rows(*arguments, by="function"):
-    return {row[by]: row for row in ask("report", *arguments, "--by", by)["rows"]}
+    """Where modules share a name, such as main, the first row stands."""
+    found = {}
+    for row in ask("report", *arguments, "--by", by)["rows"]:
+        found.setdefault(row[by], row)
+    return found
 
 
 def faults(row):

@@ -42,7 +42,7 @@ def test_functions_that_take_turns_get_their_own_rates(tmp_path):
 
 
 def test_the_same_rates_arrive_through_agent_and_collector(collector, start_agent):
-    agent = start_agent(collector.url, "--rate", 499, "--interval", "2s", "--budget", "100%")
+    agent = start_agent(collector.url, "--rate", 499, "--interval", "2s")
     truth = json.loads(run(WORKLOADS / "turns", 15).stdout)
     agent.stop()
     check_turns(rows(collector.url, "--label", "process=turns"), truth)
@@ -121,9 +121,9 @@ def test_bursts_get_their_true_total(tmp_path, burst_ms, silence_ms, asleep):
     assert row["weight:count"]["value"] == pytest.approx(sum(truth.values()), rel=0.05)
 
 
-@pytest.mark.parametrize("workload", ["gcc", "node"])
-def test_real_programs_have_the_faults_that_perf_records(workload):
-    c = fault_bench.measure(workload, 5)
+@pytest.mark.parametrize("workload, seconds", [("gcc", 12), ("node", 5)])
+def test_real_programs_have_the_faults_that_perf_records(workload, seconds):
+    c = fault_bench.measure(workload, seconds)
     print(c)
     assert c.unblurred > 0.9
     assert c.total["low"] <= c.counted <= c.total["high"]

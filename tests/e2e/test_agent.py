@@ -57,7 +57,7 @@ def test_it_names_processes_from_before_and_after_it(collector, start_agent, sta
 
 
 def test_a_signal_flushes_the_open_interval(collector, start_agent):
-    agent = start_agent(collector.url, "--rate", "199", "--interval", "10m", "--budget", "100%")
+    agent = start_agent(collector.url, "--rate", "199", "--interval", "10m")
     run(WORKLOADS / "turns", 0.5)
     agent.stop(signal.SIGINT)
     assert fleet(collector)["batches"] == 1

@@ -1,5 +1,6 @@
 """The budget and the memory limit, on a real host."""
 import json
+import sys
 import time
 
 import pytest
@@ -36,7 +37,7 @@ def test_the_measured_kinds_add_up_to_the_process(tmp_path):
 
 
 def test_an_agent_has_both_ceilings_by_default(collector, start_agent):
-    start_agent(collector.url, "--rate", 4000, "--interval", "500ms")
+    start_agent(collector.url, "--rate", 4000, "--interval", "500ms", ceilings=())
     [host] = wait_for(lambda: ask("fleet", collector.url)["hosts"])
     assert host["rate"] == 4000 > 10 * host["effective_rate"]
     assert host["budget"]["percent"] == pytest.approx(0.5)
@@ -45,7 +46,7 @@ def test_an_agent_has_both_ceilings_by_default(collector, start_agent):
 
 
 def test_tracking_is_shed_in_a_fork_storm_and_restored_after_it(collector, start_agent, start):
-    start_agent(collector.url, "--interval", "1s", "--budget", "0.01cores", "--memory-limit", "2G")
+    start_agent(collector.url, "--interval", "1s", "--budget", "0.01cores")
     storm = start(*FORK_STORM)
     wait_for(lambda: ("shed", "tracking") in steps(collector.url))
     start(WORKLOADS / "turns", 60, 2000)
@@ -67,8 +68,11 @@ def test_windows_go_on_counting_faults_while_their_counter_is_shed(tmp_path):
 
 def test_under_a_limit_that_cannot_be_met_everything_gives_way_and_names_stay_right(tmp_path):
     """A sanitizer's own memory is far beyond the limit; the optimised agent is near it."""
+    script = ("import mmap, subprocess, sys\n"
+              "code = [mmap.mmap(-1, 4096, prot=mmap.PROT_EXEC) for _ in range(8000)]\n"
+              "subprocess.run(sys.argv[1:])")
     done = saccade("record", "-o", tmp_path / "r", "--memory-limit", "32MiB", "--",
-                   WORKLOADS / "turns", 3, 2000)
+                   sys.executable, "-c", script, WORKLOADS / "turns", 3, 2000)
     memory = ask("overhead", tmp_path / "r")["memory"]
     if memory["resident_bytes"] > memory["limit_bytes"]:
         assert "raise --memory-limit" in done.stderr
@@ -84,7 +88,7 @@ def test_a_bad_memory_limit_is_refused(limit, why):
 @pytest.mark.accuracy
 def test_a_rate_far_over_the_budget_fits_it_and_cpu_seconds_stay_right(collector, start_agent,
                                                                        start):
-    agent = start_agent(collector.url, "--rate", 4000, "--interval", "3s")
+    agent = start_agent(collector.url, "--rate", 4000, "--interval", "3s", ceilings=())
     time.sleep(0.5)
     seconds = 14
     start(WORKLOADS / "calls", seconds, 50, 3).wait()

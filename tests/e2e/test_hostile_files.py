@@ -297,7 +297,7 @@ def test_names_that_are_not_utf8_lose_no_batch(stage, collector, start_agent):
     path = Path(os.fsdecode(bytes(stage.folder) + b"/file\xff\n\xc3 (deleted)"))
     path.write_bytes(program(stage / "sound").read_bytes().replace(b"alpha\0", b"al\xfe\xc3a\0"))
     path.chmod(0o755)
-    agent = start_agent(collector.url, "--rate", 499, "--interval", "1s", "--budget", "100%")
+    agent = start_agent(collector.url, "--rate", 499, "--interval", "1s")
     stage.actor(path, "name", os.fsdecode(b"thread\xe2\x82"), "spin", 200, "wait")
     agent.stop()
     top = ask("report", collector.url, "--label", "thread=~thread.*", "--by",

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import batches
-from harness import (AGENT, COLLECTOR, SACCADE, WORKLOADS, ask, best_engine, cpu_seconds,
+from harness import (AGENT, COLLECTOR, SACCADE, WORKLOADS, ask, best_engine, cpu_seconds, faults,
                      one_line, rows, run, saccade, wait_for)
 
 TURNS = WORKLOADS / "turns"
@@ -235,7 +235,7 @@ def test_windows_with_a_switch_are_rejected_and_counted(out):
             script)
     answer = ask("report", out)
     windows = answer["windows"]
-    figure = ask("report", out, "--by", "host")["rows"][0]["metrics"]["faults_per_ms"]
+    figure = faults(ask("report", out, "--by", "host", "--estimator", "windows")["rows"][0])
     assert windows["rejected"]["switched"] > 10
     assert figure["value"] is None or figure["blurred"]
     assert (windows["kept"] + windows["crossed"] + sum(windows["rejected"].values())
@@ -263,7 +263,7 @@ def test_every_batch_says_how_it_was_sampled_and_what_it_cost(recording):
     assert [b.sequence for b in pieces] == list(range(len(pieces))) and len(pieces) >= 3
     assert len({b.run_id for b in pieces}) == 1
     for b in pieces:
-        assert {o.kind for o in b.overhead} == {"sampling", "agent"}
+        assert {o.kind for o in b.overhead} >= {"sampling", "rotation", "calibration", "agent"}
         assert (b.sampling.engine, b.sampling.rate) == (best_engine(), 499)
         assert 0 < b.sampling.probe_ns.mean < b.sampling.window_ns / 2
         assert b.sampling.probe_ns.error > 0

@@ -11,7 +11,7 @@ import termios
 import pytest
 
 import batches
-from harness import SACCADE, ask, one_line, rows, saccade
+from harness import SACCADE, ask, faults, one_line, rows, saccade
 
 
 def test_json_has_the_contracts_fields(recording):
@@ -24,7 +24,10 @@ def test_json_has_the_contracts_fields(recording):
     figure = dense["metrics"]["faults_per_ms"]
     assert dense["module"] == "turns" and dense["kernel_share"] > 0.3
     assert 0 < dense["windows"] <= dense["samples"] and dense["cpu_seconds"] > 0
-    assert figure["low"] < figure["value"] < figure["high"] and figure["estimator"] == "windows"
+    assert figure["low"] < figure["value"] < figure["high"]
+    assert figure["estimator"] in ("windows", "events")
+    forced = rows(recording, "--estimator", "windows")["dense_faults"]
+    assert faults(forced)["estimator"] == "windows"
 
 
 def test_csv_and_folded_agree_with_json(recording):
@@ -62,7 +65,8 @@ def test_labels_overhead_and_fleet_read_a_recording(recording):
     assert labels["cpu_model"] and labels["service"] and "turns" in labels["process"]
     overhead = ask("overhead", recording)
     assert ({(record["kind"], record["method"]) for record in overhead["records"]}
-            == {("sampling", "estimated"), ("agent", "measured")})
+            == {*((kind, "estimated") for kind in ("sampling", "counting", "tracking")),
+                *((kind, "measured") for kind in ("rotation", "calibration", "agent"))})
     assert overhead["total_percent"] == pytest.approx(
         sum(record["time_ns"] for record in overhead["records"]) / 1e7
         / overhead["capacity_seconds"])

@@ -221,6 +221,23 @@ static void references_and_ranges_are_checked(void **state)
 	}
 }
 
+/* CPUs enter their samples out of order, so a full batch can be closed by an earlier one. */
+static void a_batch_never_ends_before_its_samples(void **state)
+{
+	g_autoptr(Batch) b = fixture_batch("a", 0);
+	struct error err;
+
+	fixture_add(b, 3, (struct fixture_sample){ IN_PARSE });
+	batch_end_after(b, 199 * US);
+	assert_int_equal(b->duration_ns, 200 * US);
+	g_array_append_vals(b->events, &(struct batch_event){ .time_us = 300, .weight = 1 }, 1);
+	batch_end_after(b, 199 * US);
+	assert_int_equal(b->duration_ns, 300 * US);
+	assert_int_equal(batch_validate(b, &err), 0);
+	batch_end_after(b, SECOND);
+	assert_int_equal(b->duration_ns, SECOND);
+}
+
 static void text_is_made_valid_and_cut_between_characters(void **state)
 {
 	g_autoptr(Batch) b = batch_new();
@@ -273,7 +290,7 @@ static void a_recording_gives_every_whole_batch_wherever_it_is_cut_or_damaged(vo
 	assert_reads(file, file->len, "02", 1);
 }
 
-RUN_TESTS(TEST(a_batch_comes_back_as_it_was),
+RUN_TESTS(TEST(a_batch_never_ends_before_its_samples), TEST(a_batch_comes_back_as_it_was),
 	  TEST(every_cut_and_every_flipped_bit_is_refused_or_harmless),
 	  TEST(whatever_decodes_can_be_stored_and_queried),
 	  TEST(a_newer_version_is_refused_by_its_number),

@@ -1,4 +1,5 @@
 /* From batches with event samples to a report's choice of estimator, its callers and its counts. */
+#include "collector/query/excerpt.h"
 #include "tests/unit/fixtures.h"
 
 #define FAULTS "rows.0.metrics.faults_per_ms."
@@ -146,6 +147,43 @@ static void a_disagreement_is_on_its_row_and_in_the_fleet(void **state)
 	assert_string_equal(string_in(fleet, "cross_checks.1.disagreements.0.function"), "parse");
 }
 
+static void a_large_fleet_is_checked_on_the_latest_hosts_of_each_model(void **state)
+{
+	g_autoptr(Store) store = fixture_empty_store();
+	g_autoptr(GArray) excerpts = ARRAY_OF(struct excerpt);
+	AUTO_SELECTION struct selection all;
+	struct error err;
+
+	/* 150 samples a second each. The one host of the rare model was seen long before. */
+	for (int i = 0; i < 20; i++) {
+		g_autofree char *host = g_strdup_printf("web.%d", i);
+		struct batch *b = sampled_batch(host, i ? "common" : "rare");
+
+		b->start_unix_ns += i ? 3600 * SECOND + i * MS : 0;
+		add_calls(b, true);
+		fixture_store(store, b);
+	}
+	selection_init(&all);
+
+	struct question q = { store, &all };
+	assert_int_equal(excerpts_choose(&q, 30000, excerpts, &err), 0);
+	assert_int_equal(excerpts->len, 0);
+	assert_int_equal(excerpts_choose(&q, 24000, excerpts, &err), 0);
+	assert_int_equal(excerpts->len, 2);
+	for (guint i = 0; i < 2; i++) {
+		const struct excerpt *e = ARRAY_AT(excerpts, struct excerpt, i);
+		json_auto_t *labels = json_pack("{ss ss}", "host", i ? "web.0" : "web.19",
+						"cpu_model", i ? "rare" : "common");
+
+		assert_int_equal(e->hosts, 1);
+		assert_near((double)(e->selection.since_ns - FIXTURE_START_NS) / SECOND,
+			    (i ? 10 : 3610) - 80, 0.1);
+		assert_true(selection_matches(&e->selection, labels));
+		json_object_set_new(labels, "host", json_string(i ? "web-0" : "web.18"));
+		assert_false(selection_matches(&e->selection, labels));
+	}
+}
+
 static void exact_events_win_a_disagreement(void **state)
 {
 	g_autoptr(Store) store = store_with(BATCH_EXACT, true, 150);
@@ -167,6 +205,8 @@ static void hosts_without_event_samples_are_not_mixed_into_their_ratio(void **st
 	assert_figure(a, "events", 150, false);
 	assert_near(number_in(a, FAULTS "coverage"), 0.5, 1e-9);
 	assert_near(number_in(a, "events.page-faults.coverage"), 0.5, 1e-9);
+	json_auto_t *counted = fixture_report(store, "weight=faults");
+	assert_near(number_in(counted, "rows.0.weight:count.coverage"), 0.5, 1e-9);
 	assert_string_equal(string_in(all, FAULTS "estimator"), "windows");
 	assert_false(fixture_has(all, "rows.0.metrics.faults_per_ms", "cross_check"));
 }
@@ -185,6 +225,24 @@ static void time_that_was_not_watched_is_in_no_rate_but_in_the_count(void **stat
 	json_auto_t *a = fixture_report(store, "weight=page-faults");
 	assert_figure(a, "events", 10, false);
 	assert_near(number_in(a, "rows.0.weight:count.value"), 20000, 1e-6);
+}
+
+static void a_focus_does_not_change_how_counts_are_scaled(void **state)
+{
+	g_autoptr(Store) store = fixture_empty_store();
+	struct batch *b = sampled_batch("a", BATCH_EXACT);
+
+	fixture_add(b, 12, (struct fixture_sample){ IN_PARSE });
+	fixture_add(b, 88, (struct fixture_sample){ IN_RENDER });
+	for (guint i = 0; i < 75; i++)
+		ARRAY_AT(b->samples, struct batch_sample, 1 + i)->unwatched = true;
+	add_events(b, 10000, IN_PARSE, 1);
+	fixture_store(store, b);
+
+	json_auto_t *a = fixture_report(store, "weight=faults&focus=parse");
+	assert_near(number_in(a, "rows.0.weight:count.value"), 40000, 1e-6);
+	/* A quarter was watched, going by 25 samples of 100. */
+	assert_near(number_in(a, "rows.0.weight:count.high"), 40000 * 1.34, 400);
 }
 
 /* cycles are in both groups, and a function is busier in the turns of the second. */
@@ -279,6 +337,27 @@ static void inclusive_rows_have_their_callees_and_count_recursion_once(void **st
 	assert_refused(store, "inclusive=perhaps", "true or false");
 }
 
+static void inclusive_rows_are_limited_like_any_others(void **state)
+{
+	g_autoptr(Store) store = fixture_empty_store();
+	struct batch *b = fixture_batch("a", 0);
+	uint32_t stack = IN_MAIN;
+
+	for (uint32_t i = 0; i < 1001; i++) {
+		g_autofree char *service = g_strdup_printf("%u", i);
+
+		g_array_append_vals(b->nodes, &(struct batch_node){ stack, b->functions->len }, 1);
+		g_array_append_vals(b->functions, &(struct batch_function){ 0, 0x100000 + i, "" },
+				    1);
+		batch_add_label(b, batch_add_label_set(b), "service", service);
+		stack = b->nodes->len - 1;
+	}
+	for (uint32_t i = 0; i < b->label_sets->len; i++)
+		fixture_add(b, 1, (struct fixture_sample){ stack, i });
+	fixture_store(store, b);
+	assert_refused(store, "inclusive=&by=function,service&function=none", "1000000 rows");
+}
+
 static void a_focus_keeps_only_the_stacks_through_it(void **state)
 {
 	g_autoptr(Store) store = store_with_callers();
@@ -312,7 +391,10 @@ static void a_weight_counts_events_also_where_there_is_no_time(void **state)
 	assert_refused(store, "weight=faults&estimator=windows", "event samples");
 }
 
-RUN_TESTS(TEST(windows_serve_a_function_that_they_isolate),
+RUN_TESTS(TEST(a_large_fleet_is_checked_on_the_latest_hosts_of_each_model),
+	  TEST(a_focus_does_not_change_how_counts_are_scaled),
+	  TEST(inclusive_rows_are_limited_like_any_others),
+	  TEST(windows_serve_a_function_that_they_isolate),
 	  TEST(event_samples_serve_a_function_that_windows_blur),
 	  TEST(a_counter_that_cannot_sample_leaves_the_blurred_figure_and_the_reason),
 	  TEST(too_few_of_either_give_null), TEST(a_disagreement_is_on_its_row_and_in_the_fleet),

@@ -11,6 +11,7 @@
 struct host {
 	double forks, faults; /* a second */
 	double names;         /* CPU seconds in each interval */
+	double mappings;      /* a second, without forks */
 };
 
 /* Returns the interval's cost over the budget. Windows cost more as they get fewer and colder. */
@@ -20,7 +21,7 @@ static double run(struct governor *g, struct host h)
 		INTERVAL,
 		INTERVAL * (2e-4 + 2 * 60e-6 * g->rate * (1 + 50 / (50 + g->rate))),
 		h.names,
-		{ g->shed[FEATURE_TRACKING] ? 0 : INTERVAL * h.forks * 20e-6,
+		{ g->shed[FEATURE_TRACKING] ? 0 : INTERVAL * (h.forks * 20e-6 + h.mappings * 3e-6),
 		  g->shed[FEATURE_COUNTING] ? 0 : INTERVAL * h.faults * 20e-9 },
 		{ INTERVAL * h.forks, INTERVAL * h.faults },
 	};
@@ -99,6 +100,16 @@ static void a_shed_feature_is_tried_again_in_the_end(void **state)
 	assert_int_equal(over, 3);
 }
 
+static void a_feature_that_is_shed_again_at_once_stays_off_longer_each_time(void **state)
+{
+	struct governor g = governor_new(BUDGET, 19, 0);
+	int over = 0;
+
+	for (int i = 0; i < 130; i++)
+		over += run(&g, (struct host){ .mappings = 1e5 }) > 1;
+	assert_int_equal(over, 7);
+}
+
 static void an_interval_that_runs_far_over_ends_early(void **state)
 {
 	struct governor g = governor_new(BUDGET, 19, 0);
@@ -124,7 +135,8 @@ static void caches_give_way_near_the_memory_limit_and_grow_back(void **state)
 	assert_int_equal(r.cache_bytes, 24 * MIB);
 }
 
-RUN_TESTS(TEST(the_first_rate_is_one_that_the_budget_should_allow),
+RUN_TESTS(TEST(a_feature_that_is_shed_again_at_once_stays_off_longer_each_time),
+	  TEST(the_first_rate_is_one_that_the_budget_should_allow),
 	  TEST(a_rate_far_too_high_fits_by_the_third_interval_and_stays),
 	  TEST(the_rate_recovers_when_the_cost_has_gone),
 	  TEST(reading_a_new_program_draws_on_unspent_budget_but_not_for_ever),
