@@ -77,18 +77,17 @@ static uint32_t add_module(struct builder *builder, const struct frame *f)
 	return index;
 }
 
-static uint32_t add_function(struct builder *builder, const struct frame *f)
+static uint32_t add_function(struct builder *builder, uint32_t module, const struct frame *f)
 {
 	/* Files with one build ID can differ in their names, and must not lend them to each other.
 	 */
-	uint64_t key[] = { add_module(builder, f), f->start,
-			   f->name ? frame_start_of_name(f->name) : 0 };
+	uint64_t key[] = { module, f->start, f->name ? frame_start_of_name(f->name) : 0 };
 	bool added;
 	uint32_t index = intern_add(builder->functions, key, sizeof(key), &added);
 
 	if (added) {
 		g_autofree char *name = f->name ? demangle(f->name) : NULL;
-		struct batch_function function = { (uint32_t)key[0], f->start,
+		struct batch_function function = { module, f->start,
 						   name ? batch_text(builder->batch, name) : "" };
 
 		g_array_append_val(builder->batch->functions, function);
@@ -98,11 +97,16 @@ static uint32_t add_function(struct builder *builder, const struct frame *f)
 
 static uint32_t add_stack(struct builder *builder, const struct frame *frames, size_t depth)
 {
-	uint32_t caller = BATCH_NO_CALLER;
+	uint32_t caller = BATCH_NO_CALLER, module = 0;
 
-	while (depth-- > 0) {
-		struct batch_node node = { caller, add_function(builder, &frames[depth]),
-					   frames[depth].offset };
+	for (size_t i = depth; i-- > 0;) {
+		const struct frame *f = &frames[i];
+
+		/* Most calls stay in their module, whose texts are then the very same. */
+		if (i + 1 == depth || f->module != f[1].module || f->module_id != f[1].module_id)
+			module = add_module(builder, f);
+
+		struct batch_node node = { caller, add_function(builder, module, f), f->offset };
 		bool added;
 
 		caller = intern_add(builder->nodes, &node, sizeof(node), &added);
@@ -239,7 +243,7 @@ void builder_add(struct builder *builder, const struct sample_record *r)
 
 void builder_add_late_name(struct builder *builder, const struct frame *named)
 {
-	add_function(builder, named);
+	add_function(builder, add_module(builder, named), named);
 }
 
 bool builder_is_full(const struct builder *builder)

@@ -1,6 +1,10 @@
 #include "base/infile.h"
 
+#include <fcntl.h>
 #include <stdio.h>
+#include <unistd.h>
+
+#define MAX_VALUE_BYTES 8192
 
 int infile_read(const char *path, size_t max_bytes, char **text, size_t *len, struct error *err)
 {
@@ -34,4 +38,15 @@ char *infile_value(const char *path_format, ...)
 	g_autofree char *path = g_strdup_vprintf(path_format, args);
 	va_end(args);
 	return g_file_get_contents(path, &text, NULL, NULL) ? g_strstrip(text) : NULL;
+}
+
+char *infile_value_again(int *fd, const char *path)
+{
+	char text[MAX_VALUE_BYTES];
+
+	if (*fd < 0)
+		*fd = open(path, O_RDONLY | O_CLOEXEC);
+
+	ssize_t n = pread(*fd, text, sizeof(text), 0);
+	return n < 0 ? NULL : g_strstrip(g_strndup(text, (size_t)n));
 }

@@ -9,3 +9,5 @@
 int infile_read(const char *path, size_t max_bytes, char **text, size_t *len, struct error *err);
 /* A new copy of a line of sysfs or /proc, trimmed; NULL if it cannot be read. */
 char *infile_value(const char *path_format, ...) G_GNUC_PRINTF(1, 2);
+/* The same for one that is read again and again. *fd starts as -1, and keeps it open. */
+char *infile_value_again(int *fd, const char *path);

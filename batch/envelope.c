@@ -5,6 +5,9 @@
 #include <zstd.h>
 
 #define LEVEL 3
+/* Clearing the level's own tables would take longer than compressing a usual batch. */
+#define TABLE_BITS 13
+#define SMALL_BYTES (256 << 10)
 
 /* The header is a skippable zstd frame of 12 bytes, so `zstd -d` yields the bare protobuf. */
 static const uint8_t magic[12] = { 0x5a, 0x2a, 0x4d, 0x18, 12, 0, 0, 0, 'S', 'A', 'C', 'C' };
@@ -40,6 +43,10 @@ int envelope_seal(const void *content, size_t len, GBytes **out, struct error *e
 		return error_set(err, -ENOMEM, "compress a batch: out of memory");
 	ZSTD_CCtx_setParameter(zstd, ZSTD_c_compressionLevel, LEVEL);
 	ZSTD_CCtx_setParameter(zstd, ZSTD_c_checksumFlag, 1);
+	if (len < SMALL_BYTES) {
+		ZSTD_CCtx_setParameter(zstd, ZSTD_c_hashLog, TABLE_BITS);
+		ZSTD_CCtx_setParameter(zstd, ZSTD_c_chainLog, TABLE_BITS);
+	}
 	size_t n = ZSTD_compress2(zstd, h + 1, room, content, len);
 	ZSTD_freeCCtx(zstd);
 	if (ZSTD_isError(n))

@@ -5,6 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/infile.h"
+
 static uint64_t number_after(const char *path, const char *label)
 {
 	g_autofree char *text = NULL;
@@ -25,7 +27,11 @@ uint64_t gauge_forks(void)
 
 uint64_t gauge_resident_bytes(void)
 {
-	return number_after("/proc/self/statm", " ") * (uint64_t)getpagesize();
+	static int fd = -1;
+	g_autofree char *text = infile_value_again(&fd, "/proc/self/statm");
+	const char *second = text ? strchr(text, ' ') : NULL;
+
+	return second ? strtoull(second, NULL, 10) * (uint64_t)getpagesize() : 0;
 }
 
 /* getrusage() would also tell of the program that started this one. */

@@ -10,6 +10,9 @@
 #define COUNTED_NS 100 /* a page fault, for each counter of those */
 #define RECORD_NS 2700 /* a record of a fork, exec, mapping or exit */
 
+/* The kernel takes long to add up its faults. */
+#define BETWEEN_LOOKS_NS (4 * SECOND)
+
 static const struct {
 	const char *kind, *stage;
 } stage_names[STAGES] = {
@@ -123,7 +126,7 @@ struct costs meter_peek(struct meter *m, int64_t duration_ns, const bool *shed)
 {
 	struct laps now = laps_totals();
 
-	if (duration_ns >= m->looked_ns + SECOND) {
+	if (duration_ns >= m->looked_ns + BETWEEN_LOOKS_NS) {
 		m->looked_ns = duration_ns;
 		m->new_faults = gauge_faults() - m->faults;
 	}

@@ -9,6 +9,7 @@
 #include "agent/sampler/roster.h"
 #include "base/array.h"
 #include "base/clock.h"
+#include "base/infile.h"
 #include "base/log.h"
 #include "bpf/sampler.skel.h"
 
@@ -207,10 +208,12 @@ void sampler_set_rate(struct sampler *s, double rate)
 
 static void follow_cpus(struct sampler *s, GArray *returned)
 {
+	static int fd = -1;
+	g_autofree char *list = infile_value_again(&fd, "/sys/devices/system/cpu/online");
 	GArray *online = NULL;
 	struct error err;
 
-	if (cpus_read("", "online", &online, &err) < 0)
+	if (!list || cpus_parse(list, &online, &err) < 0)
 		return;
 
 	guint lacking = roster_lacking(&s->roster, online);
