@@ -76,7 +76,8 @@ PUNCTUAL = {
 }
 LATE = {
     NEW: {**storms("module"),
-          **profile("unproven", f"{QUIRKS} QUIRK_NO_TRIAL=1", "-M ipc", "ratios compute 2000")},
+          **profile("unproven", f"{QUIRKS} QUIRK_NO_TRIAL=1", "-M ipc --interval 1m",
+                    "ratios compute 2000")},
     OLD: {**storms("pair"),
           "truth": f"{STALLS} ratios count",
           **profile("long", STALLS, "--engine pair --rate 997 --formula user=cycles:u/cycles "

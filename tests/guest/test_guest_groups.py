@@ -34,7 +34,8 @@ ODD = ("--formula by_zero=cycles/stalled-cycles-backend --formula refills=r03/cy
 
 
 def profile(name, command, rounds):
-    return {f"record {name}": f"{command} --rate 1999 {guest_machine.USUAL_EVENTS} -o {name} "
+    """Without event samples, whose first periods can stop a group as a rival would."""
+    return {f"record {name}": f"{command} --rate 1999 --event-rate 0 -o {name} "
                               f"-- ratios run {rounds}",
             name: f"saccade report {name} --format json"}
 
