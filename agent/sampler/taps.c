@@ -94,7 +94,7 @@ static void catch_up(struct taps *t, guint i)
 
 	v->tap = t->state->taps[i];
 	v->pace.seconds += (double)(now_ns - v->ran_to_ns) / SECOND;
-	v->pace.silence = (double)(monotonic_ns() / US - (int64_t)v->tap.last_us) / 1e6;
+	v->pace.silence = (double)(monotonic_ns() - (int64_t)v->tap.last_us * US) / SECOND;
 	v->age_ns += now_ns - v->ran_to_ns;
 	v->ran_to_ns = now_ns;
 }

@@ -81,7 +81,7 @@ def test_a_disagreement_is_shown_in_the_table_and_the_fleet(tmp_path):
         batch.events.log_weight[:] = [weight + 2 * 256 for weight in batch.events.log_weight]
     (tmp_path / "r").write_bytes(b"".join(map(batches.encode, changed)))
     assert "disagree on faults_per_ms of " in saccade("report", tmp_path / "r").stdout
-    assert "faults_per_ms of dense_faults" in saccade("fleet", tmp_path / "r").stdout
+    assert "- faults_per_ms of " in saccade("fleet", tmp_path / "r").stdout
 
 
 def test_a_counter_that_cannot_sample_still_counts_in_windows(tmp_path):

@@ -191,14 +191,19 @@ json_t *fixture_ask(struct store *store, const char *query, const char *text, st
 	return answer;
 }
 
-json_t *fixture_report(struct store *store, const char *params)
+json_t *fixture_answer(struct store *store, const char *query, const char *params)
 {
 	struct error err;
-	json_t *answer = fixture_ask(store, "report", params, &err);
+	json_t *answer = fixture_ask(store, query, params, &err);
 
 	if (!answer)
 		fail_msg("%s", err.text);
 	return answer;
+}
+
+json_t *fixture_report(struct store *store, const char *params)
+{
+	return fixture_answer(store, "report", params);
 }
 
 bool fixture_has(json_t *json, const char *path, const char *key)

@@ -71,7 +71,8 @@ struct store *fixture_empty_store(void);
 bool fixture_store(struct store *store, struct batch *b);
 /* params is "name=value&..", unescaped. NULL, with err set, if the query fails. */
 json_t *fixture_ask(struct store *store, const char *query, const char *params, struct error *err);
-/* Fails the test if the query does. */
+/* These fail the test if the query does. */
+json_t *fixture_answer(struct store *store, const char *query, const char *params);
 json_t *fixture_report(struct store *store, const char *params);
 bool fixture_has(json_t *json, const char *path, const char *key);
 /* Follows a path such as "rows.0.share". Fails the test if it leads nowhere. */

@@ -42,20 +42,10 @@ static struct store *mixed_store(void)
 	return store;
 }
 
-static json_t *ask(struct store *store, const char *query, const char *params)
-{
-	struct error err;
-	json_t *answer = fixture_ask(store, query, params, &err);
-
-	if (!answer)
-		fail_msg("%s", err.text);
-	return answer;
-}
-
 static void the_agent_is_one_record_of_batches_with_its_stages_inside(void **state)
 {
 	g_autoptr(Store) store = mixed_store();
-	json_auto_t *a = ask(store, "overhead", "");
+	json_auto_t *a = fixture_answer(store, "overhead", "");
 	json_t *agent = json_at(a, "records.3");
 
 	assert_int_equal(json_array_size(json_at(a, "records")), 4);
@@ -79,9 +69,9 @@ static void the_agent_is_one_record_of_batches_with_its_stages_inside(void **sta
 static void each_group_is_a_share_of_its_own_capacity(void **state)
 {
 	g_autoptr(Store) store = mixed_store();
-	json_auto_t *hosts = ask(store, "overhead", "by=host");
-	json_auto_t *minutes = ask(store, "overhead", "step=1m");
-	json_auto_t *cpus = ask(store, "overhead", "by=region,cpu,kind");
+	json_auto_t *hosts = fixture_answer(store, "overhead", "by=host");
+	json_auto_t *minutes = fixture_answer(store, "overhead", "step=1m");
+	json_auto_t *cpus = fixture_answer(store, "overhead", "by=region,cpu,kind");
 
 	assert_near(number_in(hosts, "total_percent"), 100 * 0.17 / 180, 1e-9);
 	assert_string_equal(string_in(hosts, "groups.0.labels.host"), "new");
@@ -107,8 +97,8 @@ static void each_group_is_a_share_of_its_own_capacity(void **state)
 static void ceilings_come_from_the_agents_that_report_them(void **state)
 {
 	g_autoptr(Store) store = mixed_store();
-	json_auto_t *a = ask(store, "overhead", "by=host");
-	json_auto_t *fleet = ask(store, "fleet", "");
+	json_auto_t *a = fixture_answer(store, "overhead", "by=host");
+	json_auto_t *fleet = fixture_answer(store, "fleet", "");
 	json_t *new[] = { a, json_at(a, "groups.0"), json_at(fleet, "hosts.1") };
 	json_t *old[] = { json_at(a, "groups.1"), json_at(fleet, "hosts.0") };
 
@@ -145,7 +135,8 @@ static void the_newest_steps_are_kept_and_the_rest_counted(void **state)
 	fixture_store(store, late);
 	fixture_store(store, early);
 
-	json_auto_t *a = ask(store, "overhead", ""), *one = ask(store, "overhead", "host=b");
+	json_auto_t *a = fixture_answer(store, "overhead", ""),
+		    *one = fixture_answer(store, "overhead", "host=b");
 	assert_near(number_in(a, "steps_left_out"), 11, 0);
 	assert_near(number_in(a, "steps.0.before"), 11, 0);
 	assert_true(json_equal(json_at(a, "steps.999"), json_at(one, "steps.0")));

@@ -29,19 +29,9 @@ static struct store *usual_store(void)
 	return store;
 }
 
-static json_t *ask(struct store *store, const char *query, const char *params)
-{
-	struct error err;
-	json_t *answer = fixture_ask(store, query, params, &err);
-
-	if (!answer)
-		fail_msg("%s", err.text);
-	return answer;
-}
-
 static double samples_for(struct store *store, const char *params)
 {
-	json_auto_t *answer = ask(store, "report", params);
+	json_auto_t *answer = fixture_answer(store, "report", params);
 
 	return number_in(answer, "samples");
 }
@@ -49,7 +39,7 @@ static double samples_for(struct store *store, const char *params)
 static void a_function_has_its_kernel_time_and_only_its_kept_windows(void **state)
 {
 	g_autoptr(Store) store = usual_store();
-	json_auto_t *a = ask(store, "report", "");
+	json_auto_t *a = fixture_answer(store, "report", "");
 
 	assert_string_equal(string_in(a, "rows.0.function"), "parse");
 	assert_string_equal(string_in(a, "rows.0.module"), "api");
@@ -67,7 +57,7 @@ static void a_function_has_its_kernel_time_and_only_its_kept_windows(void **stat
 static void what_is_unknown_is_null_with_its_reason(void **state)
 {
 	g_autoptr(Store) store = usual_store();
-	json_auto_t *a = ask(store, "report", "");
+	json_auto_t *a = fixture_answer(store, "report", "");
 
 	assert_true(json_is_null(json_at(a, "rows.0.metrics.ipc.value")));
 	assert_string_equal(string_in(a, "rows.0.metrics.ipc.reason"), "no PMU");
@@ -79,8 +69,8 @@ static void what_is_unknown_is_null_with_its_reason(void **state)
 static void coarser_rows_use_crossed_windows_too(void **state)
 {
 	g_autoptr(Store) store = usual_store();
-	json_auto_t *services = ask(store, "report", "by=service");
-	json_auto_t *modules = ask(store, "report", "by=module");
+	json_auto_t *services = fixture_answer(store, "report", "by=service");
+	json_auto_t *modules = fixture_answer(store, "report", "by=module");
 
 	assert_near(number_in(services, "rows.0." FAULTS "value"), (40 * 300 + 4 * 100) / 74.0,
 		    1e-6);
@@ -93,8 +83,8 @@ static void coarser_rows_use_crossed_windows_too(void **state)
 static void leaves_and_stacks_include_the_kernel(void **state)
 {
 	g_autoptr(Store) store = usual_store();
-	json_auto_t *leaves = ask(store, "report", "by=leaf&sort=leaf");
-	json_auto_t *stacks = ask(store, "report", "by=stack&function=parse");
+	json_auto_t *leaves = fixture_answer(store, "report", "by=leaf&sort=leaf");
+	json_auto_t *stacks = fixture_answer(store, "report", "by=stack&function=parse");
 
 	assert_string_equal(string_in(leaves, "rows.0.leaf"), "clear_page");
 	assert_string_equal(string_in(leaves, "rows.0.module"), "[kernel]");
@@ -116,7 +106,7 @@ static void blur_is_judged_against_the_thread_not_its_service(void **state)
 	fixture_add(b, 900, SAMPLE(IN_RENDER, .thread = 1));
 	fixture_store(store, b);
 
-	json_auto_t *a = ask(store, "report", "");
+	json_auto_t *a = fixture_answer(store, "report", "");
 	assert_true(json_is_false(json_at(a, "rows.0." FAULTS "blurred")));
 	assert_string_equal(string_in(a, "rows.1.function"), "parse");
 	assert_true(json_is_true(json_at(a, "rows.1." FAULTS "blurred")));
@@ -133,7 +123,7 @@ static void many_switches_mark_a_figure_and_then_void_it(void **state)
 	fixture_add(b, 90, SAMPLE(IN_RENDER, SERVICE_DB, VERDICT_SWITCHED));
 	fixture_store(store, b);
 
-	json_auto_t *a = ask(store, "report", "by=service");
+	json_auto_t *a = fixture_answer(store, "report", "by=service");
 	assert_true(json_is_true(json_at(a, "rows.0." FAULTS "blurred")));
 	assert_near(number_in(a, "rows.0." FAULTS "coverage"), 0.75, 1e-9);
 	assert_contains(string_in(a, "rows.1." FAULTS "reason"), "seldom run");
@@ -154,7 +144,7 @@ static void hosts_add_up_by_their_time_whatever_their_rates_and_windows(void **s
 	fixture_store(store, slow);
 	fixture_store(store, fast);
 
-	json_auto_t *a = ask(store, "report", "");
+	json_auto_t *a = fixture_answer(store, "report", "");
 	assert_near(number_in(a, "rows.0." FAULTS "value"), 300, 1e-6);
 	assert_near(number_in(a, "rows.0.share"), 2.0 / 3, 1e-9);
 }
@@ -171,7 +161,7 @@ static void a_metric_comes_from_the_hosts_that_count_it_and_says_so(void **state
 	fixture_add(b, 44, SAMPLE(IN_PARSE, .counts = { 205000, 301000, 70 }));
 	fixture_store(store, b);
 
-	json_auto_t *a = ask(store, "report", "sort=ipc");
+	json_auto_t *a = fixture_answer(store, "report", "sort=ipc");
 	assert_near(number_in(a, "rows.0.metrics.ipc.value"), 1.5, 1e-9);
 	assert_near(number_in(a, "rows.0.metrics.ipc.coverage"), 0.5, 1e-9);
 	assert_near(number_in(a, "rows.0.metrics.branches_per_ms.value"), 700, 1e-6);
@@ -239,8 +229,8 @@ static void steps_split_rows_and_limit_each(void **state)
 
 	fixture_store(store, usual_batch("web-1", 6));
 
-	json_auto_t *a = ask(store, "report", "step=1m&limit=1");
-	json_auto_t *one = ask(store, "report", "function=render");
+	json_auto_t *a = fixture_answer(store, "report", "step=1m&limit=1");
+	json_auto_t *one = fixture_answer(store, "report", "function=render");
 
 	assert_int_equal(json_array_size(json_at(a, "rows")), 2);
 	assert_string_equal(string_in(a, "rows.1.time"), "2027-01-15T08:01:00Z");
@@ -276,8 +266,8 @@ static void a_wrong_question_names_its_mistake(void **state)
 static void overhead_is_a_share_of_all_cpus(void **state)
 {
 	g_autoptr(Store) store = usual_store();
-	json_auto_t *a = ask(store, "overhead", "service=db");
-	json_auto_t *none = ask(store, "overhead", "host=other");
+	json_auto_t *a = fixture_answer(store, "overhead", "service=db");
+	json_auto_t *none = fixture_answer(store, "overhead", "host=other");
 
 	assert_near(number_in(a, "total_percent"), 0.05, 1e-9);
 	assert_string_equal(string_in(a, "records.0.method"), "estimated");
@@ -299,9 +289,9 @@ static void fleet_counts_gaps_and_drops_once(void **state)
 	fixture_store(store, after_gap);
 	fixture_store(store, late_start);
 
-	json_auto_t *a = ask(store, "fleet", "");
-	json_auto_t *report = ask(store, "report", "");
-	json_auto_t *labels = ask(store, "labels", "host=web-2");
+	json_auto_t *a = fixture_answer(store, "fleet", "");
+	json_auto_t *report = fixture_answer(store, "report", "");
+	json_auto_t *labels = fixture_answer(store, "labels", "host=web-2");
 
 	assert_near(number_in(a, "hosts.0.batches"), 2, 0);
 	assert_near(number_in(a, "hosts.0.batches_lost"), 2, 0);

@@ -88,8 +88,7 @@ static void take_time_samples(struct machine *m, int function)
 {
 	double period_us = 1e6 / m->scenario->rate;
 
-	for (; m->next_sample_us <= m->now_us;
-	     m->next_sample_us += period_us * g_rand_double_range(m->rand, 0.75, 1.25)) {
+	while (m->next_sample_us <= m->now_us) {
 		uint64_t level = tap_fade(&m->tap, m->tap.level, (uint64_t)m->now_us);
 
 		total_add(&m->totals[function][0], period_us);
@@ -97,6 +96,7 @@ static void take_time_samples(struct machine *m, int function)
 			fmax(m->totals[function][1].heaviest,
 			     ldexp((double)(m->tap.period * tap_stride(&m->tap, level)),
 				   -TAP_WEIGHT_BITS));
+		m->next_sample_us += period_us * g_rand_double_range(m->rand, 0.75, 1.25);
 	}
 }
 
@@ -107,9 +107,10 @@ static void run_slice(struct machine *m, const struct phase *p, double us)
 	double events = m->scenario->in_order && mean >= 1 ? round(mean)
 							   : (double)random_poisson(m->rand, mean);
 
-	for (; m->left <= events; m->left += (double)m->tap.period) {
+	while (m->left <= events) {
 		m->now_us = start_us + us * m->left / events;
 		overflow(m, p->function);
+		m->left += (double)m->tap.period;
 	}
 	m->left -= events;
 	m->counted += events;
