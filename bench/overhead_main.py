@@ -98,9 +98,9 @@ class Bench:
               "(goals: 0.04%, 64 MiB; 50 bytes for redis, 130 for a compile)")
         row("", ["process", "perf script", "peak MiB", "samples", "bytes each", "with events"], 13)
         for workload in self.workloads:
-            found[workload] = {SACCADE: agent_steady(self.site, workload, 2 * self.seconds)}
+            found[workload] = {SACCADE: agent_steady(self.site, workload, 3 * self.seconds)}
             if peers and workload != "mix":
-                found[workload] |= peers_steady(self.site, peers, workload, self.seconds)
+                found[workload] |= peers_steady(self.site, peers, workload, 3 * self.seconds)
             for name, s in found[workload].items():
                 row(f"{workload} {name}",
                     [f"{100 * s.process:.4f}", f"{s.naming * 100:.3f}" if "perf" in name else "-",

@@ -12,14 +12,14 @@ import usage
 from commands import Process
 from overhead_profilers import (BPFTRACE, DEFAULT_INTERVAL, DEFAULT_RATE, bpftrace_samples,
                                 perf_naming, perf_samples, start_agent, start_peer, stop_peers)
-from overhead_switch import Figure, trimmed_mean
+from overhead_switch import Figure
 from overhead_workloads import running
 from perf_events import CPUS
 from servers import Site, timestamp
 
 # After an interval's end, for its stacks to be handed over.
 DELIVERY_SECONDS = 1.5
-SCRIPT_RUNS = 3
+SCRIPT_RUNS = 5
 
 
 @dataclass(frozen=True)
@@ -60,11 +60,17 @@ def agent_steady(site: Site, workload: str, seconds: float) -> Steady:
                   agent.events_a_sample(*since))
 
 
+def least(times: list[float]) -> Figure:
+    """Noise only adds time, and perf's start-up is far longer than what is looked for."""
+    first, second, *_ = sorted(times)
+    return Figure(first, second - first)
+
+
 def perf_steady(site: Site, whole: Path, start: Path, share: float, peak_mib: float) -> Steady:
     """Takes off what a recording of the warm-up alone needs, so that perf too is judged warm."""
     runs = [(perf_naming(site, whole), perf_naming(site, start)) for _ in range(SCRIPT_RUNS)]
     samples = perf_samples(site, whole) - perf_samples(site, start)
-    seconds = trimmed_mean([of_whole[0] - of_start[0] for of_whole, of_start in runs])
+    seconds = least([of_whole[0] for of_whole, _ in runs]) - least([of[0] for _, of in runs])
     return Steady(share, seconds * (DEFAULT_RATE / samples), max(peak_mib, runs[0][0][1]),
                   whole.stat().st_size - start.stat().st_size, samples)
 

@@ -178,12 +178,17 @@ static __always_inline __u64 take_frames(void *ctx, void *frames, __u64 flags)
 
 static __always_inline bool emit(void *ctx, struct sample_record *s)
 {
-	__u64 kernel_bytes = take_frames(ctx, s->frames, 0);
+	/* A precise event's registers are not those that the stack goes with. */
+	__u64 pc = s->weight && s->window.opened_at ? 0 : interrupted_user_address(ctx);
+	__u64 kernel_bytes = pc ? 0 : take_frames(ctx, s->frames, 0);
 	__u64 *user = (__u64 *)((char *)s->frames + kernel_bytes);
-	__u64 user_bytes = take_frames(ctx, user, BPF_F_USER_STACK);
 
 	s->kernel_frames = kernel_bytes / sizeof(__u64);
-	s->user_frames = user_bytes / sizeof(__u64);
+	s->user_frames = 1;
+	if (pc && lacks_frame_pointer(ctx))
+		s->frames[0] = pc;
+	else
+		s->user_frames = take_frames(ctx, user, BPF_F_USER_STACK) / sizeof(__u64);
 	describe_thread();
-	return emit_draft(user_bytes ? *user : 0);
+	return emit_draft(s->user_frames ? *user : 0);
 }

@@ -147,12 +147,9 @@ __noinline int note_displacement(__u64 spent_ns)
 /* Where the CPU says that the event happened, if it was asked to be precise; or else 0. */
 static __always_inline __u64 precise_address(void *ctx)
 {
-	struct bpf_perf_event_data_kern *data = ctx;
-	struct perf_event *event = BPF_CORE_READ(data, event);
-	__u64 address = 0;
+	struct perf_event *event = BPF_CORE_READ((struct bpf_perf_event_data_kern *)ctx, event);
 
-	if (BPF_CORE_READ_BITFIELD_PROBED(event, attr.precise_ip))
-		bpf_probe_read_kernel(&address, sizeof(address),
-				      (__u64 *)BPF_CORE_READ(data, regs) + pc_index);
-	return address;
+	return BPF_CORE_READ_BITFIELD_PROBED(event, attr.precise_ip)
+		       ? interrupted_register(ctx, pc_index)
+		       : 0;
 }

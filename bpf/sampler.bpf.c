@@ -65,7 +65,7 @@ static __always_inline bool note_throttle(void *ctx, struct cpu_state *cpu)
 static __always_inline void on_open(void *ctx, struct cpu_state *cpu)
 {
 	struct opening *o = lookup(&openings, OPENING_SAMPLE);
-	__u64 now_ns = by_cycles ? bpf_ktime_get_ns() : 0;
+	__u64 now_ns = bpf_ktime_get_ns();
 
 	if (!o || cpu->mode < MODE_SAMPLING)
 		return;
@@ -78,6 +78,7 @@ static __always_inline void on_open(void *ctx, struct cpu_state *cpu)
 	}
 	window_open(ctx, cpu, o);
 	cpu->opened_ns = o->time_ns;
+	cpu->usage.capture_ns += cpu->mode == MODE_SAMPLING ? o->time_ns - now_ns : 0;
 	if (by_cycles)
 		stretch_end(cpu, now_ns, o);
 }
@@ -135,7 +136,6 @@ static __always_inline void take_sample(void *ctx, struct cpu_state *cpu, const 
 	if (!is_followed(s->pid))
 		return;
 
-	__u64 start_ns = bpf_ktime_get_ns();
 	window_describe(o, c, status, &s->window);
 	s->period_us = (period_ns + 500) / 1000;
 	s->group = cpu->group;
@@ -145,7 +145,7 @@ static __always_inline void take_sample(void *ctx, struct cpu_state *cpu, const 
 	note_hazard();
 	if (!emit_if_admitted(ctx, s))
 		cpu->usage.lost++;
-	cpu->usage.capture_ns += bpf_ktime_get_ns() - start_ns;
+	cpu->usage.capture_ns += bpf_ktime_get_ns() - c->time_ns;
 }
 
 static __always_inline void on_close(void *ctx, struct cpu_state *cpu, __u64 now_ns, bool is_pair)

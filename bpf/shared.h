@@ -142,7 +142,7 @@ enum cpu_mode {
 /* What a CPU has done since the programs were loaded. */
 struct cpu_usage {
 	__u64 closes;
-	__u64 capture_ns; /* spent on stacks and the ring buffer */
+	__u64 capture_ns; /* in the programs, on windows and stacks */
 	__u64 lost;       /* samples that found the ring buffer full */
 	__u64 throttles;
 	__u64 interrupts, calls; /* overflows of hardware counters, and of the kernel's own */

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "bpf/follow.bpf.h"
+#include "bpf/registers.bpf.h"
 
 #define RED_ZONE_BYTES 128
 /* A thread's own variables lie between its stack and its pointer. */
@@ -12,9 +13,6 @@
 #define KERNEL_STACK_MIN_BYTES (16 << 10)
 #define KERNEL_STACK_SIZES 3
 #define FRED_PADDING_BYTES 16
-
-/* Where these two are among the saved registers. */
-const volatile __u32 pc_index = 0, sp_index = 0;
 
 /*
  * Some releases from Linux 5.19 to 6.4 take this lock to check a copy from user memory, and so hang

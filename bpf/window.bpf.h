@@ -2,13 +2,7 @@
 /* Opening and closing a window. Only differences between the two leave the kernel. */
 #pragma once
 
-#include <linux/bpf.h>
-#include <stdbool.h>
-
-#include <bpf/bpf_core_read.h>
-#include <bpf/bpf_helpers.h>
-
-#include "bpf/kernel_types.h"
+#include "bpf/registers.bpf.h"
 #include "bpf/shared.h"
 
 /* Cycles end the periods, not a timer. The trigger is then each CPU's first counter. */
@@ -115,9 +109,11 @@ static __always_inline void window_open(void *ctx, const struct cpu_state *cpu, 
 	o->arms = cpu->arms;
 	o->task = bpf_get_current_pid_tgid();
 	o->switches = count_switches();
+	o->address = interrupted_user_address(ctx);
 	/* A stack one frame deep is the address alone: it touches no user memory. */
-	if (bpf_get_stack(ctx, &o->address, sizeof(o->address), BPF_F_USER_STACK) <= 0 ||
-	    !o->address)
+	if (!o->address)
+		bpf_get_stack(ctx, &o->address, sizeof(o->address), BPF_F_USER_STACK);
+	if (!o->address)
 		bpf_get_stack(ctx, &o->address, sizeof(o->address), 0);
 	read_counters(&o->reading, cpu);
 	o->time_ns = bpf_ktime_get_ns();

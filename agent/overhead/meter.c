@@ -6,9 +6,9 @@
 #include "base/clock.h"
 
 /* The kernel's work that no clock of ours can see. bench/overhead measures these. */
-#define CALL_NS 400    /* an overflow of its own events that is not picked */
-#define COUNTED_NS 100 /* a page fault, for each counter of those */
-#define RECORD_NS 2700 /* a record of a fork, exec, mapping or exit */
+#define CALL_NS 200    /* an overflow of its own events that is not picked */
+#define COUNTED_NS 40  /* a page fault, for each counter of those */
+#define RECORD_NS 2400 /* a record of a fork, exec, mapping or exit */
 
 /* The kernel takes long to add up its faults. */
 #define BETWEEN_LOOKS_NS (4 * SECOND)

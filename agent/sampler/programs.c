@@ -90,6 +90,7 @@ static int load(struct programs *p, const struct programs_opts *opts, struct err
 	bpf->rodata->ring_bytes = opts->ring_bytes;
 	bpf->rodata->pc_index = host_machine->saved_pc;
 	bpf->rodata->sp_index = host_machine->saved[host_machine->sp];
+	bpf->rodata->fp_index = host_machine->saved[host_machine->fp];
 	plan_filter(bpf, opts->settings);
 	bpf_map__set_max_entries(bpf->maps.samples, opts->ring_bytes);
 	bpf_map__set_max_entries(bpf->maps.cpu_states, (uint32_t)p->n_cpus);
