@@ -5,58 +5,50 @@
 #include "base/array.h"
 
 #define MAX_BYTES (8 << 20)
+#define CHUNK_BYTES 8192
 
 struct inbox *inbox_new(void)
 {
-	struct inbox *in = g_new0(struct inbox, 1);
+	struct inbox *in = g_new(struct inbox, 1);
 
-	in->changes = g_ptr_array_new_with_free_func(g_free);
+	*in = (struct inbox){ ARRAY_OF(struct change), g_string_chunk_new(CHUNK_BYTES) };
 	return in;
-}
-
-static size_t bytes_of(const struct change *c)
-{
-	return sizeof(*c) + strlen(c->name) + 1;
-}
-
-static void put(struct inbox *in, struct change *c)
-{
-	in->bytes += bytes_of(c);
-	g_ptr_array_add(in->changes, c);
 }
 
 void inbox_add(void *inbox, const struct change *change)
 {
 	struct inbox *in = inbox;
+	struct change copy = *change;
 
 	if (in->bytes > MAX_BYTES) {
 		in->lost++;
 		return;
 	}
-
-	struct change *copy = g_malloc(bytes_of(change));
-	*copy = *change;
-	copy->name = memcpy(copy + 1, change->name, strlen(change->name) + 1);
-	put(in, copy);
+	copy.name = g_string_chunk_insert(in->names, change->name);
+	in->bytes += sizeof(copy) + strlen(copy.name) + 1;
+	g_array_append_val(in->changes, copy);
 }
 
 static int by_time(const void *a, const void *b)
 {
-	return COMPARE((*(struct change *const *)a)->time_ns,
-		       (*(struct change *const *)b)->time_ns);
+	return COMPARE(((const struct change *)a)->time_ns, ((const struct change *)b)->time_ns);
 }
 
 struct inbox *inbox_take(struct inbox *in, int64_t until_ns)
 {
-	struct inbox *taken = inbox_new();
-	size_t n;
-	g_autofree struct change **all = (struct change **)g_ptr_array_steal(in->changes, &n);
+	struct inbox *taken = inbox_new(), empty = *taken;
+	guint n = 0;
 
-	taken->lost = in->lost;
-	*in = (struct inbox){ .changes = in->changes };
-	for (size_t i = 0; i < n; i++)
-		put(all[i]->time_ns <= until_ns ? taken : in, all[i]);
-	g_ptr_array_sort(taken->changes, by_time);
+	*taken = *in;
+	*in = empty;
+	g_array_sort(taken->changes, by_time);
+	ARRAY_EACH(const struct change, c, taken->changes) {
+		if (c->time_ns <= until_ns)
+			n++;
+		else
+			inbox_add(in, c);
+	}
+	g_array_set_size(taken->changes, n);
 	return taken;
 }
 
@@ -64,6 +56,7 @@ void inbox_free(struct inbox *in)
 {
 	if (!in)
 		return;
-	g_ptr_array_unref(in->changes);
+	g_array_unref(in->changes);
+	g_string_chunk_free(in->names);
 	g_free(in);
 }

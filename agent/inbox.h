@@ -6,7 +6,8 @@
 #include "agent/process/change.h"
 
 typedef struct inbox {
-	GPtrArray *changes; /* struct change */
+	GArray *changes; /* struct change */
+	GStringChunk *names;
 	size_t bytes;
 	uint64_t lost;
 } Inbox;

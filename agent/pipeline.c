@@ -9,9 +9,12 @@
 #include "agent/names/kernel.h"
 #include "agent/overhead/laps.h"
 #include "agent/overhead/steward.h"
+#include "base/array.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "batch/codec.h"
+
+#define BETWEEN_SWEEPS_NS (SECOND / 4)
 
 struct pipeline {
 	const struct settings *settings;
@@ -24,6 +27,7 @@ struct pipeline {
 	uint8_t run_id[16];
 	uint64_t sequence;
 	uint64_t batches_dropped;
+	int64_t swept_ns;
 
 	/* The open batch. */
 	struct batch *batch;
@@ -140,10 +144,10 @@ static void seal(struct pipeline *p, int64_t end_ns, GArray *out)
 }
 
 /* Returns the index of the first change that is later. */
-static guint apply_changes(struct pipeline *p, const GPtrArray *changes, guint i, int64_t until_ns)
+static guint apply_changes(struct pipeline *p, const GArray *changes, guint i, int64_t until_ns)
 {
 	for (; i < changes->len; i++) {
-		const struct change *c = changes->pdata[i];
+		const struct change *c = ARRAY_AT(changes, struct change, i);
 
 		if (c->time_ns > until_ns)
 			break;
@@ -161,7 +165,7 @@ static guint apply_changes(struct pipeline *p, const GPtrArray *changes, guint i
  */
 static void take_samples(struct pipeline *p, struct job *job)
 {
-	const GPtrArray *changes = job->inbox->changes;
+	const GArray *changes = job->inbox->changes;
 	const struct sample_record *r;
 	guint next = 0;
 
@@ -220,7 +224,11 @@ void pipeline_run(struct pipeline *p, struct job *job)
 	take_samples(p, job);
 	walker_tidy(p->namers.walker, job->until_ns, add_late_name, &(struct late){ p, job });
 	labeler_tidy(p->namers.labeler, job->until_ns);
-	processes_sweep(p->namers.processes, job->until_ns);
+	/* It visits every process, and in a storm jobs come by the hundred. */
+	if (job->until_ns - p->swept_ns >= BETWEEN_SWEEPS_NS) {
+		p->swept_ns = job->until_ns;
+		processes_sweep(p->namers.processes, job->until_ns);
+	}
 	laps_begin(STAGE_DRAIN);
 
 	bool urgent = steward_check(p->steward, p->batch, MAX(job->until_ns - p->start_ns, 0));

@@ -121,22 +121,13 @@ static struct backing *file_in(const struct mapping *m)
 	return backing_is_file(m->own) ? m->own : NULL;
 }
 
-void mappings_add(GArray *mappings, const struct change *c)
+/* Puts own in place of the mappings from first to before after, and remembers their files. */
+static void replace(GArray *mappings, guint first, guint after, struct backing *own)
 {
-	struct backing fresh = { c->start,
-				 c->end,
-				 c->offset,
-				 c->device,
-				 c->inode,
-				 c->time_ns,
-				 g_ref_string_new_intern(c->name),
-				 .is_program = mappings->len == 0 && *c->name == '/' };
-	struct backing *own = g_rc_box_dup(sizeof(fresh), &fresh);
-	guint first = split_at(mappings, c->start), after = split_at(mappings, c->end);
 	g_autoptr(GArray) pieces = mappings_new();
-	uint64_t at = c->start;
+	uint64_t at = own->start;
 
-	for (guint i = first; i < after && could_be_copy(c->name); i++) {
+	for (guint i = first; i < after && could_be_copy(own->path); i++) {
 		const struct mapping *old = ARRAY_AT(mappings, struct mapping, i);
 
 		if (!file_in(old))
@@ -147,14 +138,32 @@ void mappings_add(GArray *mappings, const struct change *c)
 		       (struct mapping){ old->start, old->end, own, file_in(old) });
 		at = old->end;
 	}
-	if (at < c->end)
-		insert(pieces, pieces->len, (struct mapping){ at, c->end, own });
-	if (after > first)
-		g_array_remove_range(mappings, first, after - first);
+	if (at < own->end)
+		insert(pieces, pieces->len, (struct mapping){ at, own->end, own });
+	g_array_remove_range(mappings, first, after - first);
 	ARRAY_EACH(const struct mapping, m, pieces)
 		if (claim_room(mappings, m, limit_with(1)))
 			insert(mappings, first++, *m);
-	g_rc_box_release_full(own, backing_clear);
+}
+
+void mappings_add(GArray *mappings, const struct change *c)
+{
+	struct backing fresh = { c->start,
+				 c->end,
+				 c->offset,
+				 c->device,
+				 c->inode,
+				 c->time_ns,
+				 g_ref_string_new_intern(c->name),
+				 .is_program = mappings->len == 0 && *c->name == '/' };
+	struct mapping whole = { c->start, c->end, g_rc_box_dup(sizeof(fresh), &fresh) };
+	guint first = split_at(mappings, c->start), after = split_at(mappings, c->end);
+
+	if (after > first)
+		replace(mappings, first, after, whole.own);
+	else if (claim_room(mappings, &whole, limit_with(1)))
+		insert(mappings, first, whole);
+	g_rc_box_release_full(whole.own, backing_clear);
 }
 
 void mappings_keep_known(GArray *fresh, const GArray *known)

@@ -169,7 +169,8 @@ static void the_inbox_orders_events_holds_late_ones_back_and_counts_overflow(voi
 
 	struct inbox *taken = inbox_take(in, 25);
 	assert_int_equal(taken->changes->len, 2);
-	assert_string_equal(((struct change *)taken->changes->pdata[0])->name, "first");
+	assert_string_equal(g_array_index(taken->changes, struct change, 0).name, "first");
+	assert_string_equal(g_array_index(in->changes, struct change, 0).name, "later");
 	for (int i = 0; i < 400000; i++)
 		inbox_add(in, &(struct change){ .name = "" });
 	assert_true(in->lost > 0);
