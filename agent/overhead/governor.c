@@ -65,6 +65,9 @@ static void shed_costliest(struct governor *g, const struct costs *c, double *fe
 
 		for (enum feature f = 0; f < FEATURES; f++)
 			worst = features[f] > features[worst] ? f : worst;
+		/* Windows still count faults, but nothing gives a short process its names back. */
+		if (features_total(features) - features[FEATURE_COUNTING] <= FEATURES_AT_MOST)
+			worst = FEATURE_COUNTING;
 
 		bool relapsed = g->history[worst].cost_of_activity > 0 &&
 				g->history[worst].seconds < RELAPSE_SECONDS;

@@ -90,6 +90,14 @@ static void the_costliest_feature_is_shed_and_comes_back_after_the_storm(void **
 	assert_true(!g.shed[FEATURE_TRACKING] && g.shed[FEATURE_COUNTING]);
 }
 
+static void a_build_keeps_its_names_if_shedding_the_counting_of_faults_is_enough(void **state)
+{
+	struct governor g = governor_new(BUDGET, 19, 0);
+
+	run(&g, (struct host){ .forks = 200, .faults = 140000 });
+	assert_true(!g.shed[FEATURE_TRACKING] && g.shed[FEATURE_COUNTING]);
+}
+
 static void a_shed_feature_is_tried_again_in_the_end(void **state)
 {
 	struct governor g = governor_new(BUDGET, 19, 0);
@@ -135,7 +143,8 @@ static void caches_give_way_near_the_memory_limit_and_grow_back(void **state)
 	assert_int_equal(r.cache_bytes, 24 * MIB);
 }
 
-RUN_TESTS(TEST(a_feature_that_is_shed_again_at_once_stays_off_longer_each_time),
+RUN_TESTS(TEST(a_build_keeps_its_names_if_shedding_the_counting_of_faults_is_enough),
+	  TEST(a_feature_that_is_shed_again_at_once_stays_off_longer_each_time),
 	  TEST(the_first_rate_is_one_that_the_budget_should_allow),
 	  TEST(a_rate_far_too_high_fits_by_the_third_interval_and_stays),
 	  TEST(the_rate_recovers_when_the_cost_has_gone),
