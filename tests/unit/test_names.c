@@ -1,5 +1,8 @@
+#include <unistd.h>
+
 #include "agent/names/allowance.h"
 #include "agent/names/bpf_code.h"
+#include "agent/names/files.h"
 #include "agent/names/kernel.h"
 #include "agent/names/skid.h"
 #include "symbols/image.h"
@@ -158,6 +161,26 @@ static void a_long_index_is_sorted_and_an_overfull_one_says_so(void **state)
 	index_clear(&x);
 }
 
+static void a_file_that_was_read_while_memory_was_tight_is_read_again(void **state)
+{
+	struct processes *table = processes_new();
+	struct files *files = files_new();
+	struct seeker who = { { 0, (uint32_t)getpid() }, getuid() };
+
+	processes_scan(table);
+	who.alive_ns = monotonic_ns();
+
+	struct backing *own =
+		mappings_at(processes_find(table, who.pids[1])->mappings, (uintptr_t)files_new)
+			->own;
+	files_limit(files, 64);
+	assert_true(files_image(files, &who, own)->partial);
+	files_limit(files, 16 << 20);
+	assert_false(files_image(files, &who, own)->partial);
+	files_free(files);
+	processes_free(table);
+}
+
 static void a_damaged_elf_file_is_read_or_refused(void **state)
 {
 	g_autoptr(GRand) rand = g_rand_new_with_seed(5);
@@ -209,7 +232,8 @@ static void a_precise_address_takes_the_stack_back_over_the_skid(void **state)
 	assert_undone("fedcba", 'a', "afedcba");
 }
 
-RUN_TESTS(TEST(a_precise_address_takes_the_stack_back_over_the_skid),
+RUN_TESTS(TEST(a_file_that_was_read_while_memory_was_tight_is_read_again),
+	  TEST(a_precise_address_takes_the_stack_back_over_the_skid),
 	  TEST(an_address_between_functions_has_no_name),
 	  TEST(a_name_that_would_spell_out_to_terabytes_is_cut),
 	  TEST(slow_files_get_a_tenth_of_the_time_and_cost_others_nothing),
