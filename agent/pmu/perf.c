@@ -45,9 +45,7 @@ bool perf_is_running(int fd)
 
 double perf_max_sample_rate(void)
 {
-	static int fd = -1;
-	g_autofree char *text =
-		infile_value_again(&fd, "/proc/sys/kernel/perf_event_max_sample_rate");
+	g_autofree char *text = infile_value("/proc/sys/kernel/perf_event_max_sample_rate");
 
 	return text ? MAX(g_ascii_strtod(text, NULL), 1) : INFINITY;
 }

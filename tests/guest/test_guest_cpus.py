@@ -105,9 +105,9 @@ def test_a_cpu_that_returns_or_is_added_is_sampled_with_names(guest):
     answer = guest["hotplug"].json()
     for phase in PHASES:
         rows = [row for row in answer["rows"] if row["process"] == phase]
-        seconds = sum(row["cpu_seconds"] for row in rows)
-        # The work takes 0.4 s, and starting it up to a third as long.
-        assert 0.35 < seconds < 0.6, phase
+        seconds = sum(row["cpu_seconds"] for row in rows if row["function"] != "main")
+        # The work takes 0.4 s. In main, the workload first times itself for as long as it needs.
+        assert 0.35 < seconds < 0.52, phase
         assert sum(row["cpu_seconds"] for row in rows if row["module"] == phase) > 0.25, phase
     assert answer["losses"]["cpu_unsampled"] >= 3
     assert {record["cpu"] for record in guest["overhead"].json()["records"]} == {0, 1, 2, 3, None}
