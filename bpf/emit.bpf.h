@@ -8,7 +8,7 @@
 #define OUTPUT_TRIES 4
 #define PROGRAM_SLOTS 251
 
-const volatile __u64 ring_bytes = 0;
+const volatile __u64 ring_bytes = 1;
 
 struct {
 	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
