@@ -13,6 +13,7 @@
 
 #define LARGE_ALLOCATION_BYTES (256 << 10)
 #define MEMORY_OVER_FEED 16
+#define FEW_SAMPLES 4
 
 struct agent {
 	struct agent_opts opts;
@@ -31,9 +32,10 @@ struct agent {
 	uv_timer_t tick, interval;
 	uv_poll_t polls[2]; /* the side band and the samples */
 	uv_work_t work;
-	struct job job;  /* the pool's while `working` */
-	struct job next; /* what the job after it must do */
-	double rate;     /* the sampler's, as of the last job */
+	struct job job;       /* the pool's while `working` */
+	struct job next;      /* what the job after it must do */
+	double rate;          /* the sampler's, as of the last job */
+	unsigned int samples; /* since the last tick */
 	bool working, due;
 	enum {
 		RUNNING,
@@ -172,6 +174,7 @@ static void after_job(uv_work_t *work, int status)
 	if (a->tracks != a->job.should_track)
 		switch_tracking(a);
 	a->working = false;
+	a->samples += a->job.samples;
 	a->rate = sampler_info(a->sampler)->effective_rate;
 	if (a->phase == LAST_JOB)
 		a->opts.on_stopped(a->opts.ctx);
@@ -186,7 +189,10 @@ static void on_filling(uv_poll_t *poll, int status, int events)
 
 static uint64_t next_tick_ms(const struct agent *a)
 {
-	return (uint64_t)(jitter_wait_ns(a->rate, g_random_double()) / MS);
+	int64_t wait_ns = jitter_wait_ns(a->rate, g_random_double());
+
+	/* An idle host has no rhythm to get into step with. */
+	return (uint64_t)((a->samples < FEW_SAMPLES ? 2 : 1) * wait_ns / MS);
 }
 
 static void on_tick(uv_timer_t *timer)
@@ -194,6 +200,7 @@ static void on_tick(uv_timer_t *timer)
 	struct agent *a = timer->data;
 
 	uv_timer_start(timer, on_tick, next_tick_ms(a), 0);
+	a->samples = 0;
 	a->next.maintain = true;
 	collect(a);
 }
@@ -233,6 +240,7 @@ void agent_start(struct agent *a, uv_loop_t *loop)
 	laps_start();
 	pipeline_start(a->pipeline);
 	a->rate = sampler_info(a->sampler)->effective_rate;
+	a->samples = FEW_SAMPLES;
 	uv_prepare_init(loop, &a->lap);
 	uv_prepare_start(&a->lap, on_lap);
 	uv_update_time(loop);

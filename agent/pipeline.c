@@ -173,6 +173,7 @@ static void take_samples(struct pipeline *p, struct job *job)
 		next = apply_changes(p, changes, next, (int64_t)r->window.closed_ns);
 		if (builder_is_full(p->builder))
 			seal(p, (int64_t)r->window.closed_ns, job->sealed);
+		job->samples += !r->weight;
 		builder_add(p->builder, r);
 		laps_switch(STAGE_DRAIN);
 		sampler_pop(p->sampler);

@@ -23,12 +23,13 @@ struct job {
 	int64_t until_ns;
 	bool maintain; /* the sampler */
 	bool seal;
-	bool untracked;     /* processes may have changed unseen, as the budget wanted */
-	uint32_t *records;  /* how many the side band has had, by CPU */
-	struct drops drops; /* since the job before */
-	GArray *sealed;     /* the result: struct sealed_batch */
-	GArray *returned;   /* and int: the CPUs whose events had to be opened afresh */
-	bool should_track;  /* from now on */
+	bool untracked;       /* processes may have changed unseen, as the budget wanted */
+	uint32_t *records;    /* how many the side band has had, by CPU */
+	struct drops drops;   /* since the job before */
+	GArray *sealed;       /* the result: struct sealed_batch */
+	GArray *returned;     /* and int: the CPUs whose events had to be opened afresh */
+	bool should_track;    /* from now on */
+	unsigned int samples; /* of time */
 };
 
 struct pipeline;

@@ -125,7 +125,8 @@ class Bench:
                 "process and names": Figure(own.process) + own.naming if own else nothing}
 
     def print_total(self, workload: str) -> None:
-        bills = {name: self.shares(workload, name) for name in self.field.names}
+        bills = {name: self.shares(workload, name) for name in self.field.names
+                 if name == FLOOR or name in self.steady[workload]}
         totals = {name: sum(bill.values(), Figure(0)) for name, bill in bills.items()}
         ours, made = bills[SACCADE], self.steady[workload]
         print(f"\n{workload} at {DEFAULT_RATE} a second, in % of the host")
@@ -147,7 +148,7 @@ class Bench:
             "less memory": {name: s.peak_mib for name, s in made.items()},
             "fewer bytes": {name: s.bytes_each for name, s in made.items()}}
         for what, cost in costs.items():
-            if winners := [name for name in self.field.peers if cost[name] < cost[SACCADE]]:
+            if winners := [name for name in made if cost[name] < cost[SACCADE]]:
                 print(f"  {what} than Saccade: {', '.join(winners)}")
 
     def run(self, part: str) -> None:

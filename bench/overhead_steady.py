@@ -95,15 +95,18 @@ def peers_steady(site: Site, peers: list[str], workload: str, seconds: float) ->
             end = time.monotonic() + span
             stop_peers(starts)
             time.sleep(max(0, end - time.monotonic()))
+            for name in [name for name, p in processes.items() if p.poll() is not None]:
+                print(f"{name} ended early on {workload}, with {processes.pop(name).returncode}")
             shares = {name: (usage.cpu_seconds(p.pid) - before[name]) / span / len(CPUS)
                       for name, p in processes.items()}
             peaks = {name: usage.peak_mib(p.pid) for name, p in processes.items()}
-            if BPFTRACE in peers:
+            if BPFTRACE in processes:
                 text = (folder / BPFTRACE).read_bytes()[printed:]
                 found[BPFTRACE] = Steady(shares[BPFTRACE], Figure(0), peaks[BPFTRACE], len(text),
                                          bpftrace_samples(text))
+            perfs = [name for name in perfs if name in processes]
             stop_peers([processes[name] for name in perfs])
         for name in perfs:
             found[name] = perf_steady(site, folder / name, folder / f"{name}.start", shares[name],
                                       peaks[name])
-    return {name: found[name] for name in peers}
+    return {name: found[name] for name in peers if name in found}

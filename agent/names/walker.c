@@ -304,7 +304,8 @@ void walker_tidy(struct walker *w, int64_t now_ns, late_name_fn *fn, void *ctx)
 
 void walker_limit(struct walker *w, size_t bytes)
 {
-	files_limit(w->files, bytes / 4 * 3);
+	/* Few hosts fill both, and there the memory limit lowers them. */
+	files_limit(w->files, bytes);
 	jit_limit(w->jit, bytes / 4);
 }
 

@@ -70,8 +70,8 @@ struct steward *steward_new(const struct settings *settings, struct sampler *sam
 	s->governor =
 		governor_new(budget_cores(s), settings->rate, window_ns * info->cpus->len / SECOND);
 	malloc_trim(0);
-	s->room = room_new(settings_memory_limit(settings, info->cpus->len),
-			   gauge_resident_bytes() + info->ring_bytes);
+	s->room =
+		room_new(settings_memory_limit(settings, info->cpus->len), gauge_resident_bytes());
 	walker_limit(namers->walker, s->room.cache_bytes);
 	step_rate(s, settings->rate, "the rate would cost too much on this host");
 	sampler_set_rate(sampler, s->governor.rate);

@@ -163,7 +163,6 @@ int sampler_open(const struct sampler_opts *opts, struct sampler **out, struct e
 		return rc;
 	s->info.kinds = s->roster.ready;
 	s->info.plain_reads = s->programs.plain_reads;
-	s->info.ring_bytes = ring_bytes(s);
 	s->info.fault_counters = count_fault_counters(s->roster.ready->pdata[0]);
 	*out = g_steal_pointer(&s);
 	return 0;

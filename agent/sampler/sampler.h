@@ -21,7 +21,6 @@ struct sampler_info {
 	double effective_rate; /* less, if the kernel would throttle that */
 	GPtrArray *kinds;      /* struct kind: those that are calibrated, in their groups' order */
 	GArray *cpus;          /* int: online when last seen */
-	size_t ring_bytes;
 	unsigned int fault_counters; /* with that of sampler_shed_faults() */
 	size_t cpu_limit;            /* above every CPU's number */
 	uint64_t
