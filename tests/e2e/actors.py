@@ -43,7 +43,10 @@ def put(source, path):
 
 
 def program(path, name="alpha", flags=""):
-    return put(built(name, flags), path)
+    put(built(name, flags), path)
+    # Its first page faults are sampled at once, and a file under a clock tick old is not trusted.
+    time.sleep(0.02)
+    return path
 
 
 def library(path, name="alpha", flags=""):
