@@ -7,7 +7,6 @@
 
 #define COUNTER 1 /* its quantity in its own column */
 #define FULL_COVERAGE 0.999
-#define NORMAL_95 1.96
 #define NEVER_WATCHED "its counter never had a turn while there were samples"
 
 struct watch {
@@ -39,7 +38,7 @@ static struct estimate scale_up(struct estimate e, const struct watch *all)
 	if (time->sum == 0)
 		return e;
 
-	double error = NORMAL_95 * e.value *
+	double error = ESTIMATE_Z * e.value *
 		       sqrt(fmax(0, 1 / (double)time->samples - 1 / all->of.samples));
 
 	e.low = fmax(0, e.value - hypot(e.value - e.low, error));

@@ -203,6 +203,7 @@ static json_t *columns_json(const struct report *r)
 static void add_totals(const struct report *r, json_t *answer)
 {
 	const struct row_sums *whole = &r->rows->whole;
+	uint64_t unfocused = r->rows->selected.tally.samples - whole->tally.samples;
 
 	json_object_update_new(answer, json_pack("{sI sf so sI sb}", "samples",
 						 (json_int_t)whole->tally.samples, "cpu_seconds",
@@ -215,9 +216,9 @@ static void add_totals(const struct report *r, json_t *answer)
 			answer, "events",
 			counts_json(whole, &r->rows->selected, menu_counters(r->rows->menu)));
 	if (r->plan->focus)
-		json_object_update_new(answer, json_pack("{ss sI}", "focus", r->plan->focus,
-							 "unfocused_samples",
-							 (json_int_t)r->rows->unfocused));
+		json_object_update_new(answer,
+				       json_pack("{ss sI}", "focus", r->plan->focus,
+						 "unfocused_samples", (json_int_t)unfocused));
 	if (menu_is_cut(r->rows->menu))
 		json_object_set_new(answer, "more_metrics", json_true());
 }

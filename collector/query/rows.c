@@ -199,10 +199,8 @@ static void add_cell(void *ctx, const struct cell *cell)
 	guint set = menu_add_set(g->rows->menu, cell->counters);
 
 	row_sums_add(&g->rows->selected, cell, set);
-	if (!is_in_focus(g, cell)) {
-		g->rows->unfocused += cell->tally.samples;
+	if (!is_in_focus(g, cell))
 		return;
-	}
 	row_sums_add(&g->rows->whole, cell, set);
 	if (g->plan->cut.inclusive) {
 		add_to_each_frame(g, cell, set);

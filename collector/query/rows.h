@@ -22,7 +22,6 @@ typedef struct rows {
 	GPtrArray *all; /* struct row */
 	struct menu *menu;
 	struct row_sums selected, whole; /* the selection, and what any focus keeps of it */
-	uint64_t unfocused;              /* the samples that the focus left out */
 } Rows;
 
 int rows_gather(const struct question *q, const struct plan *plan, struct rows **out,
