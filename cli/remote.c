@@ -7,10 +7,10 @@
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/token.h"
 #include "base/units.h"
 #include "cli/source.h"
 #include "collector/query/query.h"
-#include "collector/token.h"
 
 #define CONNECT_TIMEOUT_S 10L
 #define STALL_TIMEOUT_S 300L

@@ -31,8 +31,9 @@ static int load_batch(void *ctx, const struct recording_entry *entry, struct err
 		log_progress("reading, %.0f%%", 100 * entry->progress);
 		l->next_progress_ns = monotonic_ns() + PROGRESS_EVERY_NS;
 	}
-	return ingest(l->store, entry->batch, g_bytes_get_size(entry->encoded), unix_ns(),
-		      &duplicate, err);
+	return ingest(l->store, entry->batch,
+		      (struct receipt){ g_bytes_get_size(entry->encoded), unix_ns() }, &duplicate,
+		      err);
 }
 
 static int load(const char *path, struct store *store, bool *partial, struct error *err)

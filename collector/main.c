@@ -8,11 +8,11 @@
 #include "base/folder.h"
 #include "base/listen.h"
 #include "base/log.h"
+#include "base/token.h"
 #include "base/units.h"
 #include "collector/http/server.h"
 #include "collector/names/download.h"
 #include "collector/names/reader.h"
-#include "collector/token.h"
 
 #define DEFAULT_ADDRESS "127.0.0.1:7470"
 #define DANGER                                                                                     \

@@ -37,7 +37,7 @@ static void on_batch(void *ctx, const struct sealed_batch *sealed)
 	if (s->rc == 0)
 		s->rc = batch_decode(data, len, &b, s->err);
 	if (s->rc == 0)
-		s->rc = ingest(s->store, b, len, unix_ns(), &duplicate, s->err);
+		s->rc = ingest(s->store, b, (struct receipt){ len, unix_ns() }, &duplicate, s->err);
 	if (s->rc == 0)
 		add_overhead(s, b);
 }

@@ -5,12 +5,12 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/token.h"
 #include "batch/codec.h"
 #include "batch/envelope.h"
 #include "collector/http/symbols.h"
 #include "collector/ingest/ingest.h"
 #include "collector/query/query.h"
-#include "collector/token.h"
 
 #define QUERY_PREFIX "/v1/"
 #define DEFAULT_AGE_NS HOUR
@@ -20,6 +20,8 @@ static struct response refuse_batch(struct routes *routes, int rc, const struct 
 {
 	routes->refused++;
 	log_warn("refused a batch: %s", err->text);
+	if (rc == -ESTALE || rc == -EDQUOT)
+		return response_failure(422, err->text);
 	return response_failure(rc == -EMSGSIZE ? 413 : MHD_HTTP_BAD_REQUEST, err->text);
 }
 
@@ -28,12 +30,17 @@ static struct response post_batch(struct routes *routes, const struct request *r
 	const GByteArray *body = request->body;
 	g_autoptr(Batch) b = NULL;
 	struct error err;
+	struct postmark postmark;
 	bool duplicate;
 	int rc = body ? batch_decode(body->data, body->len, &b, &err) : envelope_oversized(&err);
 
-	if (!b)
+	if (!b || (rc = postmark_parse(request->postmark, &postmark, &err)) < 0)
 		return refuse_batch(routes, rc, &err);
-	if (ingest(routes->store, b, body->len, unix_ns(), &duplicate, &err) < 0) {
+	rc = ingest(routes->store, b, (struct receipt){ body->len, unix_ns(), &postmark },
+		    &duplicate, &err);
+	if (rc == -ESTALE || rc == -EDQUOT)
+		return refuse_batch(routes, rc, &err);
+	if (rc < 0) {
 		routes->failed++;
 		log_warn("%s", err.text);
 		return response_failure(MHD_HTTP_SERVICE_UNAVAILABLE, err.text);

@@ -20,6 +20,7 @@ struct request {
 	const char *authorization; /* or NULL */
 	const GArray *params;      /* struct param */
 	const GByteArray *body;    /* NULL if it passed the limit */
+	const char *postmark;      /* that header, or NULL */
 };
 
 /* For every request but an upload of symbols, which symbols.h takes. */

@@ -75,8 +75,8 @@ static enum MHD_Result respond(struct routes *routes, struct MHD_Connection *con
 
 	MHD_get_connection_values(connection, MHD_GET_ARGUMENT_KIND, add_param, params);
 
-	struct request request = { method, path, header(connection, "Authorization"), params,
-				   body };
+	struct request request = { method, path, header(connection, "Authorization"),
+				   params, body, header(connection, POSTMARK_HEADER) };
 	return send_response(connection, routes_answer(routes, &request));
 }
 

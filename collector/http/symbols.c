@@ -3,8 +3,8 @@
 #include <microhttpd.h>
 
 #include "base/log.h"
+#include "base/token.h"
 #include "collector/query/query.h"
-#include "collector/token.h"
 
 struct symbols_upload {
 	struct shelf *shelf;

@@ -178,8 +178,8 @@ static double *find_weights(const struct batch *b)
 	return weights;
 }
 
-int ingest(struct store *store, const struct batch *b, size_t wire_bytes, int64_t now_ns,
-	   bool *duplicate, struct error *err)
+int ingest(struct store *store, const struct batch *b, struct receipt receipt, bool *duplicate,
+	   struct error *err)
 {
 	g_autofree struct attribution *attributions =
 		g_new0(struct attribution, b->samples->len + b->events->len + 1);
@@ -188,7 +188,6 @@ int ingest(struct store *store, const struct batch *b, size_t wire_bytes, int64_
 	find_functions(b, attributions);
 	find_cut_stacks(b, attributions);
 	compare_with_peers(b, attributions);
-	return store->ops->add(store,
-			       &(struct arrival){ b, attributions, weights, wire_bytes, now_ns },
+	return store->ops->add(store, &(struct arrival){ b, attributions, weights, receipt },
 			       duplicate, err);
 }

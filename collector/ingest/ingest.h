@@ -3,6 +3,9 @@
 
 #include "collector/store/store.h"
 
-/* b has passed batch_validate(). */
-int ingest(struct store *store, const struct batch *b, size_t wire_bytes, int64_t now_ns,
-	   bool *duplicate, struct error *err);
+/*
+ * b has passed batch_validate(). Fails with -ESTALE or -EDQUOT if the store will never take it,
+ * and has counted that; after any other failure it may come again.
+ */
+int ingest(struct store *store, const struct batch *b, struct receipt receipt, bool *duplicate,
+	   struct error *err);

@@ -59,12 +59,13 @@ static void add_batch(struct sql *sql, const struct arrival *a, struct ids *ids)
 		"?,?,?,?,?,?)",
 		"bisiiiiisssddidiiiiiiiiddsiiii", b->run_id, sizeof(b->run_id), b->sequence,
 		batch_host(b), own_labels, b->start_unix_ns, b->start_unix_ns + b->duration_ns,
-		a->received_ns, (int64_t)a->wire_bytes, b->agent_version, b->engine, b->trigger,
-		b->rate, b->effective_rate, b->window_ns, b->probe_ns.mean, (int64_t)b->cpus,
-		(int64_t)b->counts_kernel, b->config_version, b->batches_dropped, ids->first_sample,
-		(int64_t)b->samples->len, ids->first_event, (int64_t)b->events->len, b->event_rate,
-		b->budget_cores, shed, b->memory.resident_bytes, b->memory.peak_bytes,
-		b->memory.bpf_bytes, b->memory.limit_bytes);
+		a->receipt.received_ns, (int64_t)a->receipt.wire_bytes, b->agent_version, b->engine,
+		b->trigger, b->rate, b->effective_rate, b->window_ns, b->probe_ns.mean,
+		(int64_t)b->cpus, (int64_t)b->counts_kernel, b->config_version, b->batches_dropped,
+		ids->first_sample, (int64_t)b->samples->len, ids->first_event,
+		(int64_t)b->events->len, b->event_rate, b->budget_cores, shed,
+		b->memory.resident_bytes, b->memory.peak_bytes, b->memory.bpf_bytes,
+		b->memory.limit_bytes);
 	sql_insert(sql, link, "ii", ids->batch, own_labels);
 	for (guint i = 0; i < b->label_sets->len; i++) {
 		ids->label_sets[i] = add_label_set(sql, b, b->label_sets->pdata[i]);

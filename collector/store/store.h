@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "batch/postmark.h"
 #include "collector/store/selection.h"
 #include "collector/store/tally.h"
 #include "metrics/moments.h"
@@ -23,6 +24,13 @@ struct attribution {
 	int64_t kept_us, valid_us;
 };
 
+/* How a batch came. */
+struct receipt {
+	size_t wire_bytes;
+	int64_t received_ns;
+	const struct postmark *postmark; /* NULL from a recording */
+};
+
 struct arrival {
 	const struct batch *batch;
 	const struct attribution
@@ -30,8 +38,7 @@ struct arrival {
 	/* For each group in turn, BATCH_MAX_COUNTERS of them: what a further event sample would
 	 * weigh. */
 	const double *weights;
-	size_t wire_bytes;
-	int64_t received_ns;
+	struct receipt receipt;
 };
 
 enum window_choice {

@@ -169,7 +169,8 @@ bool fixture_store(struct store *store, struct batch *b)
 	bool duplicate;
 
 	assert_int_equal(batch_validate(b, &err), 0);
-	assert_int_equal(ingest(store, b, 1000, FIXTURE_START_NS, &duplicate, &err), 0);
+	assert_int_equal(
+		ingest(store, b, (struct receipt){ 1000, FIXTURE_START_NS }, &duplicate, &err), 0);
 	batch_free(b);
 	return duplicate;
 }

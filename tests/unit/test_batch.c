@@ -142,7 +142,8 @@ static void whatever_decodes_can_be_stored_and_queried(void **state)
 		if (batch_decode(bytes->data, bytes->len, &b, &err) < 0)
 			continue;
 		b->sequence = (uint64_t)accepted++;
-		assert_int_equal(ingest(store, b, bytes->len, 0, &duplicate, &err), 0);
+		assert_int_equal(ingest(store, b, (struct receipt){ bytes->len }, &duplicate, &err),
+				 0);
 	}
 	assert_in_range(accepted, 100, rounds - 100);
 

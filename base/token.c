@@ -1,4 +1,4 @@
-#include "collector/token.h"
+#include "base/token.h"
 
 #include <fcntl.h>
 #include <string.h>
