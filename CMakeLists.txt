@@ -159,6 +159,12 @@ foreach(name functions_of steps_of)
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tools)
 endforeach()
 
+# The load of bench/ingest.
+file(GLOB FLEET_LOAD CONFIGURE_DEPENDS bench/fleet/*.c)
+add_executable(fleet_load ${FLEET_LOAD})
+target_link_libraries(fleet_load batch PkgConfig::curl PkgConfig::jansson)
+set_target_properties(fleet_load PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tools)
+
 if(SACCADE_TESTS)
   need(cmocka cmocka libcmocka-dev)
   enable_testing()

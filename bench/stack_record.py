@@ -60,11 +60,11 @@ def perf_record(folder: Path, name: str, *flags: object) -> list[object]:
 
 
 @contextlib.contextmanager
-def watched(workload: Workload, home: Path, folder: Path,
-            perfs: list[list[object]]) -> Iterator[None]:
+def watched(workload: Workload, home: Path, folder: Path, perfs: list[list[object]],
+            saccade: Path = SACCADE, rate: int = RATE) -> Iterator[None]:
     """Writes saccade in the folder, and runs each perf. The workload's perf map lasts the block."""
-    if not os.access(SACCADE, os.X_OK):
-        sys.exit(f"{SACCADE} is missing; run scripts/build")
+    if not os.access(saccade, os.X_OK):
+        sys.exit(f"{saccade} is missing; run scripts/build")
     with contextlib.ExitStack() as cleanup:
         log = cleanup.enter_context(open(folder / "log", "w+"))
         process = cleanup.enter_context(
@@ -73,7 +73,7 @@ def watched(workload: Workload, home: Path, folder: Path,
         cleanup.callback(Path(f"/tmp/perf-{process.pid}.map").unlink, missing_ok=True)
         with contextlib.ExitStack() as profilers:
             profilers.enter_context(profiler(
-                [SACCADE, "record", "-o", folder / "saccade", "--rate", RATE, "-p", process.pid],
+                [saccade, "record", "-o", folder / "saccade", "--rate", rate, "-p", process.pid],
                 "recording with"))
             for perf in perfs:
                 profilers.enter_context(profiler([*perf, "-p", process.pid], "Events enabled"))
