@@ -1,7 +1,7 @@
 """What a fleet costs one collector: 50,000 samples a second from 1,000 hosts, then a tenth of it.
 
 Run on a quiet host, after scripts/build; making the recordings takes root. A full run needs about
-10 GB of disk. Each fleet first sends its history as fast as the collector takes it. Then it sends
+20 GB of disk. Each fleet first sends its history as fast as the collector takes it. Then it sends
 in real time, while the top functions of a service's last hour are asked for every 3 s.
 
 Stacks, names, windows and event samples are real: each batch is a new draw from recordings of nine

@@ -118,7 +118,7 @@ class Trial:
     def history(self) -> Figures:
         """The generator goes on in real time by itself, so no hole follows."""
         first, progress = self.state(), Progress("seconds of history to send")
-        while (behind := (last := self.state())["time"] - last["newest_ns"] / 1e9) > 2:
+        while (behind := (last := self.state())["time"] - last["oldest_unsent_ns"] / 1e9) > 0.5:
             progress.wait(behind)
         seconds, progress = last["time"] - first["time"], Progress("batches to roll up")
         rate = (last["batches"] - first["batches"]) / seconds
@@ -156,7 +156,8 @@ class Trial:
     def stop_sending(self) -> Figures:
         said = self.generator.communicate(timeout=PATIENCE)[0]
         totals: Figures = json.loads(said or sys.exit("the generator failed"))
-        return {key: value for key, value in totals.items() if not key.startswith("latency")}
+        return {key: value for key, value in totals.items()
+                if not key.startswith(("latency", "oldest"))}
 
     def stop_collector(self) -> None:
         self.collector.terminate()

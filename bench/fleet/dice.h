@@ -3,10 +3,12 @@
 
 #include <stdint.h>
 
+#define GOLDEN UINT64_C(0x9e3779b97f4a7c15)
+
 /* SplitMix64's step: a number that stands for the pair. */
 static inline uint64_t mix(uint64_t a, uint64_t b)
 {
-	uint64_t z = a + (b + 1) * UINT64_C(0x9e3779b97f4a7c15);
+	uint64_t z = a + (b + 1) * GOLDEN;
 
 	z = (z ^ z >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
 	z = (z ^ z >> 27) * UINT64_C(0x94d049bb133111eb);
@@ -15,7 +17,7 @@ static inline uint64_t mix(uint64_t a, uint64_t b)
 
 static inline uint64_t roll(uint64_t *dice)
 {
-	return *dice = mix(*dice, 0);
+	return mix(*dice += GOLDEN, 0);
 }
 
 static inline uint32_t roll_below(uint64_t *dice, uint32_t n)

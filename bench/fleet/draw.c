@@ -68,19 +68,27 @@ static uint32_t label_set(struct part *p, uint32_t real_set, uint32_t worker)
 	return *known - 1;
 }
 
+/* In separate passes, so that their cache misses overlap. */
 static void draw_samples(struct part *p, uint32_t n, uint64_t *dice)
 {
-	while (n--) {
-		struct batch_sample s =
-			*ARRAY_AT(p->drawer->stock->all->samples, struct batch_sample,
-				  p->source->first_sample + roll_below(dice, p->source->samples));
+	const struct batch_sample *real = ARRAY_AT(p->drawer->stock->all->samples,
+						   struct batch_sample, p->source->first_sample);
+	GArray *out = p->batch->samples;
+	guint first = out->len;
+
+	g_array_set_size(out, first + n);
+	for (guint i = first; i < out->len; i++)
+		*ARRAY_AT(out, struct batch_sample, i) = real[roll_below(dice, p->source->samples)];
+	for (guint i = first; i < out->len; i++)
+		frames_expect(p->drawer->frames, ARRAY_AT(out, struct batch_sample, i)->stack);
+	for (guint i = first; i < out->len; i++) {
+		struct batch_sample *s = ARRAY_AT(out, struct batch_sample, i);
 		uint32_t worker = roll_below(dice, p->service->workers);
 
-		s.tid = (uint32_t)((p->instance.container + s.tid + worker) % 4000000);
-		s.label_set = label_set(p, s.label_set, worker);
-		s.stack = frames_copy(p->drawer->frames, s.stack);
-		s.period_us = (uint32_t)(s.period_us * p->source->rate / AGENT_RATE);
-		g_array_append_val(p->batch->samples, s);
+		s->tid = (uint32_t)((p->instance.container + s->tid + worker) % 4000000);
+		s->label_set = label_set(p, s->label_set, worker);
+		s->stack = frames_copy(p->drawer->frames, s->stack);
+		s->period_us = (uint32_t)(s->period_us * p->source->rate / AGENT_RATE);
 	}
 }
 
@@ -89,23 +97,31 @@ static void draw_events(struct part *p, uint32_t samples, double most, uint64_t 
 {
 	double due = (double)samples * p->source->events / p->source->samples;
 	double scale = p->source->rate / AGENT_RATE * MAX(due / most, 1);
+	const GArray *real = p->drawer->stock->all->events;
+	GArray *out = p->batch->events;
+	guint first = out->len;
 
-	for (uint32_t n = roll_round(dice, MIN(due, most)); n; n--) {
-		struct batch_event e =
-			*ARRAY_AT(p->drawer->stock->all->events, struct batch_event,
+	g_array_set_size(out, first + roll_round(dice, MIN(due, most)));
+	for (guint i = first; i < out->len; i++)
+		*ARRAY_AT(out, struct batch_event, i) =
+			*ARRAY_AT(real, struct batch_event,
 				  p->source->first_event + roll_below(dice, p->source->events));
+	for (guint i = first; i < out->len; i++)
+		frames_expect(p->drawer->frames, ARRAY_AT(out, struct batch_event, i)->stack);
+	for (guint i = first; i < out->len; i++) {
+		struct batch_event *e = ARRAY_AT(out, struct batch_event, i);
 
-		e.label_set = label_set(p, e.label_set, roll_below(dice, p->service->workers));
-		e.stack = frames_copy(p->drawer->frames, e.stack);
-		e.weight = MAX(e.weight * scale, 1);
-		g_array_append_val(p->batch->events, e);
+		e->label_set = label_set(p, e->label_set, roll_below(dice, p->service->workers));
+		e->stack = frames_copy(p->drawer->frames, e->stack);
+		e->weight = MAX(e->weight * scale, 1);
 	}
 }
 
 static void draw_tenant(const struct drawer *d, const struct host *h, const struct tenant *t,
 			struct batch *b, uint64_t *dice)
 {
-	g_autofree uint32_t *sets = g_new0(uint32_t, d->stock->all->label_sets->len * MAX_WORKERS);
+	g_autofree uint32_t *sets =
+		g_new0(uint32_t, (size_t)MAX_WORKERS * d->stock->all->label_sets->len);
 	struct part p = { .drawer = d,
 			  .service = &d->layout->services[t->service],
 			  .source = source_of(d, t),

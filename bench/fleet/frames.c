@@ -9,10 +9,23 @@ struct slot {
 	uint32_t stamp, index;
 };
 
+/* Drawing is bound by cache misses, so each item lies beside its slot. */
+struct node {
+	struct batch_node real;
+	struct slot slot;
+};
+
+struct function {
+	struct batch_function real;
+	struct slot slot;
+};
+
 struct frames {
 	const struct stock *stock;
 	struct batch *batch;
-	struct slot *modules, *functions, *nodes;
+	struct slot *modules;
+	struct function *functions;
+	struct node *nodes;
 	uint64_t builds[ORIGINS];
 	uint32_t stamps[ORIGINS], stamp;
 };
@@ -23,8 +36,12 @@ struct frames *frames_new(const struct stock *stock)
 
 	f->stock = stock;
 	f->modules = g_new0(struct slot, stock->all->modules->len);
-	f->functions = g_new0(struct slot, stock->all->functions->len);
-	f->nodes = g_new0(struct slot, stock->all->nodes->len);
+	f->functions = g_new0(struct function, stock->all->functions->len);
+	f->nodes = g_new0(struct node, stock->all->nodes->len);
+	for (guint i = 0; i < stock->all->functions->len; i++)
+		f->functions[i].real = *ARRAY_AT(stock->all->functions, struct batch_function, i);
+	for (guint i = 0; i < stock->all->nodes->len; i++)
+		f->nodes[i].real = *ARRAY_AT(stock->all->nodes, struct batch_node, i);
 	return f;
 }
 
@@ -72,10 +89,9 @@ static uint32_t copy_module(struct frames *f, uint32_t index, enum origin origin
 
 static uint32_t copy_function(struct frames *f, uint32_t index)
 {
-	struct batch_function fn =
-		*ARRAY_AT(f->stock->all->functions, struct batch_function, index);
+	struct batch_function fn = f->functions[index].real;
 	enum origin origin = g_array_index(f->stock->origins, enum origin, fn.module);
-	struct slot *slot = &f->functions[index];
+	struct slot *slot = &f->functions[index].slot;
 
 	if (slot->stamp == f->stamps[origin])
 		return slot->index;
@@ -88,26 +104,38 @@ static uint32_t copy_function(struct frames *f, uint32_t index)
 	return slot->index;
 }
 
+void frames_expect(const struct frames *f, uint32_t node)
+{
+	/* Callers that first came with it lie just before it. */
+	for (uint32_t back = 0; back <= MIN(node, 6); back += 3)
+		__builtin_prefetch(&f->nodes[node - back]);
+}
+
 uint32_t frames_copy(struct frames *f, uint32_t node)
 {
-	const struct batch_node *all = ARRAY_AT(f->stock->all->nodes, struct batch_node, 0);
 	GArray *out = f->batch->nodes;
-	uint32_t path[BATCH_MAX_DEPTH], depth = 0;
+	struct node *path[BATCH_MAX_DEPTH];
+	uint32_t depth = 0;
 
-	for (; node != BATCH_NO_CALLER && f->nodes[node].stamp != f->stamp; node = all[node].caller)
-		path[depth++] = node;
+	while (node != BATCH_NO_CALLER && f->nodes[node].slot.stamp != f->stamp) {
+		path[depth++] = &f->nodes[node];
+		__builtin_prefetch(&f->functions[f->nodes[node].real.function]);
+		node = f->nodes[node].real.caller;
+	}
 
-	uint32_t caller = node == BATCH_NO_CALLER ? node : f->nodes[node].index, next = out->len;
+	uint32_t caller = node == BATCH_NO_CALLER ? node : f->nodes[node].slot.index;
+	uint32_t next = out->len;
 
 	if (depth)
 		g_array_set_size(out, next + depth);
 	while (depth--) {
-		node = path[depth];
+		struct node *n = path[depth];
+
 		g_array_index(out, struct batch_node, next) =
-			(struct batch_node){ caller, copy_function(f, all[node].function),
-					     all[node].offset };
+			(struct batch_node){ caller, copy_function(f, n->real.function),
+					     n->real.offset };
 		caller = next++;
-		f->nodes[node] = (struct slot){ f->stamp, caller };
+		n->slot = (struct slot){ f->stamp, caller };
 	}
 	return caller;
 }

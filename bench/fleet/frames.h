@@ -13,5 +13,7 @@ void frames_free(struct frames *f);
  * batch share the modules and functions of equal builds.
  */
 void frames_aim(struct frames *f, struct batch *b, const uint64_t builds[ORIGINS]);
+/* Only for speed: the stock's node will soon be copied. */
+void frames_expect(const struct frames *f, uint32_t node);
 /* The batch's node for the stock's. The batch borrows the stock's names. */
 uint32_t frames_copy(struct frames *f, uint32_t node);

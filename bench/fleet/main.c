@@ -1,5 +1,6 @@
 /* The load of bench/ingest. */
 #include <curl/curl.h>
+#include <malloc.h>
 #include <stdio.h>
 #include <sys/resource.h>
 
@@ -109,6 +110,10 @@ int main(int argc, char **argv)
 		return usage_fail(&usage, "%s", err.text);
 	if (!args.operands[0])
 		return usage_fail(&usage, "name at least one recording");
+
+	/* Or the heap would be given back and faulted in again for each batch. */
+	mallopt(M_TRIM_THRESHOLD, 256 << 20);
+	mallopt(M_MMAP_THRESHOLD, 16 << 20);
 
 	g_autofree struct layout *layout =
 		layout_new((uint64_t)seed, (uint32_t)hosts, (double)rate);

@@ -37,10 +37,17 @@ struct totals {
 	json_int_t newest_ns;
 };
 
+struct sender {
+	struct traffic *traffic;
+	GThread *thread;
+	_Atomic int64_t end_ns; /* of the batch that it is at */
+};
+
 struct traffic {
 	const struct drawer *drawer;
 	struct agent *agents;
-	GThread *senders[SENDERS];
+	struct sender senders[SENDERS];
+	uint32_t n_senders;
 	int stopping;
 
 	GMutex draw_lock;
@@ -60,7 +67,7 @@ static int64_t end_of(const struct traffic *t, int64_t turn)
 
 static json_int_t count(struct traffic *t, json_int_t *total)
 {
-	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&t->lock);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&t->lock);
 
 	return ++*total;
 }
@@ -98,7 +105,7 @@ static void send_parcel(struct traffic *t, struct agent *a, const struct parcel 
 		return;
 
 	double latency = (double)(unix_ns() - end_ns) / SECOND;
-	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&t->lock);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&t->lock);
 
 	t->totals.batches++;
 	t->totals.samples += p->samples;
@@ -126,7 +133,7 @@ static void dispatch(struct traffic *t, struct agent *a, const struct batch *b, 
 			    b->nodes->len };
 	int64_t end_ns = b->start_unix_ns + b->duration_ns;
 	uint64_t dice = (uint64_t)end_ns;
-	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&a->lock);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&a->lock);
 
 	if (roll_below(&dice, DROP_ODDS) == 0 && a->postmark.n_drops < POSTMARK_MAX_DROPS) {
 		drop(t, a, b);
@@ -157,7 +164,7 @@ static void dispatch(struct traffic *t, struct agent *a, const struct batch *b, 
 
 static struct batch *next_batch(struct traffic *t, struct agent **agent)
 {
-	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&t->draw_lock);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&t->draw_lock);
 	const struct layout *l = t->drawer->layout;
 	const struct host *h = &l->hosts[t->turn % l->n_hosts];
 	struct agent *a = *agent = &t->agents[h - l->hosts];
@@ -173,9 +180,10 @@ static struct batch *next_batch(struct traffic *t, struct agent **agent)
 	return b;
 }
 
-static void *run_sender(void *traffic)
+static void *run_sender(void *sender)
 {
-	struct traffic *t = traffic;
+	struct sender *s = sender;
+	struct traffic *t = s->traffic;
 
 	while (!g_atomic_int_get(&t->stopping)) {
 		struct agent *a;
@@ -183,9 +191,10 @@ static void *run_sender(void *traffic)
 		g_autoptr(GBytes) bytes = NULL;
 		struct error err;
 
+		s->end_ns = b->start_unix_ns + b->duration_ns;
 		if (batch_encode(b, &bytes, &err) < 0)
 			g_error("%s", err.text);
-		g_usleep((gulong)(MAX(b->start_unix_ns + b->duration_ns - unix_ns(), 0) / US));
+		g_usleep((gulong)(MAX(s->end_ns - unix_ns(), 0) / US));
 		dispatch(t, a, b, bytes);
 	}
 	return NULL;
@@ -205,8 +214,12 @@ struct traffic *traffic_start(const struct drawer *d, const char *url, int64_t s
 	t->turn = since_unix_ns / INTERVAL_NS * hosts;
 	while (end_of(t, t->turn) < since_unix_ns)
 		t->turn++;
-	for (uint32_t i = 0; i < MIN(SENDERS, hosts); i++)
-		t->senders[i] = g_thread_new("sender", run_sender, t);
+	t->n_senders = MIN(SENDERS, hosts);
+	for (struct sender *s = t->senders; s < t->senders + t->n_senders; s++) {
+		s->traffic = t;
+		s->end_ns = since_unix_ns;
+		s->thread = g_thread_new("sender", run_sender, s);
+	}
 	return t;
 }
 
@@ -224,8 +237,16 @@ static json_t *quantile(const GArray *sorted, double q)
 
 json_t *traffic_state(struct traffic *t)
 {
-	g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&t->lock);
+	G_GNUC_UNUSED g_autoptr(GMutexLocker) locked = g_mutex_locker_new(&t->lock);
 	json_t *state = json_object();
+	int64_t oldest_ns = INT64_MAX;
+
+	for (uint32_t i = 0; i < t->n_senders; i++) {
+		int64_t end_ns = t->senders[i].end_ns;
+
+		oldest_ns = MIN(oldest_ns, end_ns);
+	}
+	json_object_set_new(state, "oldest_unsent_ns", json_integer(oldest_ns));
 
 #define PUT(total) json_object_set_new(state, #total, json_integer(t->totals.total))
 	PUT(batches), PUT(samples), PUT(events), PUT(bytes), PUT(functions), PUT(frames);
@@ -241,8 +262,8 @@ json_t *traffic_state(struct traffic *t)
 json_t *traffic_stop(struct traffic *t)
 {
 	g_atomic_int_set(&t->stopping, 1);
-	for (size_t i = 0; i < SENDERS && t->senders[i]; i++)
-		g_thread_join(t->senders[i]);
+	for (uint32_t i = 0; i < t->n_senders; i++)
+		g_thread_join(t->senders[i].thread);
 
 	json_t *state = traffic_state(t);
 
