@@ -74,11 +74,13 @@ find_program(PROTOC protoc REQUIRED)
 file(GLOB UBUNTU_TOOLS /usr/lib/linux-tools/*)
 find_program(BPFTOOL bpftool HINTS ${UBUNTU_TOOLS} PATHS /usr/sbin REQUIRED)
 
-add_custom_command(
-  OUTPUT ${GENERATED}/proto/batch.pb-c.c ${GENERATED}/proto/batch.pb-c.h
-  COMMAND ${PROTOC} --c_out=${GENERATED} -I ${CMAKE_SOURCE_DIR} proto/batch.proto
-  DEPENDS proto/batch.proto
-  VERBATIM)
+foreach(name batch store)
+  add_custom_command(
+    OUTPUT ${GENERATED}/proto/${name}.pb-c.c ${GENERATED}/proto/${name}.pb-c.h
+    COMMAND ${PROTOC} --c_out=${GENERATED} -I ${CMAKE_SOURCE_DIR} proto/${name}.proto
+    DEPENDS proto/${name}.proto
+    VERBATIM)
+endforeach()
 
 # The programs name no registers, so one object serves every little-endian architecture.
 file(GLOB BPF_SOURCES CONFIGURE_DEPENDS bpf/*)
@@ -133,7 +135,7 @@ endif()
 need(sqlite sqlite3 libsqlite3-dev)
 
 part(collector USES batch metrics symbols PkgConfig::jansson PkgConfig::sqlite PkgConfig::microhttpd
-  PkgConfig::curl Threads::Threads)
+  PkgConfig::curl Threads::Threads EXTRA ${GENERATED}/proto/store.pb-c.c)
 add_executable(saccade-collector collector/main.c)
 target_link_libraries(saccade-collector collector)
 

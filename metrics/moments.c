@@ -46,7 +46,8 @@ void moments_add(struct moments *m, const struct window_context *context, double
 	}
 	m->windows++;
 	m->max_weight = MAX(m->max_weight, weight);
-	m->time_pow4 += pow(weight * net_ns, 4);
+	double square = weight * net_ns * weight * net_ns;
+	m->time_pow4 += square * square;
 }
 
 void moments_merge(struct moments *into, const struct moments *from, const size_t *pick,
@@ -62,6 +63,31 @@ void moments_merge(struct moments *into, const struct moments *from, const size_
 	into->windows += from->windows;
 	into->max_weight = MAX(into->max_weight, scale * from->max_weight);
 	into->time_pow4 += pow(scale, 4) * from->time_pow4;
+}
+
+size_t moments_flatten(const struct moments *m, double *flat)
+{
+	*flat++ = m->max_weight;
+	*flat++ = m->time_pow4;
+	for (size_t i = 0; i < at(m, PRODUCTS, 0); i++)
+		*flat++ = m->data[i];
+	for (size_t a = 0; a < m->quantities; a++)
+		for (size_t b = a; b < m->quantities; b++)
+			*flat++ = moments_product(m, a, b);
+	return MOMENTS_FLAT(m->quantities);
+}
+
+void moments_add_flat(struct moments *m, uint64_t windows, const double *flat)
+{
+	m->windows += windows;
+	m->max_weight = MAX(m->max_weight, flat[0]);
+	m->time_pow4 += flat[1];
+	flat += 2;
+	for (size_t i = 0; i < at(m, PRODUCTS, 0); i++)
+		m->data[i] += *flat++;
+	for (size_t a = 0; a < m->quantities; a++)
+		for (size_t b = a; b < m->quantities; b++)
+			m->data[at(m, PRODUCTS + b, a)] = m->data[at(m, PRODUCTS + a, b)] += *flat++;
 }
 
 double moments_sum(const struct moments *m, size_t q)

@@ -35,6 +35,12 @@ void moments_add(struct moments *m, const struct window_context *context, double
 void moments_merge(struct moments *into, const struct moments *from, const size_t *pick,
 		   double scale);
 
+/* For storage: all but the number of windows, and each product once. */
+#define MOMENTS_FLAT(quantities) (2 + 3 * (quantities) + (quantities) * ((quantities) + 1) / 2)
+#define MOMENTS_MAX_FLAT MOMENTS_FLAT(MOMENTS_MAX_QUANTITIES)
+size_t moments_flatten(const struct moments *m, double *flat); /* returns how many */
+void moments_add_flat(struct moments *m, uint64_t windows, const double *flat);
+
 /* The estimated total of a quantity: the sum of w x. */
 double moments_sum(const struct moments *m, size_t q);
 /* The sum of (w xa)(w xb). */

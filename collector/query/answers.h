@@ -10,6 +10,7 @@ struct question {
 	const struct selection *selection;
 	const GArray *params;
 	const struct index_source *indexes; /* or NULL */
+	int64_t now_ns;
 };
 
 int answer_report(const struct question *q, json_t *answer, struct error *err);
@@ -20,8 +21,11 @@ int answer_fleet(const struct question *q, json_t *answer, struct error *err);
 /* Adds "lost", the samples that are in no batch, and "losses" of every kind by reason. */
 int add_losses(const struct question *q, json_t *answer, struct error *err);
 int add_cross_checks(const struct question *q, json_t *answer, struct error *err);
-/* A new object: each label in the selection, with an object whose keys are its values. */
-int find_labels(const struct question *q, json_t **out, struct error *err);
+/*
+ * A new object: each label in the selection, with an object whose keys are its values. It stops
+ * at the first with the name `enough`, which may be NULL.
+ */
+int find_labels(const struct question *q, const char *enough, json_t **out, struct error *err);
 /* The parameter `step`. */
 int read_step(const char *text, int64_t *step_ns, struct error *err);
 /* A new NULL-terminated array of an object's keys, in order. It borrows them. */

@@ -35,7 +35,7 @@ static int check_label(const struct question *q, const char *name, struct error 
 	if (g_strv_contains(builtin_labels, name))
 		return 0;
 
-	int rc = find_labels(q, &found, err);
+	int rc = find_labels(q, name, &found, err);
 	if (rc < 0 || json_object_get(found, name))
 		return rc;
 	if (json_object_size(found) == 0)

@@ -21,16 +21,8 @@ struct report {
 	struct rows *rows;
 	const GArray *metrics;
 	const struct column *weight; /* or NULL */
-	double lowest_rate, highest_rate;
+	
 };
-
-static void add_rates(void *ctx, const struct run *run)
-{
-	struct report *r = ctx;
-
-	r->lowest_rate = fmin(r->lowest_rate, run->lowest_rate);
-	r->highest_rate = fmax(r->highest_rate, run->highest_rate);
-}
 
 static void add_numbers(const struct report *r, struct row *row)
 {
@@ -203,14 +195,15 @@ static json_t *columns_json(const struct report *r)
 static void add_totals(const struct report *r, json_t *answer)
 {
 	const struct row_sums *whole = &r->rows->whole;
-	uint64_t unfocused = r->rows->selected.tally.samples - whole->tally.samples;
+	const struct tally *selected = &r->rows->selected.tally;
+	uint64_t unfocused = selected->samples - whole->tally.samples;
 
 	json_object_update_new(answer, json_pack("{sI sf so sI sb}", "samples",
 						 (json_int_t)whole->tally.samples, "cpu_seconds",
 						 whole->tally.cpu_ns / 1e9, "windows",
 						 windows_json(&whole->tally), "cut_stacks",
 						 (json_int_t)whole->tally.cut_stacks, "mixed_rates",
-						 r->lowest_rate < r->highest_rate));
+						 selected->lowest_rate < selected->highest_rate));
 	if (r->plan->grouping.events)
 		json_object_set_new(
 			answer, "events",
@@ -255,13 +248,12 @@ int answer_report(const struct question *q, json_t *answer, struct error *err)
 	AUTO_PLAN struct plan plan = { 0 };
 	g_autoptr(GArray) none = ARRAY_OF(struct column);
 	g_autoptr(Rows) rows = NULL;
-	struct report r = { &plan, .lowest_rate = INFINITY };
+	struct report r = { &plan };
 	int rc = plan_read(q, &plan, err);
 
 	if (rc == 0)
 		rc = rows_gather(q, &plan, &rows, err);
-	if (rc == 0)
-		rc = q->store->ops->runs(q->store, q->selection, add_rates, &r, err);
+	
 	if (rc != 0)
 		return rc;
 	r.rows = rows;

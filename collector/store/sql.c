@@ -52,7 +52,7 @@ static int bind(sqlite3_stmt *s, int index, char type, va_list *args)
 	return sqlite3_bind_blob64(s, index, bytes, va_arg(*args, size_t), SQLITE_STATIC);
 }
 
-static sqlite3_stmt *prepare(struct sql *sql, const char *text, const char *types, va_list values)
+sqlite3_stmt *sql_vquery(struct sql *sql, const char *text, const char *types, va_list values)
 {
 	sqlite3_stmt *s = g_hash_table_lookup(sql->statements, text);
 	va_list args;
@@ -77,37 +77,19 @@ sqlite3_stmt *sql_query(struct sql *sql, const char *text, const char *types, ..
 	va_list args;
 
 	va_start(args, types);
-	sqlite3_stmt *s = prepare(sql, text, types, args);
+	sqlite3_stmt *s = sql_vquery(sql, text, types, args);
 	va_end(args);
 	return s;
 }
 
-static int64_t insert_row(struct sql *sql, const char *text, const char *types, va_list values)
+int64_t sql_run(struct sql *sql, const char *text, const char *types, ...)
 {
-	sql_row(sql, prepare(sql, text, types, values));
+	va_list args;
+
+	va_start(args, types);
+	sql_row(sql, sql_vquery(sql, text, types, args));
+	va_end(args);
 	return sqlite3_last_insert_rowid(sql->db);
-}
-
-int64_t sql_insert(struct sql *sql, const char *text, const char *types, ...)
-{
-	va_list args;
-
-	va_start(args, types);
-	int64_t id = insert_row(sql, text, types, args);
-	va_end(args);
-	return id;
-}
-
-int64_t sql_intern(struct sql *sql, const char *select, const char *insert, const char *types, ...)
-{
-	va_list args;
-
-	va_start(args, types);
-	int64_t id = sql_number(sql, prepare(sql, select, types, args));
-	if (id == 0)
-		id = insert_row(sql, insert, types, args);
-	va_end(args);
-	return id;
 }
 
 bool sql_row(struct sql *sql, sqlite3_stmt *statement)
@@ -135,12 +117,17 @@ const char *sql_text(sqlite3_stmt *statement, int column)
 	return text ? text : "";
 }
 
+void sql_reset(struct sql *sql)
+{
+	for (sqlite3_stmt *s = NULL; sql->db && (s = sqlite3_next_stmt(sql->db, s));)
+		sqlite3_reset(s);
+}
+
 int sql_result(struct sql *sql, struct error *err)
 {
 	int rc = sql->rc;
 
-	for (sqlite3_stmt *s = NULL; sql->db && (s = sqlite3_next_stmt(sql->db, s));)
-		sqlite3_reset(s);
+	sql_reset(sql);
 	if (sql->db && !sqlite3_get_autocommit(sql->db))
 		sqlite3_exec(sql->db, "ROLLBACK", NULL, NULL, NULL);
 	sql->rc = 0;

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <sqlite3.h>
+#include <stdarg.h>
 #include <stdbool.h>
 
 #include "base/error.h"
@@ -24,18 +25,16 @@ void sql_exec(struct sql *sql, const char *script);
  * size_t. Strings and bytes must last until the statement has run.
  */
 sqlite3_stmt *sql_query(struct sql *sql, const char *text, const char *types, ...);
-/* Runs an INSERT, with parameters as above, and gives the new row's id. */
-int64_t sql_insert(struct sql *sql, const char *text, const char *types, ...);
-/* The id of the row with these values, which is inserted if it is new. SQL_ROW gives both texts. */
-int64_t sql_intern(struct sql *sql, const char *select, const char *insert, const char *types, ...);
-#define SQL_ROW(table, columns, marks)                                                             \
-	"SELECT id FROM " table " WHERE (" columns ") = (" marks ")",                              \
-		"INSERT INTO " table " (" columns ") VALUES (" marks ")"
+sqlite3_stmt *sql_vquery(struct sql *sql, const char *text, const char *types, va_list values);
+/* Runs a statement, with parameters as above. After an INSERT, it gives the new row's id. */
+int64_t sql_run(struct sql *sql, const char *text, const char *types, ...);
 bool sql_row(struct sql *sql, sqlite3_stmt *statement);
 /* Runs a statement for the number in its first row, or 0. */
 int64_t sql_number(struct sql *sql, sqlite3_stmt *statement);
 const char *sql_text(sqlite3_stmt *statement, int column); /* never NULL */
 void sql_fail(struct sql *sql, int rc, const char *text);
+/* Ends the statements that are under way. */
+void sql_reset(struct sql *sql);
 /* Ends whatever is under way, rolling back an open transaction, and clears the failure. */
 int sql_result(struct sql *sql, struct error *err);
 void sql_close(struct sql *sql); /* accepts NULL */

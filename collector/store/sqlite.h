@@ -2,39 +2,84 @@
 #pragma once
 
 #include <pthread.h>
+#include <stdatomic.h>
 
+#include "base/intern.h"
+#include "collector/store/block.h"
 #include "collector/store/sql.h"
 #include "collector/store/store.h"
+
+/* The one row of that table. */
+struct books {
+	/* How long the store has been tended. A row's kept_ns is this, when its data came. */
+	int64_t clock_ns;
+	int64_t longest_ns; /* of any batch */
+	int64_t hour_bytes; /* in hour roll-ups */
+	struct store_status status;
+};
 
 struct sqlite_store {
 	struct store store;
 	char *path; /* NULL in memory */
+
+	pthread_mutex_t write_lock; /* for the next five */
 	struct sql *writer;
-	pthread_mutex_t write_lock;
+	struct books books;
+	struct ids *ids;
+	GHashTable *spent; /* a host to the struct allowance that it has used this hour */
+	struct sweep {
+		int64_t hour, id;
+		size_t table;
+	} sweep; /* how far the search for unused ids has come */
+
+	int64_t checkpointed_ns; /* the tending thread's */
+
+	pthread_mutex_t lock; /* for the next two; never held for long */
+	GPtrArray *arriving;
+	struct books committed;
+
+	pthread_rwlock_t snapshots; /* each reader shares it */
+	atomic_bool interrupted;
 };
+
+/* Both need write_lock. After a failure, the books are as they were. */
+struct sql *sqlite_begin(struct sqlite_store *s);
+int sqlite_commit(struct sqlite_store *s, struct error *err);
+struct books sqlite_books(struct sqlite_store *s); /* as last committed */
 
 /* A snapshot of the store, for one selection. Its SQL has selected(label set's id). */
 struct reader {
+	struct sqlite_store *store;
 	struct sql *sql;
-	bool borrowed;
 	const struct selection *selection;
-	GHashTable *label_sets; /* id to struct label_set */
+	int64_t deadline_ns;
+	GPtrArray *needles;     /* JSON text that every selected label set has */
+	GHashTable *verdicts;   /* a label set's id to whether it is selected, plus one */
+	GHashTable *label_sets; /* an id to its JSON */
 };
 
-struct label_set {
-	int64_t id;
-	json_t *labels;
-	bool selected;
-	uint32_t group; /* for the reader's user; 0 until it is set */
-};
+#define READER_SECONDS 60
 
+/* Bounds the column end_ns of all that may overlap the times ?1 and ?2, so that an index helps. */
+#define NEAR(end_ns)                                                                               \
+	end_ns " > ?1 AND " end_ns                                                                 \
+	       " <= min(?2, 7000000000000000000) + (SELECT longest_ns FROM books)"
+#define ANY_SELECTED(table)                                                                        \
+	"EXISTS (SELECT 1 FROM " table " l WHERE l.batch = b.id AND selected(l.label_set))"
+/* clang-format off */
+#define IS_CHOSEN                                                                                  \
+	NEAR("b.end_ns") " AND b.start_ns < ?2 AND CASE selects_by() WHEN 'nothing' THEN 1"        \
+	" WHEN 'services' THEN " ANY_SELECTED("batch_services")                                    \
+	" ELSE " ANY_SELECTED("batch_labels") " END "
+/* clang-format on */
 /* Starts a query over the batches `chosen` by the selection. Bind its times as ?1 and ?2. */
-#define WITH_CHOSEN                                                                                \
-	"WITH chosen AS (SELECT * FROM batches b WHERE end_ns > ?1 AND start_ns < ?2 AND EXISTS "  \
-	"(SELECT 1 FROM batch_labels l WHERE l.batch = b.id AND selected(l.label_set))) "
+#define WITH_CHOSEN "WITH chosen AS NOT MATERIALIZED (SELECT * FROM batches b WHERE " IS_CHOSEN ") "
 
+/* A NULL selection is of everything. */
 void reader_begin(struct reader *r, struct store *store, const struct selection *selection);
-struct label_set *reader_label_set(struct reader *r, int64_t id);
+bool reader_selects(struct reader *r, int64_t label_set);
+json_t *reader_load_labels(struct reader *r, int64_t label_set); /* a new object */
+json_t *reader_labels(struct reader *r, int64_t label_set);      /* the same object each time */
 /* Never NULL: text that is not JSON fails the reader. */
 json_t *reader_json(struct reader *r, const char *text);
 int reader_end(struct reader *r, struct error *err);
@@ -43,6 +88,19 @@ int reader_end(struct reader *r, struct error *err);
 struct batch_memory sqlite_memory(sqlite3_stmt *row, int first);
 
 void sqlite_prepare_schema(struct sql *sql);
+/* Moves the rows of samples, events and frames into blocks. */
+void sqlite_pack_rows(struct sql *sql);
+
+/* Leaves the draft empty. */
+void sqlite_add_block(struct sql *sql, int64_t batch, struct block_draft *draft);
+
+/* Inside a transaction: notes the receipt, and says whether to add the batch. Fails as add does. */
+int sqlite_admit(struct sqlite_store *s, const struct arrival *a, bool *duplicate,
+		 struct error *err);
+void sqlite_charge(struct sqlite_store *s, const char *host, struct allowance added);
+/* Parts of tend. */
+int sqlite_roll(struct sqlite_store *s, const struct tending *t, bool *more, struct error *err);
+int sqlite_expire(struct sqlite_store *s, const struct retention *r, bool *more, struct error *err);
 
 int sqlite_add(struct store *s, const struct arrival *a, bool *duplicate, struct error *err);
 int sqlite_cells(struct store *s, const struct selection *sel, const struct grouping *by,
@@ -55,4 +113,6 @@ int sqlite_losses(struct store *s, const struct selection *sel, loss_fn *fn, voi
 		  struct error *err);
 int sqlite_label_sets(struct store *s, const struct selection *sel, label_set_fn *fn, void *ctx,
 		      struct error *err);
+int sqlite_deliveries(struct store *s, const struct selection *sel,
+		      const struct delivery_request *request, struct error *err);
 int sqlite_modules(struct store *s, module_fn *fn, void *ctx, struct error *err);

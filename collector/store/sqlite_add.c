@@ -1,292 +1,239 @@
-/* Storing one batch, in one transaction. */
-#include <string.h>
-
+/* Storing batches. Those that come while one transaction is under way share the next. */
 #include "base/clock.h"
+#include "collector/store/schedule.h"
 #include "collector/store/sqlite.h"
+#include "collector/store/sqlite_ids.h"
 
-#define FIRST_COUNT_PARAMETER 17
-
-/* The store's id for each of the batch's entries. */
-struct ids {
-	int64_t batch, first_sample, first_event;
-	int64_t *label_sets, *functions, *frames, *groups;
+struct job {
+	const struct arrival *arrival;
+	bool *duplicate;
+	struct error *err;
+	int rc;
+	bool done;
 };
 
-static char *canonical(json_t *owned)
-{
-	char *text = json_dumps(owned, JSON_COMPACT | JSON_SORT_KEYS);
-
-	json_decref(owned);
-	return text;
-}
-
-static json_t *with_labels(json_t *object, const GArray *labels)
-{
-	ARRAY_EACH(const struct batch_label, label, labels)
-		json_object_set_new(object, label->name, json_string(label->value));
-	return object;
-}
-
-/* The batch's labels go last, so that no sample can claim another host. */
-static int64_t add_label_set(struct sql *sql, const struct batch *b, const GArray *own)
-{
-	g_autofree char *text = canonical(with_labels(with_labels(json_object(), own), b->labels));
-
-	return sql_intern(sql, SQL_ROW("label_sets", "labels", "?"), "s", text);
-}
+/* One batch on its way in, with the store's id for each of its entries. */
+struct entry {
+	struct sqlite_store *store;
+	const struct arrival *arrival;
+	int64_t id;
+	int64_t *label_sets, *functions;
+	struct block_draft draft;
+};
 
 static char *shed_text(const struct batch *b)
 {
-	json_t *features = json_array();
+	json_auto_t *features = json_array();
 
 	for (guint i = 0; i < b->shed->len; i++)
 		json_array_append_new(features, json_string(b->shed->pdata[i]));
-	return canonical(features);
+	return json_dumps(features, JSON_COMPACT);
 }
 
-static void add_batch(struct sql *sql, const struct arrival *a, struct ids *ids)
+static double overhead_ns(const struct batch *b)
 {
-	static const char link[] = "INSERT OR IGNORE INTO batch_labels VALUES (?, ?)";
-	const struct batch *b = a->batch;
-	int64_t own_labels = add_label_set(sql, b, b->labels);
+	double sum = 0;
+
+	ARRAY_EACH(const struct batch_overhead, o, b->overhead)
+		sum += (double)o->time_ns;
+	return sum;
+}
+
+static int64_t link_labels(struct entry *e, const GArray *own)
+{
+	struct label_ids ids = ids_of_labels(e->store->ids, own, e->arrival->batch->labels);
+
+	sql_run(e->store->writer, "INSERT OR IGNORE INTO batch_labels VALUES (?, ?)", "ii", e->id,
+		ids.all);
+	sql_run(e->store->writer, "INSERT OR IGNORE INTO batch_services VALUES (?, ?)", "ii", e->id,
+		ids.service);
+	return ids.all;
+}
+
+static void add_batch(struct entry *e)
+{
+	const struct batch *b = e->arrival->batch;
+	const struct receipt *r = &e->arrival->receipt;
+	struct books *books = &e->store->books;
 	g_autofree char *shed = shed_text(b);
 
-	ids->first_sample = sql_number(sql, sql_query(sql, "SELECT max(id) FROM samples", "")) + 1;
-	ids->first_event = sql_number(sql, sql_query(sql, "SELECT max(id) FROM events", "")) + 1;
-	ids->batch = sql_insert(
-		sql,
-		"INSERT INTO batches VALUES (NULL,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,"
-		"?,?,?,?,?,?)",
-		"bisiiiiisssddidiiiiiiiiddsiiii", b->run_id, sizeof(b->run_id), b->sequence,
-		batch_host(b), own_labels, b->start_unix_ns, b->start_unix_ns + b->duration_ns,
-		a->receipt.received_ns, (int64_t)a->receipt.wire_bytes, b->agent_version, b->engine,
-		b->trigger, b->rate, b->effective_rate, b->window_ns, b->probe_ns.mean,
-		(int64_t)b->cpus, (int64_t)b->counts_kernel, b->config_version, b->batches_dropped,
-		ids->first_sample, (int64_t)b->samples->len, ids->first_event,
-		(int64_t)b->events->len, b->event_rate, b->budget_cores, shed,
-		b->memory.resident_bytes, b->memory.peak_bytes, b->memory.bpf_bytes,
-		b->memory.limit_bytes);
-	sql_insert(sql, link, "ii", ids->batch, own_labels);
-	for (guint i = 0; i < b->label_sets->len; i++) {
-		ids->label_sets[i] = add_label_set(sql, b, b->label_sets->pdata[i]);
-		sql_insert(sql, link, "ii", ids->batch, ids->label_sets[i]);
-	}
+	e->id = sql_run(
+		e->store->writer,
+		"INSERT INTO batches VALUES (NULL,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,"
+		"?,?,?,?,?,?, ?,1,?,?)",
+		"bisiiiiisssddidiiiiiiddsiiiiiid", b->run_id, sizeof(b->run_id), b->sequence,
+		batch_host(b), ids_of_labels(e->store->ids, b->labels, b->labels).all,
+		b->start_unix_ns, b->start_unix_ns + b->duration_ns, r->received_ns,
+		(int64_t)r->wire_bytes, b->agent_version, b->engine, b->trigger, b->rate,
+		b->effective_rate, b->window_ns, b->probe_ns.mean, (int64_t)b->cpus,
+		(int64_t)b->counts_kernel, b->config_version, b->batches_dropped,
+		(int64_t)b->samples->len, (int64_t)b->events->len, b->event_rate, b->budget_cores,
+		shed, b->memory.resident_bytes, b->memory.peak_bytes, b->memory.bpf_bytes,
+		b->memory.limit_bytes, books->clock_ns,
+		(int64_t)(r->postmark && r->postmark->sent_unix_ns), overhead_ns(b));
+	books->longest_ns = MAX(books->longest_ns, b->duration_ns);
+	books->status.unrolled++;
+	link_labels(e, b->labels);
+	for (guint i = 0; i < b->label_sets->len; i++)
+		e->label_sets[i] = link_labels(e, b->label_sets->pdata[i]);
 }
 
-static void add_functions(struct sql *sql, const struct batch *b, int64_t *ids)
+static void add_stacks(struct entry *e)
 {
+	const struct batch *b = e->arrival->batch;
 	g_autofree int64_t *modules = g_new(int64_t, b->modules->len + 1);
-	int64_t *module = modules;
+	int64_t *module = modules, *function = e->functions;
 
 	ARRAY_EACH(const struct batch_module, m, b->modules)
-		*module++ = sql_intern(sql, SQL_ROW("modules", "identity, name, kernel", "?, ?, ?"),
-				       "ssi", m->id, m->name, (int64_t)m->kernel);
-	ARRAY_EACH(const struct batch_function, f, b->functions)
-		*ids++ = sql_intern(sql, SQL_ROW("functions", "module, start, name", "?, ?, ?"),
-				    "iis", modules[f->module], f->start, f->name);
-}
-
-static void add_frames(struct sql *sql, const struct batch *b, const struct ids *ids)
-{
-	int64_t *id = ids->frames;
-
-	ARRAY_EACH(const struct batch_node, node, b->nodes) {
-		int64_t caller = node->caller == BATCH_NO_CALLER ? 0 : ids->frames[node->caller];
-
-		*id++ = sql_intern(sql, SQL_ROW("frames", "caller, function, offset", "?, ?, ?"),
-				   "iii", caller, ids->functions[node->function],
-				   (int64_t)node->offset);
+		*module++ = ids_of_module(e->store->ids, m);
+	ARRAY_EACH(const struct batch_function, f, b->functions) {
+		*function = ids_of_function(e->store->ids, modules[f->module], f);
+		block_add_function(&e->draft, *function++);
 	}
+	ARRAY_EACH(const struct batch_node, node, b->nodes)
+		block_add_node(&e->draft, node);
 }
 
-static json_t *names_of(const struct batch_group *g)
+static void add_group(struct entry *e, const struct batch_group *g, const double *weights,
+		      json_t *schedule)
 {
-	json_t *names = json_array();
+	struct batch_probe time = batch_time_probe(e->arrival->batch, g);
+	struct block_group group = { .quantities = g->n_counters + 1,
+				     .context = { g->share, { time.mean }, { time.error } } };
+	json_t *set = schedule_group_json(g);
 
-	for (uint32_t i = 0; i < g->n_counters; i++)
-		json_array_append_new(names, json_string(g->names[i]));
-	return names;
-}
-
-static int64_t add_counter_set(struct sql *sql, json_t *owned)
-{
-	g_autofree char *text = canonical(owned);
-
-	return sql_intern(sql, SQL_ROW("counter_sets", "counters", "?"), "s", text);
-}
-
-/* Where cores are all alike, the CPU's model says what they are. */
-static const char *name_core_type(const struct batch *b, const char *core_type)
-{
-	ARRAY_EACH(const struct batch_label, label, b->labels) {
-		if (!*core_type && strcmp(label->name, "cpu_model") == 0)
-			return label->value;
-	}
-	return core_type;
-}
-
-static void add_ways(const struct batch_group *g, json_t *sampled, json_t *unsampled)
-{
+	json_object_set(set, "schedule", schedule);
+	group.counter_set = ids_of_counter_set(e->store->ids, set);
 	for (uint32_t i = 0; i < g->n_counters; i++) {
-		if (g->ways[i].precision)
-			json_object_set_new(sampled, g->names[i],
-					    json_string(g->ways[i].precision));
-		else if (g->ways[i].unsampled)
-			json_object_set_new(unsampled, g->names[i],
-					    json_string(g->ways[i].unsampled));
+		group.context.probe[i + 1] = g->probes[i].mean;
+		group.context.probe_error[i + 1] = g->probes[i].error;
+		group.weights[i + 1] = weights[i];
 	}
+	block_add_group(&e->draft, &group);
 }
 
-static int64_t add_schedule(struct sql *sql, const struct batch *b, const char *core_type)
+static void add_groups(struct entry *e)
 {
-	json_t *groups = json_array(), *metrics = json_array(), *missing = json_object();
-	json_t *sampled = json_object(), *unsampled = json_object();
-
-	ARRAY_EACH(const struct batch_group, g, b->groups) {
-		if (strcmp(g->core_type, core_type) != 0)
-			continue;
-		json_array_append_new(
-			groups, json_pack("{so sf}", "counters", names_of(g), "share", g->share));
-		add_ways(g, sampled, unsampled);
-	}
-	ARRAY_EACH(const struct batch_metric, m, b->metrics) {
-		if (strcmp(m->core_type, core_type) == 0)
-			json_array_append_new(metrics, json_pack("{ss ss ss ss}", "name", m->name,
-								 "formula", m->formula, "unit",
-								 m->unit, "reason", m->reason));
-	}
-	ARRAY_EACH(const struct batch_missing, m, b->missing)
-		json_object_set_new(missing, m->name, json_string(m->reason));
-	return add_counter_set(sql, json_pack("{ss so so so so so}", "core_type",
-					      name_core_type(b, core_type), "groups", groups,
-					      "metrics", metrics, "missing", missing, "sampled",
-					      sampled, "unsampled", unsampled));
-}
-
-static int64_t add_group(struct sql *sql, const struct batch *b, const struct batch_group *g,
-			 const double *weights, int64_t batch_id, int64_t schedule)
-{
-	struct batch_probe time = batch_time_probe(b, g);
-	json_t *probes = json_pack("[[ff]]", time.mean, time.error);
-
-	for (uint32_t i = 0; i < g->n_counters; i++)
-		json_array_append_new(probes, json_pack("[fff]", g->probes[i].mean,
-							g->probes[i].error, weights[i]));
-
-	g_autofree char *probes_text = canonical(probes);
-	int64_t set = add_counter_set(sql, json_pack("{so sf sI}", "counters", names_of(g), "share",
-						     g->share, "schedule", (json_int_t)schedule));
-
-	return sql_insert(sql, "INSERT INTO groups VALUES (NULL, ?, ?, ?, ?)", "iids", batch_id,
-			  set, g->share, probes_text);
-}
-
-static void add_groups(struct sql *sql, const struct arrival *a, const struct ids *ids)
-{
-	const struct batch *b = a->batch;
-	const double *weights = a->weights;
+	const struct batch *b = e->arrival->batch;
+	const double *weights = e->arrival->weights;
 	json_auto_t *schedules = json_object();
-	int64_t *id = ids->groups;
 
 	ARRAY_EACH(const struct batch_group, g, b->groups) {
 		if (!json_object_get(schedules, g->core_type))
 			json_object_set_new(schedules, g->core_type,
-					    json_integer(add_schedule(sql, b, g->core_type)));
-		*id++ = add_group(sql, b, g, weights, ids->batch,
-				  json_integer_value(json_object_get(schedules, g->core_type)));
+					    json_integer(ids_of_counter_set(
+						    e->store->ids, schedule_json(b, g->core_type))));
+		add_group(e, g, weights, json_object_get(schedules, g->core_type));
 		weights += BATCH_MAX_COUNTERS;
 	}
 }
 
-static void add_sample(struct sql *sql, const struct arrival *a, const struct ids *ids, guint i)
+static void add_samples(struct entry *e)
 {
-	const struct batch *b = a->batch;
-	const struct batch_sample *s = ARRAY_AT(b->samples, struct batch_sample, i);
-	const struct attribution *at = &a->attributions[i];
-	uint32_t n_counts = verdict_is_valid(s->verdict)
-				    ? ARRAY_AT(b->groups, struct batch_group, s->group)->n_counters
-				    : 0;
-	sqlite3_stmt *q = sql_query(
-		sql,
-		"INSERT INTO samples VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?, ?17,?,?,?,?,?,?,?,?,?,?,?, ?15, ?16)",
-		"iiiiiiidiiiiiiii", ids->first_sample + i, s->time_us,
-		ids->label_sets[s->label_set], ids->frames[s->stack], ids->functions[at->function],
-		ids->functions[at->leaf], (int64_t)at->in_kernel, (double)at->thread_share,
-		(int64_t)s->period_us, at->kept_us, at->valid_us, (int64_t)s->verdict,
-		ids->groups[s->group], (int64_t)s->length_ns, (int64_t)at->cut,
-		(int64_t)s->unwatched);
+	const struct batch *b = e->arrival->batch;
+	const struct attribution *at = e->arrival->attributions;
 
-	for (uint32_t c = 0; q && c < BATCH_MAX_COUNTERS; c++) {
-		if (c < n_counts)
-			sqlite3_bind_int64(q, FIRST_COUNT_PARAMETER + (int)c,
-					   g_array_index(b->counts, int64_t, s->first_count + c));
-		else
-			sqlite3_bind_null(q, FIRST_COUNT_PARAMETER + (int)c);
+	ARRAY_EACH(const struct batch_sample, s, b->samples) {
+		struct block_sample sample = {
+			{ (int64_t)s->time_us, e->label_sets[s->label_set],
+			  e->functions[at->function], s->group, s->stack },
+			s->verdict, at->in_kernel, at->cut, s->unwatched, at->thread_share,
+			s->period_us, at->kept_us, at->valid_us, { s->length_ns },
+		};
+		uint32_t counters = ARRAY_AT(b->groups, struct batch_group, s->group)->n_counters;
+
+		for (uint32_t c = 0; verdict_is_valid(s->verdict) && c < counters; c++)
+			sample.raw[c + 1] = g_array_index(b->counts, uint64_t, s->first_count + c);
+		block_add_sample(&e->draft, &sample);
+		at++;
 	}
-	sql_row(sql, q);
+	ARRAY_EACH(const struct batch_event, v, b->events) {
+		struct sighting seen = { (int64_t)v->time_us, e->label_sets[v->label_set],
+					 e->functions[at++->function], v->group, v->stack };
+
+		block_add_event(&e->draft, &(struct block_event){ seen, v->counter, v->weight });
+	}
 }
 
-static void add_event(struct sql *sql, const struct arrival *a, const struct ids *ids, guint i)
+void sqlite_add_block(struct sql *sql, int64_t batch, struct block_draft *draft)
 {
-	const struct batch_event *e = ARRAY_AT(a->batch->events, struct batch_event, i);
-	const struct attribution *at = &a->attributions[a->batch->samples->len + i];
+	g_autoptr(GBytes) samples = columns_pack(&draft->samples);
+	g_autoptr(GBytes) stacks = columns_pack(&draft->stacks);
 
-	sql_insert(sql, "INSERT INTO events VALUES (?,?,?,?,?,?,?,?,?)", "iiiiiiiid",
-		   ids->first_event + i, e->time_us, ids->label_sets[e->label_set],
-		   ids->frames[e->stack], ids->functions[at->function], ids->functions[at->leaf],
-		   ids->groups[e->group], (int64_t)e->counter, e->weight);
+	sql_run(sql, "INSERT INTO blocks VALUES (?, ?, ?)", "ibb", batch,
+		g_bytes_get_data(samples, NULL), g_bytes_get_size(samples),
+		g_bytes_get_data(stacks, NULL), g_bytes_get_size(stacks));
 }
 
 static void add_accounts(struct sql *sql, const struct batch *b, int64_t batch_id)
 {
 	ARRAY_EACH(const struct batch_overhead, o, b->overhead)
-		sql_insert(sql, "INSERT INTO overhead VALUES (?, ?, ?, ?, ?, ?, ?)", "isiiiis",
+		sql_run(sql, "INSERT INTO overhead VALUES (?, ?, ?, ?, ?, ?, ?)", "isiiiis",
 			   batch_id, o->kind, (int64_t)o->cpu, (int64_t)o->measured, o->count,
 			   o->time_ns, o->stage ? o->stage : "");
 	ARRAY_EACH(const struct batch_loss, loss, b->losses)
-		sql_insert(sql, "INSERT INTO losses VALUES (?, ?, ?, ?)", "isii", batch_id,
-			   loss->reason, (int64_t)loss->samples, loss->count);
+		sql_run(sql, "INSERT INTO losses VALUES (?, ?, ?, ?, ?)", "isiii", batch_id, loss->reason, (int64_t)loss->samples, loss->count, b->start_unix_ns + b->duration_ns);
 	ARRAY_EACH(const struct batch_step, s, b->steps)
-		sql_insert(sql, "INSERT INTO steps VALUES (?, ?, ?, ?, ?, ?, ?)", "iissdds",
+		sql_run(sql, "INSERT INTO steps VALUES (?, ?, ?, ?, ?, ?, ?)", "iissdds",
 			   batch_id, b->start_unix_ns + (int64_t)s->time_us * US, s->action,
 			   s->subject, s->before, s->after, s->reason);
 }
 
-static void add_all(struct sql *sql, const struct arrival *a)
+static void add_all(struct sqlite_store *s, const struct arrival *a)
 {
 	const struct batch *b = a->batch;
 	g_autofree int64_t *label_sets = g_new0(int64_t, b->label_sets->len + 1);
 	g_autofree int64_t *functions = g_new0(int64_t, b->functions->len + 1);
-	g_autofree int64_t *frames = g_new0(int64_t, b->nodes->len + 1);
-	g_autofree int64_t *groups = g_new0(int64_t, b->groups->len + 1);
-	struct ids ids = { 0, 0, 0, label_sets, functions, frames, groups };
+	struct entry e = { s, a, 0, label_sets, functions };
 
-	add_batch(sql, a, &ids);
-	add_functions(sql, b, functions);
-	add_frames(sql, b, &ids);
-	add_groups(sql, a, &ids);
-	for (guint i = 0; i < b->samples->len; i++)
-		add_sample(sql, a, &ids, i);
-	for (guint i = 0; i < b->events->len; i++)
-		add_event(sql, a, &ids, i);
-	add_accounts(sql, b, ids.batch);
+	add_batch(&e);
+	add_stacks(&e);
+	add_groups(&e);
+	add_samples(&e);
+	sqlite_add_block(s->writer, e.id, &e.draft);
+	add_accounts(s->writer, b, e.id);
+}
+
+static void do_jobs(struct sqlite_store *s, struct job *const *jobs, size_t n)
+{
+	struct error why;
+
+	sqlite_begin(s);
+	for (size_t i = 0; i < n; i++) {
+		struct job *j = jobs[i];
+
+		j->rc = sqlite_admit(s, j->arrival, j->duplicate, j->err);
+		if (j->rc == 0 && !*j->duplicate)
+			add_all(s, j->arrival);
+		sqlite_charge(s, batch_host(j->arrival->batch), ids_take_added(s->ids));
+	}
+
+	int rc = sqlite_commit(s, &why);
+	for (size_t i = 0; i < n; i++) {
+		if (rc < 0)
+			jobs[i]->rc = error_set(jobs[i]->err, rc, "cannot store the batch: %s", why.text);
+		jobs[i]->done = true;
+	}
 }
 
 int sqlite_add(struct store *store, const struct arrival *a, bool *duplicate, struct error *err)
 {
 	struct sqlite_store *s = (struct sqlite_store *)store;
-	struct sql *sql = s->writer;
+	struct job job = { a, duplicate, err };
+
+	pthread_mutex_lock(&s->lock);
+	g_ptr_array_add(s->arriving, &job);
+	pthread_mutex_unlock(&s->lock);
 
 	pthread_mutex_lock(&s->write_lock);
-	sql_exec(sql, "BEGIN IMMEDIATE");
-	*duplicate = sql_number(
-		sql, sql_query(sql, "SELECT 1 FROM batches WHERE run = ? AND sequence = ?", "bi",
-			       a->batch->run_id, sizeof(a->batch->run_id), a->batch->sequence));
-	if (!*duplicate)
-		add_all(sql, a);
-	sql_exec(sql, "COMMIT");
+	if (!job.done) {
+		size_t n;
 
-	int rc = sql_result(sql, err);
+		pthread_mutex_lock(&s->lock);
+		g_autofree struct job **jobs = (struct job **)g_ptr_array_steal(s->arriving, &n);
+		pthread_mutex_unlock(&s->lock);
+		do_jobs(s, jobs, n);
+	}
 	pthread_mutex_unlock(&s->write_lock);
-	return rc < 0 ? error_wrap(err, rc, "cannot store the batch") : 0;
+	return job.rc;
 }

@@ -20,29 +20,29 @@ int sqlite_runs(struct store *store, const struct selection *sel, run_fn *fn, vo
 		struct error *err)
 {
 	static const char query[] = WITH_CHOSEN
-		", runs AS (SELECT run, count(*) AS batches, min(sequence) AS first,"
+		", spans AS (SELECT run, count(*) AS batches, min(sequence) AS first,"
 		"  max(sequence) AS last, min(start_ns) AS start_ns, max(end_ns) AS end_ns,"
-		"  min(effective_rate) AS lowest_rate, max(effective_rate) AS highest_rate,"
+		
 		"  total(samples) AS samples, total(wire_bytes) AS wire_bytes,"
-		"  total((SELECT total(time_ns) FROM overhead WHERE batch = chosen.id)) AS overhead_ns,"
+		"  total(overhead_ns) AS overhead_ns,"
 		"  total(1.0 * (end_ns - start_ns) * cpus) AS capacity_ns FROM chosen GROUP BY run) "
 		"SELECT host, engine, agent_version, label_set, rate, effective_rate, probe_ns,"
 		"  window_ns, config_version, cpus, r.start_ns, r.end_ns, r.batches,"
 		"  last - first + 1 - (SELECT count(*) FROM batches"
 		"    WHERE run = r.run AND sequence BETWEEN first AND last),"
-		"  batches_dropped, r.samples, r.wire_bytes, overhead_ns, capacity_ns,"
-		"  lowest_rate, highest_rate, event_rate, budget_cores, shed,"
+		"  batches_dropped, r.samples, r.wire_bytes, r.overhead_ns, capacity_ns,"
+		"  postmarked, event_rate, budget_cores, shed,"
 		"  resident_bytes, peak_bytes, bpf_bytes, limit_bytes "
-		"FROM runs r JOIN batches b ON b.run = r.run AND b.sequence = r.last ORDER BY r.end_ns";
+		"FROM spans r JOIN batches b ON b.run = r.run AND b.sequence = r.last ORDER BY r.end_ns";
 	struct reader r;
 
 	for (sqlite3_stmt *q = begin(&r, store, sel, query); sql_row(r.sql, q);) {
-		json_auto_t *shed = reader_json(&r, sql_text(q, 23));
+		json_auto_t *shed = reader_json(&r, sql_text(q, 22));
 		struct run run = {
 			.host = sql_text(q, 0),
 			.engine = sql_text(q, 1),
 			.agent_version = sql_text(q, 2),
-			.labels = reader_label_set(&r, sqlite3_column_int64(q, 3))->labels,
+			.labels = reader_labels(&r, sqlite3_column_int64(q, 3)),
 			.rate = sqlite3_column_double(q, 4),
 			.effective_rate = sqlite3_column_double(q, 5),
 			.probe_ns = sqlite3_column_double(q, 6),
@@ -58,12 +58,11 @@ int sqlite_runs(struct store *store, const struct selection *sel, run_fn *fn, vo
 			.wire_bytes = sqlite3_column_double(q, 16),
 			.overhead_ns = sqlite3_column_double(q, 17),
 			.capacity_ns = sqlite3_column_double(q, 18),
-			.lowest_rate = sqlite3_column_double(q, 19),
-			.highest_rate = sqlite3_column_double(q, 20),
-			.event_rate = sqlite3_column_double(q, 21),
-			.budget_cores = sqlite3_column_double(q, 22),
+			.postmarked = sqlite3_column_int(q, 19),
+.event_rate = sqlite3_column_double(q, 20),
+.budget_cores = sqlite3_column_double(q, 21),
 			.shed = shed,
-			.memory = sqlite_memory(q, 24),
+			.memory = sqlite_memory(q, 23),
 		};
 
 		fn(ctx, &run);
@@ -75,8 +74,9 @@ int sqlite_losses(struct store *store, const struct selection *sel, loss_fn *fn,
 		  struct error *err)
 {
 	static const char query[] =
-		WITH_CHOSEN "SELECT reason, max(l.samples), total(count) FROM chosen "
-			    "JOIN losses l ON batch = chosen.id GROUP BY 1 ORDER BY 1";
+		"SELECT reason, max(o.samples), total(count) FROM losses o INDEXED BY losses_by_end"
+		"  CROSS JOIN batches b ON b.id = o.batch "
+		"WHERE " NEAR("o.end_ns") " AND " IS_CHOSEN "GROUP BY 1 ORDER BY 1";
 	struct reader r;
 
 	for (sqlite3_stmt *q = begin(&r, store, sel, query); sql_row(r.sql, q);)
@@ -89,14 +89,15 @@ int sqlite_label_sets(struct store *store, const struct selection *sel, label_se
 		      struct error *err)
 {
 	static const char query[] = WITH_CHOSEN "SELECT DISTINCT l.label_set FROM chosen "
-						"JOIN batch_labels l ON batch = chosen.id";
+						"CROSS JOIN batch_labels l ON batch = chosen.id";
 	struct reader r;
 
 	for (sqlite3_stmt *q = begin(&r, store, sel, query); sql_row(r.sql, q);) {
-		const struct label_set *set = reader_label_set(&r, sqlite3_column_int64(q, 0));
+		int64_t id = sqlite3_column_int64(q, 0);
+		json_auto_t *labels = reader_selects(&r, id) ? reader_load_labels(&r, id) : NULL;
 
-		if (set->selected)
-			fn(ctx, set->labels);
+		if (labels && !fn(ctx, labels))
+			break;
 	}
 	return reader_end(&r, err);
 }

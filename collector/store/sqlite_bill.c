@@ -20,7 +20,7 @@ static sqlite3_stmt *begin(struct scan *s, const char *query, int64_t third)
 static struct slot slot_of(struct scan *s, sqlite3_stmt *q)
 {
 	return (struct slot){ sqlite3_column_int64(q, 0),
-			      reader_label_set(&s->reader, sqlite3_column_int64(q, 1))->labels };
+			      reader_labels(&s->reader, sqlite3_column_int64(q, 1)) };
 }
 
 static void read_usage(struct scan *s)

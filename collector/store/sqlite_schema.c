@@ -1,7 +1,7 @@
 #include "collector/store/sqlite.h"
 
 #define APPLICATION_ID 1396786019 /* "SACc" */
-#define VERSION 3
+#define VERSION 4
 
 /*
  * Version 1, which a new store starts from too. Samples keep their raw counts, so that any
@@ -85,11 +85,70 @@ static const char to_version_3[] =
 	"CREATE INDEX steps_by_batch ON steps (batch);"
 	"PRAGMA user_version = 3;";
 
-_Static_assert(BATCH_MAX_COUNTERS == 12, "samples has a column for each");
+/*
+ * A batch's samples, event samples and frames become one row of blocks. kept_ns is the time by
+ * the clock of the books, `used` an hour of it, and `pending` marks what is in no roll-up above.
+ */
+static const char to_version_4[] =
+	"CREATE TABLE books (clock_ns INT, longest_ns INT, hour_bytes INT, unrolled INT,"
+	"  expired INT, detail_since_ns INT, upgraded INT);"
+	"INSERT INTO books SELECT 0, ifnull(max(end_ns - start_ns), 0), 0, count(*), 0, 0,"
+	"  count(*) > 0 FROM batches;"
+	"CREATE TABLE blocks (batch INTEGER PRIMARY KEY, samples BLOB NOT NULL,"
+	"  stacks BLOB NOT NULL);"
+	/* As batch_labels, without the labels of tasks, and so far fewer. */
+	"CREATE TABLE batch_services (batch INT, label_set INT, PRIMARY KEY (batch, label_set))"
+	"  WITHOUT ROWID;"
+	"ALTER TABLE batches ADD COLUMN kept_ns INT NOT NULL DEFAULT 0;"
+	"ALTER TABLE batches ADD COLUMN pending INT NOT NULL DEFAULT 1;"
+	"ALTER TABLE batches ADD COLUMN postmarked INT NOT NULL DEFAULT 0;"
+	"ALTER TABLE batches ADD COLUMN overhead_ns REAL NOT NULL DEFAULT 0;"
+	"UPDATE batches SET overhead_ns ="
+	"  (SELECT total(time_ns) FROM overhead WHERE batch = batches.id);"
+	"CREATE INDEX pending_batches ON batches (start_ns, kept_ns) WHERE pending;"
+	"ALTER TABLE losses ADD COLUMN end_ns INT NOT NULL DEFAULT 0;"
+	"UPDATE losses SET end_ns = (SELECT end_ns FROM batches WHERE id = batch);"
+	"CREATE INDEX losses_by_end ON losses (end_ns);"
+
+	"CREATE TABLE rollups (id INTEGER PRIMARY KEY, shape INT NOT NULL, level INT NOT NULL,"
+	"  period_ns INT NOT NULL, label_set INT NOT NULL, kept_ns INT NOT NULL,"
+	"  pending INT NOT NULL, cells BLOB NOT NULL);"
+	"CREATE INDEX rollups_by_period ON rollups (shape, level, period_ns, label_set);"
+	"CREATE INDEX rollups_by_age ON rollups (level, kept_ns);"
+	"CREATE INDEX pending_rollups ON rollups (level, period_ns, shape, label_set, kept_ns)"
+	"  WHERE pending;"
+
+	"CREATE TABLE hosts (host TEXT PRIMARY KEY, label_set INT NOT NULL, kept_ns INT NOT NULL,"
+	"  heard_ns INT NOT NULL, interval_ns INT NOT NULL, postmarked INT NOT NULL,"
+	"  skew_ns INT NOT NULL, waiting INT NOT NULL) WITHOUT ROWID;"
+	"INSERT INTO hosts SELECT host, label_set, 0, max(received_ns), end_ns - start_ns, 0, 0, 0"
+	"  FROM batches GROUP BY host;"
+	"CREATE TABLE drops (run BLOB, first INT NOT NULL, last INT, host TEXT NOT NULL,"
+	"  reason TEXT NOT NULL, postmarked INT NOT NULL, received_ns INT NOT NULL,"
+	"  kept_ns INT NOT NULL, PRIMARY KEY (run, last)) WITHOUT ROWID;"
+	/* Of removed batches: those that claim to end later than most, and each run's last. */
+	"CREATE TABLE forgotten (run BLOB, sequence INT, end_ns INT NOT NULL,"
+	"  PRIMARY KEY (run, sequence)) WITHOUT ROWID;"
+	"CREATE INDEX forgotten_by_end ON forgotten (end_ns);"
+	"CREATE TABLE runs (run BLOB PRIMARY KEY, expired INT NOT NULL, kept_ns INT NOT NULL)"
+	"  WITHOUT ROWID;"
+
+	"ALTER TABLE label_sets ADD COLUMN used INT NOT NULL DEFAULT 0;"
+	"ALTER TABLE modules ADD COLUMN used INT NOT NULL DEFAULT 0;"
+	"ALTER TABLE functions ADD COLUMN used INT NOT NULL DEFAULT 0;"
+	"ALTER TABLE counter_sets ADD COLUMN used INT NOT NULL DEFAULT 0;";
+
+static const char finish_version_4[] =
+	"DROP TABLE samples; DROP TABLE events; DROP TABLE frames; DROP TABLE groups;"
+	"ALTER TABLE batches DROP COLUMN first_sample; ALTER TABLE batches DROP COLUMN first_event;"
+	"PRAGMA user_version = 4;";
 
 void sqlite_prepare_schema(struct sql *sql)
 {
-	sql_exec(sql, "BEGIN IMMEDIATE");
+	/* Only an empty file can be made one that shrinks. */
+	if (sql_number(sql, sql_query(sql, "PRAGMA page_count", "")) == 0)
+		sql_exec(sql, "PRAGMA auto_vacuum = INCREMENTAL");
+	sql_exec(sql, "PRAGMA secure_delete = FAST; BEGIN IMMEDIATE");
 
 	int64_t tables = sql_number(sql, sql_query(sql, "SELECT count(*) FROM sqlite_master", ""));
 	int64_t application = sql_number(sql, sql_query(sql, "PRAGMA application_id", ""));
@@ -105,5 +164,10 @@ void sqlite_prepare_schema(struct sql *sql)
 		sql_exec(sql, to_version_2);
 	if (tables == 0 || version < 3)
 		sql_exec(sql, to_version_3);
+	if (tables == 0 || version < 4) {
+		sql_exec(sql, to_version_4);
+		sqlite_pack_rows(sql);
+		sql_exec(sql, finish_version_4);
+	}
 	sql_exec(sql, "COMMIT");
 }

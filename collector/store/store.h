@@ -12,9 +12,9 @@
 #include "metrics/moments.h"
 #include "metrics/totals.h"
 
-/* What ingest works out for each sample. An event sample has only the function and the leaf. */
+/* What ingest works out for each sample. An event sample has only the function. */
 struct attribution {
-	uint32_t function, leaf; /* in the batch's functions */
+	uint32_t function; /* in the batch's functions */
 	bool in_kernel;
 	bool cut; /* its stack lacks the outermost callers */
 	/* The share of its thread's other samples that have the same function; NAN if it has none.
@@ -104,7 +104,6 @@ struct run {
 	const char *host, *engine, *agent_version;
 	json_t *labels;
 	double rate, effective_rate, event_rate, probe_ns;
-	double lowest_rate, highest_rate; /* in effect in any of the batches */
 	int64_t window_ns, config_version, cpus;
 	int64_t start_ns, end_ns;
 	int64_t batches, batches_dropped;
@@ -113,6 +112,68 @@ struct run {
 	double budget_cores;
 	json_t *shed; /* an array of names */
 	struct batch_memory memory;
+	bool postmarked; /* its agent says which batches it drops */
+};
+
+/* What was last heard from a host, whether or not its batch was taken. */
+struct contact {
+	const char *host;
+	int64_t heard_ns; /* by the collector's clock */
+	int64_t interval_ns;
+	bool postmarked; /* or else the next two are unknown */
+	int64_t skew_ns, waiting;
+	bool selected; /* by its own labels */
+};
+
+/* Batches that were dropped or refused, and that the store lacks. */
+struct drop_sum {
+	const char *host, *reason;
+	bool postmarked;
+	int64_t batches;
+};
+
+/* Batches that are missing from a run, before one of the selected. */
+struct gap {
+	const char *host;
+	int64_t since_ns; /* 0 at the start of the run */
+	int64_t until_ns;
+	int64_t batches, dropped; /* those of them that are in some drop_sum */
+	bool postmarked;
+};
+
+/* All calls are about one snapshot. The first two are for every host, selected or not. */
+struct delivery_request {
+	void (*on_contact)(void *ctx, const struct contact *contact); /* in any time */
+	void (*on_drops)(void *ctx, const struct drop_sum *sum);      /* reported in the range */
+	void (*on_gap)(void *ctx, const struct gap *gap);             /* the newest first */
+	void *ctx;
+};
+
+/* INT64_MAX is no limit. */
+struct retention {
+	int64_t detail_ns, hours_ns; /* the second is for the hour roll-ups */
+	int64_t max_bytes;
+};
+
+/* What one host may add to the store in an hour. */
+struct allowance {
+	int64_t label_sets, names;
+};
+
+#define DEFAULT_ALLOWANCE ((struct allowance){ 1000000, 4000000 })
+
+struct tending {
+	int64_t unix_ns;
+	int64_t elapsed_ns; /* since the last; data ages by nothing else */
+	struct retention retention;
+};
+
+struct store_status {
+	int64_t bytes;
+	int64_t unrolled;        /* batches */
+	int64_t expired;         /* batches, ever */
+	int64_t detail_since_ns; /* batches that ended by then may be gone; or 0 */
+	bool upgraded;           /* it began in a release that kept everything */
 };
 
 /* The batches that have the same labels of their own, and start in the same period. */
@@ -170,17 +231,21 @@ struct bill_request {
 typedef void cell_fn(void *ctx, const struct cell *cell);
 typedef void run_fn(void *ctx, const struct run *run);
 typedef void loss_fn(void *ctx, const struct loss_sum *sum);
-typedef void label_set_fn(void *ctx, json_t *labels);
+typedef bool label_set_fn(void *ctx, json_t *labels); /* returns whether to go on */
 typedef void module_fn(void *ctx, const struct batch_module *module);
 
 typedef struct store {
 	const struct store_ops *ops;
+	struct allowance allowance; /* may be set before the first batch */
 } Store;
 
 struct store_ops {
-	/* All of it, durably, or nothing. A batch that is already there changes nothing. */
+	/*
+	 * All of it, durably, or nothing. A batch that is already there is not added again. Fails
+	 * with -ESTALE if it is too old to tell, and with -EDQUOT if its host is past its allowance.
+	 */
 	int (*add)(struct store *s, const struct arrival *a, bool *duplicate, struct error *err);
-	/* Fails with -E2BIG if there would be over MAX_CELLS. */
+	/* Fails with -E2BIG if there would be over MAX_CELLS. Any query may fail with -ETIME. */
 	int (*cells)(struct store *s, const struct selection *sel, const struct grouping *by,
 		     cell_fn *fn, void *ctx, struct error *err);
 
@@ -197,14 +262,26 @@ struct store_ops {
 	int (*label_sets)(struct store *s, const struct selection *sel, label_set_fn *fn, void *ctx,
 			  struct error *err);
 
+	int (*deliveries)(struct store *s, const struct selection *sel,
+			  const struct delivery_request *request, struct error *err);
+
 	/* Every module that any batch has had, the oldest first. An ID may come several times. */
 	int (*modules)(struct store *s, module_fn *fn, void *ctx, struct error *err);
 
+	/* From one thread: does a little of the rolling up and removing that is due. */
+	int (*tend)(struct store *s, const struct tending *t, bool *more, struct error *err);
+	/* Does not wait for any other operation. */
+	struct store_status (*status)(struct store *s);
+	/* Ends the queries under way, and any later ones. */
+	void (*interrupt)(struct store *s);
 	void (*close)(struct store *s);
 };
 
 /* Creates the file if need be. A NULL path gives a store in memory, for one thread. */
 int store_open_sqlite(const char *path, struct store **out, struct error *err);
+
+/* Copies a store that may be in use, as it is at one moment, into a new file. */
+int store_copy_sqlite(const char *from, const char *to, struct error *err);
 
 static inline void store_close(struct store *s)
 {

@@ -10,10 +10,20 @@ struct tally {
 	/* The sum of attribution.thread_share over the samples that have one, and their number. */
 	double thread_share;
 	uint64_t thread_shares;
+	double lowest_rate, highest_rate; /* in effect in their batches */
 };
+
+/* Comes before the samples are counted. */
+static inline void tally_add_rates(struct tally *t, double lowest, double highest)
+{
+	t->lowest_rate = t->samples ? MIN(t->lowest_rate, lowest) : lowest;
+	t->highest_rate = MAX(t->highest_rate, highest);
+}
 
 static inline void tally_merge(struct tally *into, const struct tally *from)
 {
+	if (from->samples)
+		tally_add_rates(into, from->lowest_rate, from->highest_rate);
 	into->samples += from->samples;
 	into->cut_stacks += from->cut_stacks;
 	for (int v = 0; v < VERDICT_COUNT; v++)

@@ -1,0 +1,77 @@
+/*
+ * A batch's observations as a store keeps them: raw counts, so that any formula can be applied
+ * later, and the store's ids in place of names. Stacks are packed apart, as few queries need them.
+ */
+#pragma once
+
+#include "batch/batch.h"
+#include "collector/store/columns.h"
+#include "metrics/moments.h"
+
+struct block_group {
+	int64_t counter_set;
+	size_t quantities;
+	struct window_context context;
+	double weights[MOMENTS_MAX_QUANTITIES]; /* of its event samples, usually */
+};
+
+/* What samples and event samples both have. */
+struct sighting {
+	int64_t time_us, label_set, function;
+	uint32_t group, node;
+};
+
+/* The fields are those of struct batch_sample and struct attribution. */
+struct block_sample {
+	struct sighting at;
+	enum verdict verdict;
+	bool in_kernel, cut, unwatched;
+	float thread_share;
+	int64_t period_us, kept_us, valid_us;
+	uint64_t raw[MOMENTS_MAX_QUANTITIES]; /* of a valid window: its length, then its counts */
+};
+
+struct block_event {
+	struct sighting at;
+	uint32_t counter;
+	double weight;
+};
+
+/* Starts as all zeros. Groups, functions and nodes are numbered in the order of their adding. */
+struct block_draft {
+	struct column_draft samples, stacks;
+	uint8_t quantities[BATCH_MAX_GROUPS];
+	uint32_t groups, nodes;
+	int64_t sample_us, event_us;
+};
+
+void block_add_group(struct block_draft *d, const struct block_group *g);
+void block_add_function(struct block_draft *d, int64_t id);
+void block_add_node(struct block_draft *d, const struct batch_node *node);
+void block_add_sample(struct block_draft *d, const struct block_sample *s);
+void block_add_event(struct block_draft *d, const struct block_event *e);
+
+struct block {
+	Columns *samples, *stacks; /* without stacks, every sighting's node is 0 */
+	GArray *groups;            /* struct block_group */
+};
+
+/* Starts as all zeros. */
+struct block_cursor {
+	size_t row, raw;
+	int64_t time_us;
+};
+
+/* stacks may be NULL. Returns false if the bytes are damaged; clear the block either way. */
+bool block_open(struct block *b, const void *samples, size_t samples_len, const void *stacks,
+		size_t stacks_len);
+void block_clear(struct block *b);
+#define AUTO_BLOCK __attribute__((cleanup(block_clear)))
+
+/* The group of what these give is one of the block's. */
+bool block_next_sample(const struct block *b, struct block_cursor *c, struct block_sample *out);
+bool block_next_event(const struct block *b, struct block_cursor *c, struct block_event *out);
+size_t block_nodes(const struct block *b);
+/* An earlier node, or BATCH_NO_CALLER. */
+uint32_t block_caller(const struct block *b, uint32_t node);
+int64_t block_function(const struct block *b, uint32_t node);

@@ -1,0 +1,41 @@
+/* Columns of numbers, compressed into one value. Reading past a column's end gives 0. */
+#pragma once
+
+#include <glib.h>
+#include <stdint.h>
+
+#include "proto/store.pb-c.h"
+
+#define MAX_COLUMNS 32
+
+/* For writing. Starts as all zeros. */
+struct column_draft {
+	GArray *integers[MAX_COLUMNS], *reals[MAX_COLUMNS];
+};
+
+void columns_put(struct column_draft *d, int column, uint64_t value);
+void columns_put_reals(struct column_draft *d, int column, const double *values, size_t n);
+/* Leaves the draft empty. */
+GBytes *columns_pack(struct column_draft *d);
+
+typedef Saccade__Columns Columns;
+
+/* NULL if the bytes are damaged. */
+Columns *columns_unpack(const void *data, size_t len);
+void columns_free(Columns *c); /* accepts NULL */
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(Columns, columns_free)
+
+static inline size_t columns_length(const Columns *c, int column)
+{
+	return c->columns[column]->n_integers;
+}
+
+static inline uint64_t columns_get(const Columns *c, int column, size_t row)
+{
+	return row < columns_length(c, column) ? c->columns[column]->integers[row] : 0;
+}
+
+static inline double columns_get_real(const Columns *c, int column, size_t row)
+{
+	return row < c->columns[column]->n_reals ? c->columns[column]->reals[row] : 0;
+}

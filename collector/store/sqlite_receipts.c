@@ -1,0 +1,118 @@
+/* Whether a batch is taken, and what its upload says of the host and of other batches. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/units.h"
+#include "collector/store/sqlite.h"
+#include "collector/store/sqlite_ids.h"
+
+static void note_host(struct sqlite_store *s, const struct arrival *a)
+{
+	const struct batch *b = a->batch;
+	const struct postmark *p = a->receipt.postmark;
+
+	/* One batch that was closed early says little about when the next is due. */
+	sql_run(s->writer,
+		"INSERT OR REPLACE INTO hosts VALUES (?1, ?2, ?3, ?4, max(?5, ifnull("
+		"  (SELECT interval_ns * 3 / 4 FROM hosts WHERE host = ?1), 0)), ?6, ?7, ?8)",
+		"siiiiiii", batch_host(b), ids_of_labels(s->ids, b->labels, b->labels).all,
+		s->books.clock_ns, a->receipt.received_ns, b->duration_ns,
+		(int64_t)(p->sent_unix_ns != 0), p->sent_unix_ns - a->receipt.received_ns,
+		(int64_t)p->waiting);
+}
+
+/* A report may repeat or extend an earlier one, and the table's ranges never overlap. */
+static void note_drop(struct sqlite_store *s, const struct arrival *a, const struct drop *d)
+{
+	static const char next_known[] =
+		"SELECT first, last FROM drops WHERE run = ? AND last >= ? ORDER BY last LIMIT 1";
+
+	for (int64_t first = (int64_t)d->first; first <= (int64_t)d->last;) {
+		sqlite3_stmt *q =
+			sql_query(s->writer, next_known, "bi", d->run_id, sizeof(d->run_id), first);
+		bool found = sql_row(s->writer, q);
+		int64_t known = found ? sqlite3_column_int64(q, 0) : INT64_MAX;
+		int64_t after = found ? sqlite3_column_int64(q, 1) + 1 : INT64_MAX;
+
+		sqlite3_reset(q);
+		if (known > first)
+			sql_run(s->writer, "INSERT INTO drops VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+				"biissiii", d->run_id, sizeof(d->run_id), first,
+				MIN(known - 1, (int64_t)d->last), batch_host(a->batch), d->reason,
+				(int64_t)(a->receipt.postmark->sent_unix_ns != 0),
+				a->receipt.received_ns, s->books.clock_ns);
+		first = after;
+	}
+}
+
+static struct allowance *spent_by(struct sqlite_store *s, const char *host)
+{
+	struct allowance *spent = g_hash_table_lookup(s->spent, host);
+
+	if (!spent)
+		g_hash_table_insert(s->spent, g_strdup(host), spent = g_new0(struct allowance, 1));
+	return spent;
+}
+
+void sqlite_charge(struct sqlite_store *s, const char *host, struct allowance added)
+{
+	struct allowance *spent = spent_by(s, host);
+
+	spent->label_sets += added.label_sets;
+	spent->names += added.names;
+}
+
+/* Sets the reason of the drop, if it fails. */
+static int check(struct sqlite_store *s, const struct batch *b, const char **reason,
+		 struct error *err)
+{
+	const struct allowance *most = &s->store.allowance, *spent = spent_by(s, batch_host(b));
+	int64_t end_ns = b->start_unix_ns + b->duration_ns;
+	bool of_names = spent->names > most->names;
+
+	*reason = "too_old";
+	if (end_ns <= s->books.status.detail_since_ns)
+		return error_set(err, -ESTALE,
+				 "the batch is too old to be checked for a duplicate: it ended at "
+				 "%s, and the store has only those after %s; check the host's clock",
+				 format_time(end_ns).text,
+				 format_time(s->books.status.detail_since_ns).text);
+	*reason = of_names ? "too_many_names" : "too_many_labels";
+	if (of_names || spent->label_sets > most->label_sets)
+		return error_set(err, -EDQUOT,
+				 "this host has passed the limit of %" PRId64
+				 " new %s in an hour; the collector's %s raises it",
+				 of_names ? most->names : most->label_sets,
+				 of_names ? "names" : "label sets",
+				 of_names ? "--max-new-names" : "--max-new-labels");
+	return 0;
+}
+
+int sqlite_admit(struct sqlite_store *s, const struct arrival *a, bool *duplicate,
+		 struct error *err)
+{
+	static const char known[] =
+		"SELECT 1 FROM batches WHERE run = ?1 AND sequence = ?2 UNION ALL "
+		"SELECT 1 FROM forgotten WHERE run = ?1 AND sequence = ?2";
+	const struct batch *b = a->batch;
+	const struct postmark *p = a->receipt.postmark;
+	struct drop refusal = { .first = b->sequence, .last = b->sequence };
+	const char *reason;
+
+	*duplicate = sql_number(s->writer, sql_query(s->writer, known, "bi", b->run_id,
+						     sizeof(b->run_id), b->sequence));
+	/* A recording's store is its alone, and never loses anything. */
+	if (!p)
+		return 0;
+	note_host(s, a);
+	for (unsigned int i = 0; i < p->n_drops; i++)
+		note_drop(s, a, &p->drops[i]);
+
+	int rc = *duplicate ? 0 : check(s, b, &reason, err);
+	if (rc < 0) {
+		memcpy(refusal.run_id, b->run_id, sizeof(b->run_id));
+		g_strlcpy(refusal.reason, reason, sizeof(refusal.reason));
+		note_drop(s, a, &refusal);
+	}
+	return rc;
+}
