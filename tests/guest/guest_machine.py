@@ -1,8 +1,9 @@
 """Boots the emulated machines that scripts/guest prepares, and runs shell commands in them.
 
 A guest's clock advances with its instructions, so the host's load changes no result, and the
-same files and commands give the same output.
+same files, commands and GUEST_SEED give the same output.
 """
+import functools
 import json
 import os
 import platform
@@ -179,16 +180,18 @@ def _tree(root):
 
 
 def _emulate(machine, kernel, folder, shift, cpus):
+    seed = os.environ.get("GUEST_SEED", "1")
     command = [
         *machine.qemu, *machine.flags.split(), "-smp", str(cpus), "-m", "512",
         "-nodefaults", "-display", "none", "-no-reboot", "-serial", f"file:{folder}/console",
         "-accel", "tcg,thread=single", "-icount", f"shift={shift},sleep=off",
-        "-seed", os.environ.get("GUEST_SEED", "1"), "-rtc", "base=2020-01-01,clock=vm",
+        "-seed", seed, "-rtc", "base=2020-01-01,clock=vm",
         "-object",
         f"memory-backend-file,id=outbox,share=on,size={OUTBOX_BYTES},mem-path={folder}/outbox",
         "-device", "ivshmem-plain,memdev=outbox,addr=8",
         "-kernel", machine.folder / "kernels" / kernel, "-initrd", folder / "initrd",
-        "-append", f"{machine.kernel_flags} quiet panic=-1 nokaslr cryptomgr.notests",
+        # QEMU's seed reaches only some guests, but every kernel stirs this line into its entropy.
+        "-append", f"{machine.kernel_flags} quiet panic=-1 nokaslr cryptomgr.notests seed={seed}",
     ]
     (folder / "console").touch()
     try:
@@ -253,6 +256,23 @@ def run_all(kernel, commands, *, fetch=(), **options):
 _POOL = ThreadPoolExecutor(max_workers=2)
 
 
-def start(run, *arguments, **options):
-    """Queues boot or run_all, to run two guests at a time, and returns its Future."""
-    return _POOL.submit(run, *arguments, **options)
+class Boot:
+    """A call that boots a guest, made at most once. Two run at a time.
+
+    conftest.py starts those in each module's dict BOOTS, so that no core waits between modules.
+    """
+
+    def __init__(self, run, *arguments, **options):
+        self._call = functools.partial(run, *arguments, **options)
+        self._future = None
+
+    def start(self):
+        self._future = self._future or _POOL.submit(self._call)
+
+    def result(self):
+        self.start()
+        return self._future.result()
+
+
+def cancel_boots():
+    _POOL.shutdown(wait=False, cancel_futures=True)

@@ -6,6 +6,7 @@ run repeats exactly.
 import pytest
 
 import guest_machine
+from guest_machine import USUAL_EVENTS, Boot
 
 FUNCTIONS = ["compute", "call_seldom", "call_often", "fault_often"]
 EMULATED_IPC = 1 / guest_machine.CYCLES_PER_INSTRUCTION
@@ -18,9 +19,9 @@ STALLS = "LD_PRELOAD=/lib/quirks.so QUIRK_KERNEL_STALLS=1"
 REFUSAL = "QUIRK_NO_READ_VALUE=1"
 
 
-def profile(name, prefix, rounds, flags="--rate 997"):
-    record = f"{prefix} saccade record --engine timer {flags} -o {name} -- ratios run {rounds}"
-    return {f"record {name}": record,
+def profile(name, prefix, rounds, flags=f"--rate 997 {USUAL_EVENTS}"):
+    return {f"record {name}": f"{prefix} saccade record --engine timer {flags} -o {name} "
+                              f"-- ratios run {rounds}",
             name: f"saccade report {name} --estimator windows --format json"}
 
 
@@ -35,6 +36,8 @@ COMMANDS = {
     "stacks": "saccade report stalls --by stack --format json",
     "leaves": "saccade report stalls --by function,leaf --format json",
 }
+BOOTS = {kernel: Boot(guest_machine.run_all, kernel, COMMANDS)
+         for kernel in guest_machine.kernels()}
 
 
 @pytest.fixture(scope="module", params=guest_machine.kernels())
@@ -43,14 +46,8 @@ def kernel(request):
 
 
 @pytest.fixture(scope="module")
-def boots():
-    return {kernel: guest_machine.start(guest_machine.run_all, kernel, COMMANDS)
-            for kernel in guest_machine.kernels()}
-
-
-@pytest.fixture(scope="module")
-def guest(boots, kernel):
-    return boots[kernel].result()
+def guest(kernel):
+    return BOOTS[kernel].result()
 
 
 @pytest.fixture(scope="module")

@@ -3,12 +3,12 @@ import pytest
 
 import guest_machine
 import recordings
-from guest_machine import USUAL_EVENTS
+from guest_machine import USUAL_EVENTS, Boot
 
 CPU = "/sys/devices/system/cpu/cpu"
 # Emulated CPUs take turns on one clock, so everything else stays on CPU 0, and mostly asleep.
 HOTPLUG = f"""
-phase() {{ ln $WORK $1; taskset $2 ./$1 $WORK_ARGUMENTS; }}
+phase() {{ ln $WORK $1; time -f %e -o $1.elapsed taskset $2 ./$1 $WORK_ARGUMENTS; }}
 phase before 2
 echo 0 >{CPU}1/online; sleep 1; echo 1 >{CPU}1/online; sleep 1
 phase returned 2
@@ -45,6 +45,7 @@ def hotplug(work, arguments, engine):
         "record": f"WORK={work} WORK_ARGUMENTS='{arguments}' taskset 1 "
                   f"saccade record --engine {engine} {USUAL_EVENTS} -o hotplug -- sh /hotplug",
         "hotplug": "saccade report hotplug --by process,function --format json",
+        **{phase: f"cat {phase}.elapsed" for phase in PHASES},
         "overhead": "saccade overhead hotplug --format json",
         "dmesg": "dmesg",
     }
@@ -78,22 +79,18 @@ def boot_arm64(kernel):
 
 
 ARM64 = guest_machine.module_kernels()[-1]
-
-
-@pytest.fixture(scope="module")
-def boots():
-    return {ARM64: guest_machine.start(boot_arm64, ARM64),
-            **{k: guest_machine.start(boot_x86, k) for k in guest_machine.x86_kernels()}}
+BOOTS = {ARM64: Boot(boot_arm64, ARM64),
+         **{kernel: Boot(boot_x86, kernel) for kernel in guest_machine.x86_kernels()}}
 
 
 @pytest.fixture
-def guest(boots, kernel):
-    return boots[kernel].result()
+def guest(kernel):
+    return BOOTS[kernel].result()
 
 
 @pytest.fixture
-def hybrid(boots):
-    guest = boots[ARM64].result()
+def hybrid():
+    guest = BOOTS[ARM64].result()
     assert guest["record both"].status == 0, guest["fake"].err + guest["record both"].err
     return guest
 
@@ -105,9 +102,11 @@ def test_a_cpu_that_returns_or_is_added_is_sampled_with_names(guest):
     answer = guest["hotplug"].json()
     for phase in PHASES:
         rows = [row for row in answer["rows"] if row["process"] == phase]
-        seconds = sum(row["cpu_seconds"] for row in rows if row["function"] != "main")
         # The work takes 0.4 s. In main, the workload first times itself for as long as it needs.
-        assert 0.35 < seconds < 0.52, phase
+        assert sum(row["cpu_seconds"] for row in rows if row["function"] != "main") > 0.35, phase
+        # A CPU's clock runs on through the turns of the others, in which the agent works.
+        assert sum(row["cpu_seconds"] for row in rows) == pytest.approx(
+            float(guest[phase].out), rel=0.15), phase
         assert sum(row["cpu_seconds"] for row in rows if row["module"] == phase) > 0.25, phase
     assert answer["losses"]["cpu_unsampled"] >= 3
     assert {record["cpu"] for record in guest["overhead"].json()["records"]} == {0, 1, 2, 3, None}

@@ -22,7 +22,7 @@ wait
 umount {LIMIT} real
 echo 100 >{LIMIT}; ./long compute 1000; echo 100000 >{LIMIT}
 sleep 1.3
-./after compute 1000
+./after compute 2000
 rm -r calm bursts long after real
 """
 SHORT = "--window 2000cycles --formula user=instructions:u/cycles:u -- ratios compute 300"
@@ -72,14 +72,12 @@ def boot(kernel):
         fetch=[f"{e}-{name}" for e in engines for name in RECORDINGS])
 
 
-@pytest.fixture(scope="module")
-def boots():
-    return {kernel: guest_machine.start(boot, kernel) for kernel in guest_machine.kernels()}
+BOOTS = {kernel: guest_machine.Boot(boot, kernel) for kernel in guest_machine.kernels()}
 
 
 @pytest.fixture
-def guest(boots, kernel):
-    return boots[kernel].result()
+def guest(kernel):
+    return BOOTS[kernel].result()
 
 
 on_each_kernel = pytest.mark.parametrize("kernel", guest_machine.kernels())

@@ -80,35 +80,35 @@ LATE = {
                     "ratios compute 2000")},
     OLD: {**storms("pair"),
           "truth": f"{STALLS} ratios count",
+          # No faults: at this event rate each would overflow, which slows fault_often by 5%.
           **profile("long", STALLS, "--engine pair --rate 997 --formula user=cycles:u/cycles "
-                    "-M ipc,user,faults_per_ms", "ratios run 150"),
+                    "-M ipc,user", "ratios run 200"),
           **profile("brief", STALLS, "--rate 997 -M ipc", "flurry run 10000",
                     events="--estimator events"),
           "weighed": "saccade report brief --weight instructions"},
 }
 
 
-@pytest.fixture(scope="module")
-def boots():
-    def start(kernel, commands, **options):
-        return guest_machine.start(guest_machine.run_all, kernel,
-                                   {"prepare": PREPARE, **commands}, **options)
-
-    found = {("punctual", kernel): start(kernel, {"truth": f"{STALLS} flurry count 6400", **todo},
-                                         shift=SHIFT, punctual=True)
-             for kernel, todo in reversed(PUNCTUAL.items())}
-    return found | {("late", kernel): start(kernel, todo, files={"/storms": STORMS.encode()},
-                                            fetch=["storms", "long"])
-                    for kernel, todo in LATE.items()}
+def plan(kernel, commands, **options):
+    return guest_machine.Boot(guest_machine.run_all, kernel, {"prepare": PREPARE, **commands},
+                              **options)
 
 
-def punctual(boots, name):
+BOOTS = {("punctual", kernel): plan(kernel, {"truth": f"{STALLS} flurry count 6400", **todo},
+                                    shift=SHIFT, punctual=True)
+         for kernel, todo in reversed(PUNCTUAL.items())}
+BOOTS |= {("late", kernel): plan(kernel, todo, files={"/storms": STORMS.encode()},
+                                 fetch=["storms", "long"])
+          for kernel, todo in LATE.items()}
+
+
+def punctual(name):
     kernel = next(kernel for kernel, todo in PUNCTUAL.items() if name in todo)
-    return checked(boots["punctual", kernel].result(), name)
+    return checked(BOOTS["punctual", kernel].result(), name)
 
 
-def late(boots, name, kernel=OLD):
-    return checked(boots["late", kernel].result(), name)
+def late(name, kernel=OLD):
+    return checked(BOOTS["late", kernel].result(), name)
 
 
 def checked(guest, name):
@@ -146,21 +146,21 @@ with_each_engine = pytest.mark.parametrize("engine", ["module", "pair", "timer"]
 on_each_kernel = pytest.mark.parametrize("kernel", LATE)
 
 
-def test_the_short_functions_are_short_and_differ(boots):
-    guest = punctual(boots, "pair")
+def test_the_short_functions_are_short_and_differ():
+    guest = punctual("pair")
     ipcs = sorted(true_ipc(guest, function) for function in SHORT)
     assert all(higher > 1.3 * lower for lower, higher in zip(ipcs, ipcs[1:])), ipcs
     assert all(counts["ns"] / 6400 < 10_000 for counts in guest["truth"].json().values())
 
 
 @with_each_engine
-def test_short_functions_get_their_own_ratios_from_event_samples(boots, engine):
-    check_short_ratios(punctual(boots, engine), engine)
+def test_short_functions_get_their_own_ratios_from_event_samples(engine):
+    check_short_ratios(punctual(engine), engine)
 
 
 @with_each_engine
-def test_windows_alone_mix_short_functions_up_and_say_so(boots, engine):
-    guest = punctual(boots, engine)
+def test_windows_alone_mix_short_functions_up_and_say_so(engine):
+    guest = punctual(engine)
     for function in ("compute", "call_kernel"):
         found = figure(guest[f"{engine} windows"], function, "ipc")
         print(f"{found['value'] / true_ipc(guest, function) - 1:+.1%}")
@@ -169,8 +169,8 @@ def test_windows_alone_mix_short_functions_up_and_say_so(boots, engine):
 
 
 @with_each_engine
-def test_event_samples_add_up_to_the_plain_counts(boots, engine):
-    guest = punctual(boots, engine)
+def test_event_samples_add_up_to_the_plain_counts(engine):
+    guest = punctual(engine)
     counted = guest[f"record {engine}"].json()["total"]
     counted["page-faults"] = counted["faults"]
     answer = guest[f"{engine} counts"].json()
@@ -182,8 +182,8 @@ def test_event_samples_add_up_to_the_plain_counts(boots, engine):
         counted["instructions"], rel=0.05)
 
 
-def test_a_rival_for_the_pmu_biases_no_ratio_or_count(boots):
-    guest = punctual(boots, "rival")
+def test_a_rival_for_the_pmu_biases_no_ratio_or_count():
+    guest = punctual("rival")
     # There are half as many samples.
     check_short_ratios(guest, "rival", tolerance=0.15)
     answer = guest["rival counts"].json()
@@ -195,8 +195,8 @@ def test_a_rival_for_the_pmu_biases_no_ratio_or_count(boots):
 
 
 @pytest.mark.parametrize("metric", USER_SHARES)
-def test_groups_that_take_turns_give_every_metric_from_event_samples(boots, metric):
-    guest = punctual(boots, "rotating")
+def test_groups_that_take_turns_give_every_metric_from_event_samples(metric):
+    guest = punctual("rotating")
     counted = guest["record pair"].json()["total"]
     check_by_events(guest["rotating whole"].json()["rows"][0]["metrics"][metric],
                     2**SHIFT * counted["instructions"] / counted["cycles"])
@@ -206,8 +206,8 @@ def test_groups_that_take_turns_give_every_metric_from_event_samples(boots, metr
                         2**SHIFT * true_ipc(guest, function), tolerance=0.3)
 
 
-def test_more_metrics_take_no_more_event_samples(boots):
-    guest = punctual(boots, "rotating")
+def test_more_metrics_take_no_more_event_samples():
+    guest = punctual("rotating")
     assert "so they are pinned" in guest["record rotating"].err
     answer = guest["rotating"].json()
     # Those of cycles are the closes, which cost nothing more.
@@ -218,8 +218,8 @@ def test_more_metrics_take_no_more_event_samples(boots):
 
 
 @pytest.mark.parametrize("function", LONG)
-def test_long_calls_agree_by_both_estimators(boots, function):
-    guest = late(boots, "long")
+def test_long_calls_agree_by_both_estimators(function):
+    guest = late("long")
     found = figure(guest["long"], function, "user")
     truth = guest_machine.CYCLES_PER_INSTRUCTION * true_ipc(guest, function)
     assert (found["estimator"], found["blurred"]) == ("windows", False)
@@ -228,8 +228,8 @@ def test_long_calls_agree_by_both_estimators(boots, function):
     assert found["cross_check"]["high"] < 3 * found["cross_check"]["low"], "it says too little"
 
 
-def test_windows_with_an_overflow_in_them_are_rejected_and_counted(boots):
-    guest = late(boots, "long")
+def test_windows_with_an_overflow_in_them_are_rejected_and_counted():
+    guest = late("long")
     answer = guest["long"].json()
     batch = recordings.read(guest.files["long"])[0]
     group, = batch.sampling.groups
@@ -240,8 +240,8 @@ def test_windows_with_an_overflow_in_them_are_rejected_and_counted(boots):
         expected, abs=3 * math.sqrt(expected))
 
 
-def test_a_counter_that_interrupts_late_still_counts_in_windows_and_says_why(boots):
-    guest = late(boots, "long")
+def test_a_counter_that_interrupts_late_still_counts_in_windows_and_says_why():
+    guest = late("long")
     assert f"instructions counts in windows only: {FAITHLESS}" in guest["record long"].err
     assert guest["long"].json()["events"]["instructions"] == {"value": None, "reason": FAITHLESS}
     for function in LONG:
@@ -250,8 +250,8 @@ def test_a_counter_that_interrupts_late_still_counts_in_windows_and_says_why(boo
         assert found["value"] == pytest.approx(true_ipc(guest, function), rel=0.05)
 
 
-def test_it_gives_short_functions_no_unblurred_figure_even_in_a_brief_recording(boots):
-    guest = late(boots, "brief")
+def test_it_gives_short_functions_no_unblurred_figure_even_in_a_brief_recording():
+    guest = late("brief")
     for function in SHORT:
         found = figure(guest["brief"], function, "ipc")
         assert found["value"] is None or found["blurred"]
@@ -261,8 +261,8 @@ def test_it_gives_short_functions_no_unblurred_figure_even_in_a_brief_recording(
     assert guest["weighed"].status != 0 and FAITHLESS in guest["weighed"].err
 
 
-def test_a_late_counter_that_passes_its_trial_is_retired_as_it_samples(boots):
-    guest = late(boots, "unproven", NEW)
+def test_a_late_counter_that_passes_its_trial_is_retired_as_it_samples():
+    guest = late("unproven", NEW)
     assert f"no more event samples of instructions: {FAITHLESS}" in guest["record unproven"].err
     assert guest["unproven"].json()["events"]["instructions"]["reason"] == FAITHLESS
     found = figure(guest["unproven"], "compute", "ipc")
@@ -277,8 +277,8 @@ def storm_overflows(guest, name):
 
 
 @on_each_kernel
-def test_a_storm_raises_the_rate_of_interrupts_only_for_a_moment(boots, kernel):
-    first, *rest = storm_overflows(late(boots, "storms", kernel), "tended")
+def test_a_storm_raises_the_rate_of_interrupts_only_for_a_moment(kernel):
+    first, *rest = storm_overflows(late("storms", kernel), "tended")
     allowance = STORM_EVENT_RATE * STORM_PART_S
     assert allowance < first < 5 * allowance
     # A period that the storm has left too short stays for two seconds' worth of overflows.
@@ -287,8 +287,8 @@ def test_a_storm_raises_the_rate_of_interrupts_only_for_a_moment(boots, kernel):
 
 
 @on_each_kernel
-def test_the_kernel_ends_a_storm_while_the_agent_is_stopped(boots, kernel):
-    guest = late(boots, "storms", kernel)
+def test_the_kernel_ends_a_storm_while_the_agent_is_stopped(kernel):
+    guest = late("storms", kernel)
     parts = storm_overflows(guest, "alone")
     # The fuse has four seconds of the counter's share, which is half, and a little more.
     assert STORM_EVENT_RATE < sum(n - parts[-1] for n in parts) < 2 * STORM_EVENT_RATE + 100
@@ -299,8 +299,8 @@ def test_the_kernel_ends_a_storm_while_the_agent_is_stopped(boots, kernel):
 
 
 @on_each_kernel
-def test_a_stopped_counter_falsifies_no_figure_and_comes_back(boots, kernel):
-    guest = late(boots, "storms", kernel)
+def test_a_stopped_counter_falsifies_no_figure_and_comes_back(kernel):
+    guest = late("storms", kernel)
     windows = [w for w in recordings.windows(guest.files["storms"])
                if w.labels["process"] == "alone"]
     assert sum(w.verdict == recordings.STOPPED for w in windows) > 0.6 * STORM_RATE

@@ -57,14 +57,12 @@ def boot(kernel):
                                  fetch=["roomy", "crowded"])
 
 
-@pytest.fixture(scope="module")
-def boots():
-    return {kernel: guest_machine.start(boot, kernel) for kernel in guest_machine.kernels()}
+BOOTS = {kernel: guest_machine.Boot(boot, kernel) for kernel in guest_machine.kernels()}
 
 
 @pytest.fixture(scope="module", params=guest_machine.kernels())
-def guest(boots, request):
-    return boots[request.param].result()
+def guest(request):
+    return BOOTS[request.param].result()
 
 
 def figures(guest, name, function):

@@ -1,4 +1,7 @@
 """Stacks on arm64, and on the oldest kernel."""
+import tempfile
+from pathlib import Path
+
 import pytest
 
 import guest_machine
@@ -16,21 +19,19 @@ def builds(kernel):
     return ["bare"] if kernel.endswith("amd64") else list(BUILDS)
 
 
-def boot(kernel, folder):
+def boot(kernel):
     compiler = "gcc" if kernel.endswith("amd64") else "aarch64-linux-gnu-gcc"
-    files = {name: shapes.build(compiler, BUILDS[name], folder / name).read_bytes()
-             for name in builds(kernel)}
+    with tempfile.TemporaryDirectory() as folder:
+        files = {name: shapes.build(compiler, BUILDS[name], Path(folder, name)).read_bytes()
+                 for name in builds(kernel)}
     commands = {name: f"saccade record -M faults_per_ms --rate 499 -- ./{name} 50 && "
                       "saccade report --by stack --format json" for name in files}
     return guest_machine.run_all(kernel, commands, files=files)
 
 
-@pytest.fixture(scope="module")
-def results(tmp_path_factory):
-    return {kernel: guest_machine.start(boot, kernel, tmp_path_factory.mktemp("shapes"))
-            for kernel in KERNELS}
+BOOTS = {kernel: guest_machine.Boot(boot, kernel) for kernel in KERNELS}
 
 
 @pytest.mark.parametrize("kernel, build", [(k, b) for k in KERNELS for b in builds(k)])
-def test_each_stack_is_exactly_right_or_marked_as_cut(results, kernel, build):
-    shapes.check(results[kernel].result()[build].json(), BUILDS[build], kernel.endswith("arm64"))
+def test_each_stack_is_exactly_right_or_marked_as_cut(kernel, build):
+    shapes.check(BOOTS[kernel].result()[build].json(), BUILDS[build], kernel.endswith("arm64"))
