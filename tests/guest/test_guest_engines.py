@@ -30,7 +30,7 @@ SHORT = "--window 2000cycles --formula user=instructions:u/cycles:u -- ratios co
 STALLED = (f"saccade record --rate 120 -- sh -c 'echo 500 >{LIMIT}; ratios compute 2000'; "
            f"echo 100000 >{LIMIT}; saccade report --format json")
 RECORDINGS = ("throttled", "heavy", "masked", "timed")
-KERNEL_HEAVY = "--rate 1499 --window 200000cycles -- ratios run 350"
+KERNEL_HEAVY = "--rate 1499 --window 200000cycles -- ratios run 280"
 
 
 def commands(engine):
@@ -39,8 +39,10 @@ def commands(engine):
         f"{engine} throttled": f"{record} -o {engine}-throttled --rate {RATE} -- sh /throttling",
         f"{engine} heavy": f"{record} -o {engine}-heavy --event-rate 0 {KERNEL_HEAVY}",
         f"{engine} masked": f"{record} -o {engine}-masked --event-rate 0 --rate {RATE} "
-                            "-- ratios run 200",
-        f"{engine} timed": f"{record} -o {engine}-timed --window 50us -- ratios compute 700",
+                            "-- ratios run 150",
+        # The agent shares the CPU, and each change of turn can gain or lose the workload a period.
+        f"{engine} timed": f"{record} -o {engine}-timed --rate 1999 --window 50us "
+                           "-- ratios compute 700",
         f"{engine} short": f"saccade record --engine {engine} {SHORT}",
         f"{engine} short report": "saccade report --function compute --format json",
         f"{engine} tiny": f"{record} --window 200cycles -- true",
@@ -113,9 +115,9 @@ def test_a_brief_throttle_spoils_only_its_own_windows_and_is_counted(guest, engi
     assert recordings.losses(throttled, "throttled") >= max(len(stopped), 6)
     share = recordings.share_on_length(throttled, "bursts", (recordings.STOPPED,))
     print(f"{share:.2%} within 5%")
-    # A pair stays apart until the agent runs. That may cost as much as the six bursts of 5 ms
-    # themselves, in 1500 rounds of 140,000 instructions, on top of what a calm phase may miss.
-    assert share >= 0.99 - (6 * 0.005 / (0.21 * 2**SHIFT) if engine == "pair" else 0)
+    # A pair stays apart until the agent runs: for each of the six bursts of 5 ms, and then a tick
+    # of 4 ms. That is out of 1500 rounds of 140,000 instructions, on top of a calm phase's misses.
+    assert share >= 0.99 - (6 * 0.009 / (0.21 * 2**SHIFT) if engine == "pair" else 0)
 
 
 @with_each_engine

@@ -12,7 +12,9 @@ import recordings
 
 OLD, NEW = guest_machine.kernels()[0], guest_machine.module_kernels()[-1]
 SHORT = ["compute", "call_kernel", "fault"]
-LONG = ["compute", "call_seldom", "call_often", "fault_often"]
+# With their tolerances. At the event rate that a cross-check needs here, every fault overflows, and
+# that call really slows fault_often, in windows too, by about 5%. Chance adds 1.5%, as a deviation.
+LONG = {"compute": 0.05, "call_seldom": 0.05, "call_often": 0.05, "fault_often": 0.1}
 FAITHLESS = "this PMU's interrupts for it come late or not at all"
 
 # quirks.c says what these do.
@@ -80,9 +82,8 @@ LATE = {
                     "ratios compute 2000")},
     OLD: {**storms("pair"),
           "truth": f"{STALLS} ratios count",
-          # No faults: at this event rate each would overflow, which slows fault_often by 5%.
           **profile("long", STALLS, "--engine pair --rate 997 --formula user=cycles:u/cycles "
-                    "-M ipc,user", "ratios run 200"),
+                    "-M ipc,user,faults_per_ms", "ratios run 200"),
           **profile("brief", STALLS, "--rate 997 -M ipc", "flurry run 10000",
                     events="--estimator events"),
           "weighed": "saccade report brief --weight instructions"},
@@ -223,7 +224,7 @@ def test_long_calls_agree_by_both_estimators(function):
     found = figure(guest["long"], function, "user")
     truth = guest_machine.CYCLES_PER_INSTRUCTION * true_ipc(guest, function)
     assert (found["estimator"], found["blurred"]) == ("windows", False)
-    assert found["value"] == pytest.approx(truth, rel=0.05)
+    assert found["value"] == pytest.approx(truth, rel=LONG[function])
     assert found["cross_check"]["agrees"]
     assert found["cross_check"]["high"] < 3 * found["cross_check"]["low"], "it says too little"
 
@@ -247,7 +248,7 @@ def test_a_counter_that_interrupts_late_still_counts_in_windows_and_says_why():
     for function in LONG:
         found = figure(guest["long"], function, "ipc")
         assert (found["estimator"], found["blurred"]) == ("windows", False)
-        assert found["value"] == pytest.approx(true_ipc(guest, function), rel=0.05)
+        assert found["value"] == pytest.approx(true_ipc(guest, function), rel=LONG[function])
 
 
 def test_it_gives_short_functions_no_unblurred_figure_even_in_a_brief_recording():
