@@ -5,6 +5,7 @@ option(SACCADE_AGENT_ONLY "Build only saccade-agent, without the collector's lib
 option(SACCADE_TESTS "Build the unit tests" OFF)
 option(SACCADE_FUZZ "Build only the fuzzers; needs clang and SACCADE_SANITIZE" OFF)
 option(SACCADE_SANITIZE "Build with ASan and UBSan" OFF)
+option(SACCADE_TSAN "Build with ThreadSanitizer" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE RelWithDebInfo)
@@ -20,6 +21,10 @@ add_compile_options(-Wall -Wextra -Wshadow -Wformat=2 -Wvla -Wstrict-prototypes 
   -Wno-unused-parameter -Wno-missing-field-initializers -Wno-format-nonliteral
   -fno-omit-frame-pointer -fstack-protector-strong)
 add_link_options(LINKER:--as-needed LINKER:-z,relro)
+if(SACCADE_TSAN)
+  add_compile_options(-fsanitize=thread)
+  add_link_options(-fsanitize=thread)
+endif()
 include_directories(${CMAKE_SOURCE_DIR})
 include_directories(SYSTEM ${GENERATED})
 
@@ -131,9 +136,10 @@ if(SACCADE_AGENT_ONLY)
 endif()
 
 need(sqlite sqlite3 libsqlite3-dev)
+need(gnutls gnutls>=3.6 libgnutls28-dev)
 
 part(collector USES batch metrics symbols PkgConfig::jansson PkgConfig::sqlite PkgConfig::microhttpd
-  PkgConfig::curl Threads::Threads)
+  PkgConfig::gnutls PkgConfig::curl Threads::Threads)
 add_executable(saccade-collector collector/main.c)
 target_link_libraries(saccade-collector collector)
 

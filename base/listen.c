@@ -55,6 +55,15 @@ static bool is_loopback(const struct sockaddr *address)
 	       IN_LOOPBACKNET;
 }
 
+bool listen_is_loopback(int fd)
+{
+	struct sockaddr_storage address = { 0 };
+	socklen_t len = sizeof(address);
+
+	getsockname(fd, (struct sockaddr *)&address, &len);
+	return is_loopback((struct sockaddr *)&address);
+}
+
 static char *url_of(int fd)
 {
 	struct sockaddr_storage address = { 0 };

@@ -1,35 +1,77 @@
 #include "base/token.h"
 
-#include <fcntl.h>
 #include <string.h>
 #include <sys/random.h>
 
-#include "base/fd.h"
+#include "base/infile.h"
 #include "base/text.h"
 
-#define BEARER "Bearer "
+#define BEARER "Bearer"
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
-#define MAX_FILE_BYTES 1024
+#define MAX_FILE_BYTES (1 << 20)
+#define MAX_TOKEN_BYTES 1024
+
+/* Looking up digests keeps the time that it takes from telling how much of a guess was right. */
+struct token_set {
+	GHashTable *digests;
+};
+
+static bool is_token(const char *word)
+{
+	size_t len = strspn(word, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "-._~+/=");
+
+	return !word[len] && len <= MAX_TOKEN_BYTES;
+}
+
+/* Gives one at least. */
+static int read_tokens(const char *path, GPtrArray *tokens, struct error *err)
+{
+	g_autofree char *text = NULL;
+	size_t len;
+	int rc = infile_read(path, MAX_FILE_BYTES, &text, &len, err);
+
+	if (rc < 0)
+		return rc;
+	if (strlen(text) != len)
+		return error_set(err, -EINVAL,
+				 "%s does not hold a token; save it as ASCII or UTF-8", path);
+
+	g_auto(GStrv) lines = g_strsplit(text, "\n", -1);
+
+	for (int i = 0; lines[i]; i++) {
+		char *word = g_strstrip(lines[i] +
+					(g_str_has_prefix(lines[i], BYTE_ORDER_MARK) ? 3 : 0));
+
+		if (!*word || *word == '#')
+			continue;
+		if (!is_token(word))
+			return error_set(err, -EINVAL,
+					 "line %d of %s is not a token; it must be one word, of up "
+					 "to %d letters, digits and - . _ ~ + / =",
+					 i + 1, path, MAX_TOKEN_BYTES);
+		g_ptr_array_add(tokens, g_strdup(word));
+	}
+	if (tokens->len == 0)
+		return error_set(err, -EINVAL,
+				 "%s does not hold a token; it must be one word of ASCII, such as "
+				 "`openssl rand -hex 32` gives",
+				 path);
+	return 0;
+}
 
 int token_read(const char *path, char **token, struct error *err)
 {
-	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
-	char text[MAX_FILE_BYTES + 2] = { 0 };
-	ssize_t len = fd < 0 ? -1 : read(fd, text, MAX_FILE_BYTES + 1);
+	g_autoptr(GPtrArray) tokens = g_ptr_array_new_with_free_func(g_free);
+	int rc = read_tokens(path, tokens, err);
 
-	if (len < 0)
-		return error_sys(err, "cannot read the token in %s", path);
-
-	bool is_text = len <= MAX_FILE_BYTES && strlen(text) == (size_t)len;
-	char *word = g_strstrip(text + (g_str_has_prefix(text, BYTE_ORDER_MARK) ? 3 : 0));
-
-	if (!is_text || !*word ||
-	    word[strspn(word, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "-._~+/=")])
+	if (rc < 0)
+		return error_wrap(err, rc, "cannot read the token");
+	if (tokens->len > 1)
 		return error_set(
 			err, -EINVAL,
-			"%s does not hold a token; it must be one word of ASCII, on one line",
-			path);
-	*token = g_strdup(word);
+			"%s holds %u tokens; a client's file must be one word, on one line", path,
+			tokens->len);
+	*token = g_strdup(tokens->pdata[0]);
 	return 0;
 }
 
@@ -51,33 +93,52 @@ static int create(const char *path, struct error *err)
 	return 0;
 }
 
-int token_load(const char *dir, char **token, struct error *err)
+int token_ensure(const char *path, struct error *err)
 {
-	g_autofree char *path = g_build_filename(dir, "admin.token", NULL);
-	int rc = g_file_test(path, G_FILE_TEST_EXISTS) ? 0 : create(path, err);
-
-	return rc < 0 ? rc : token_read(path, token, err);
+	return g_file_test(path, G_FILE_TEST_EXISTS) ? 0 : create(path, err);
 }
 
-static bool is_bearer(const char *authorization)
+const char *token_in_header(const char *authorization)
 {
-	return authorization && g_ascii_strncasecmp(authorization, BEARER, strlen(BEARER)) == 0;
+	if (!authorization || g_ascii_strncasecmp(authorization, BEARER, strlen(BEARER)) != 0)
+		return NULL;
+
+	const char *rest = authorization + strlen(BEARER);
+
+	return *rest == ' ' ? rest + strspn(rest, " ") : NULL;
 }
 
-bool token_is_right(const char *authorization, const char *token)
+static char *digest_of(const char *token)
 {
-	if (!is_bearer(authorization))
-		return false;
-
-	/* Comparing digests keeps the time that it takes from telling how much was right. */
-	g_autofree char *given = g_compute_checksum_for_string(G_CHECKSUM_SHA256,
-							       authorization + strlen(BEARER), -1);
-	g_autofree char *right = g_compute_checksum_for_string(G_CHECKSUM_SHA256, token, -1);
-
-	return strcmp(given, right) == 0;
+	return g_compute_checksum_for_string(G_CHECKSUM_SHA256, token, -1);
 }
 
-bool token_is_wrong(const char *authorization, const char *token)
+int token_set_read(const char *path, struct token_set **out, struct error *err)
 {
-	return is_bearer(authorization) && !token_is_right(authorization, token);
+	g_autoptr(GPtrArray) tokens = g_ptr_array_new_with_free_func(g_free);
+	int rc = read_tokens(path, tokens, err);
+
+	if (rc < 0)
+		return rc;
+
+	struct token_set *set = g_new(struct token_set, 1);
+	set->digests = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	for (guint i = 0; i < tokens->len; i++)
+		g_hash_table_add(set->digests, digest_of(tokens->pdata[i]));
+	*out = set;
+	return 0;
+}
+
+bool token_set_has(const struct token_set *set, const char *token)
+{
+	g_autofree char *digest = digest_of(token);
+
+	return g_hash_table_contains(set->digests, digest);
+}
+
+void token_set_free(struct token_set *set)
+{
+	if (set)
+		g_hash_table_unref(set->digests);
+	g_free(set);
 }

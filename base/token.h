@@ -1,4 +1,4 @@
-/* The admin token. */
+/* Bearer tokens, and their files. No message ever quotes one. */
 #pragma once
 
 #include <stdbool.h>
@@ -7,9 +7,14 @@
 
 /* Reads a file that holds one token. */
 int token_read(const char *path, char **token, struct error *err);
-/* Reads admin.token in dir, after writing a random one if there is none. */
-int token_load(const char *dir, char **token, struct error *err);
-/* Whether an Authorization header, which may be NULL, has a bearer token other than this one. */
-bool token_is_wrong(const char *authorization, const char *token);
-/* Whether it has this very token. */
-bool token_is_right(const char *authorization, const char *token);
+/* Writes a random one to path, unless that exists. */
+int token_ensure(const char *path, struct error *err);
+/* The bearer token in an Authorization header; NULL if there is none, or no header. */
+const char *token_in_header(const char *authorization);
+
+struct token_set;
+
+/* Reads a file with a token on each line. Blank lines, and those that start with #, are skipped. */
+int token_set_read(const char *path, struct token_set **out, struct error *err);
+bool token_set_has(const struct token_set *set, const char *token);
+void token_set_free(struct token_set *set); /* accepts NULL */

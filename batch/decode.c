@@ -5,21 +5,33 @@
 #include "batch/envelope.h"
 #include "proto/batch.pb-c.h"
 
-/* Two bytes of protobuf can ask for a hundred of memory, so unpacking has a limit of its own. */
-#define MAX_UNPACKED_BYTES (192 << 20)
 #define MALLOC_OVERHEAD 32
+/* What a row takes at worst, in the batch and in those who work on it. */
+#define SAMPLE_BYTES 384
+#define EVENT_BYTES 96
+#define NODE_BYTES 64
+#define FUNCTION_BYTES 128
+/* A byte that is not UTF-8 is repaired as three. */
+#define TEXT_GROWTH 3
 #define MAX_ROWS (4 << 20)
 #define MAX_ENTRIES (1 << 16)
 
 _Static_assert((int)VERDICT_OTHER == SACCADE__VERDICT__INTERRUPTED + 1, "same numbers");
 
-static void *limited_alloc(void *spent, size_t size)
+/* Two bytes of protobuf can ask for a hundred of memory, so unpacking has a limit of its own. */
+struct allowance {
+	size_t spent, most;
+};
+
+static void *limited_alloc(void *allowance, size_t size)
 {
-	*(size_t *)spent += size + MALLOC_OVERHEAD;
-	return *(size_t *)spent > MAX_UNPACKED_BYTES ? NULL : g_malloc(size + 1);
+	struct allowance *a = allowance;
+
+	a->spent += size + MALLOC_OVERHEAD;
+	return a->spent > a->most ? NULL : g_malloc(size + 1);
 }
 
-static void limited_free(void *spent, void *p)
+static void limited_free(void *allowance, void *p)
 {
 	g_free(p);
 }
@@ -274,12 +286,8 @@ static void take_ceilings(struct batch *b, const Saccade__Batch *m)
 
 static int take_batch(const Saccade__Batch *m, struct batch **out, struct error *err)
 {
-	int rc = check_shape(m, err);
-
-	if (rc < 0)
-		return rc;
-
 	g_autoptr(Batch) b = batch_new();
+
 	memcpy(b->run_id, m->run_id.data, sizeof(b->run_id));
 	b->sequence = m->sequence;
 	b->start_unix_ns = m->start_unix_ns;
@@ -296,14 +304,33 @@ static int take_batch(const Saccade__Batch *m, struct batch **out, struct error 
 	take_events(b, m->events);
 	take_accounts(b, m);
 	take_ceilings(b, m);
-	rc = batch_validate(b, err);
+
+	int rc = batch_validate(b, err);
+
 	if (rc < 0)
 		return error_wrap(err, rc, "damaged batch");
 	*out = g_steal_pointer(&b);
 	return 0;
 }
 
-int batch_decode(const void *data, size_t len, struct batch **out, struct error *err)
+/* The message is gone before the work on its rows begins, but not before its copy is whole. */
+static size_t bytes_to_use(const Saccade__Batch *m, size_t content_bytes, size_t unpacked_bytes)
+{
+	size_t rows = m->samples->n_tid * SAMPLE_BYTES + m->stacks->n_function * NODE_BYTES +
+		      m->functions->n_name * FUNCTION_BYTES +
+		      (m->events ? m->events->n_stack * EVENT_BYTES : 0);
+
+	return content_bytes * TEXT_GROWTH + unpacked_bytes + MAX(rows, unpacked_bytes);
+}
+
+static int no_room(size_t max_bytes, struct error *err)
+{
+	return error_set(err, -ENOBUFS, "oversized batch: the limit is %zu MiB in memory",
+			 max_bytes >> 20);
+}
+
+static int decode(const void *data, size_t len, size_t max_bytes, bool with_use, struct batch **out,
+		  struct error *err)
 {
 	g_autoptr(GBytes) content = NULL;
 	int rc = envelope_open(data, len, &content, err);
@@ -311,17 +338,36 @@ int batch_decode(const void *data, size_t len, struct batch **out, struct error 
 	if (rc < 0)
 		return rc;
 
-	size_t spent = 0;
-	ProtobufCAllocator allocator = { limited_alloc, limited_free, &spent };
 	const uint8_t *packed = g_bytes_get_data(content, &len);
+	struct allowance room = { 0, with_use ? max_bytes / 2 : max_bytes };
+	ProtobufCAllocator allocator = { limited_alloc, limited_free, &room };
 	Saccade__Batch *m = saccade__batch__unpack(&allocator, len, packed);
 
-	if (!m && spent > MAX_UNPACKED_BYTES)
-		return error_set(err, -EMSGSIZE, "oversized batch: the limit is %d MiB in memory",
-				 MAX_UNPACKED_BYTES >> 20);
+	g_bytes_unref(g_steal_pointer(&content));
+	if (!m && room.spent > room.most)
+		return no_room(max_bytes, err);
 	if (!m)
 		return error_set(err, -EBADMSG, "damaged batch: its protobuf does not parse");
-	rc = take_batch(m, out, err);
+	rc = check_shape(m, err);
+	if (rc == 0 && with_use && bytes_to_use(m, len, room.spent) > max_bytes)
+		rc = no_room(max_bytes, err);
+	if (rc == 0)
+		rc = take_batch(m, out, err);
 	saccade__batch__free_unpacked(m, &allocator);
 	return rc;
+}
+
+int batch_decode(const void *data, size_t len, struct batch **out, struct error *err)
+{
+	int rc = decode(data, len, BATCH_MAX_MEMORY_BYTES, false, out, err);
+
+	return rc == -ENOBUFS ? -EMSGSIZE : rc;
+}
+
+int batch_decode_within(const void *data, size_t len, size_t max_bytes, struct batch **out,
+			struct error *err)
+{
+	if (envelope_content_bytes(data, len) > max_bytes / TEXT_GROWTH)
+		return no_room(max_bytes, err);
+	return decode(data, len, max_bytes, true, out, err);
 }

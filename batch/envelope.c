@@ -122,6 +122,20 @@ int envelope_open(const void *data, size_t len, GBytes **content, struct error *
 	return 0;
 }
 
+size_t envelope_content_bytes(const void *data, size_t len)
+{
+	struct error unused;
+	size_t size;
+
+	if (envelope_measure(data, len, &size, &unused) < 0 || size < len)
+		return 0;
+
+	unsigned long long stated = ZSTD_getFrameContentSize(
+		(const char *)data + ENVELOPE_HEADER_BYTES, len - ENVELOPE_HEADER_BYTES);
+
+	return stated > ENVELOPE_MAX_CONTENT_BYTES ? 0 : (size_t)stated;
+}
+
 size_t envelope_find(const void *data, size_t len)
 {
 	const char *found = memmem(data, len, magic, sizeof(magic));

@@ -20,6 +20,8 @@ int envelope_seal(const void *content, size_t len, GBytes **out, struct error *e
 int envelope_measure(const void *data, size_t len, size_t *size, struct error *err);
 /* data must be exactly one envelope. */
 int envelope_open(const void *data, size_t len, GBytes **content, struct error *err);
+/* What envelope_open() would allocate; 0 if it would fail before that. */
+size_t envelope_content_bytes(const void *data, size_t len);
 /* The offset of the first thing in data that starts like an envelope, or len. */
 size_t envelope_find(const void *data, size_t len);
 /* The failure for more than ENVELOPE_MAX_BYTES, for those who stop reading there. */

@@ -84,8 +84,11 @@ static int fetch(const struct source *s, CURL *curl, GString *body, long *status
 		curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
 		curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER, token);
 	}
-	if (s->ca_file)
+	/* The file stands in place of the system's authorities, not beside them. */
+	if (s->ca_file) {
 		curl_easy_setopt(curl, CURLOPT_CAINFO, s->ca_file);
+		curl_easy_setopt(curl, CURLOPT_CAPATH, NULL);
+	}
 	curl_easy_setopt(curl, CURLOPT_USERAGENT, "saccade/" SACCADE_VERSION);
 	curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, CONNECT_TIMEOUT_S);
 	curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
@@ -98,10 +101,18 @@ static int fetch(const struct source *s, CURL *curl, GString *body, long *status
 
 	CURLcode code = curl_easy_perform(curl);
 	log_progress_end();
+	if (code == CURLE_PEER_FAILED_VERIFICATION)
+		return error_set(err, -EIO,
+				 "cannot trust the collector: %s; name its authority with "
+				 "--ca-file, or renew its certificate",
+				 *reason ? reason : curl_easy_strerror(code));
+	if (code == CURLE_SSL_CACERT_BADFILE && s->ca_file)
+		return error_set(err, -EIO, "--ca-file: cannot read a certificate in PEM from %s",
+				 s->ca_file);
 	if (code != CURLE_OK)
 		return error_set(
 			err, -EIO,
-			"cannot ask the collector: %s; check the URL, and that it is running",
+			"cannot ask the collector: %s; check the URL, http or https, and that it is running",
 			*reason ? reason : curl_easy_strerror(code));
 	curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, status);
 	return 0;

@@ -8,25 +8,18 @@
 #include "base/folder.h"
 #include "base/listen.h"
 #include "base/log.h"
-#include "base/token.h"
 #include "base/units.h"
+#include "collector/http/options.h"
 #include "collector/http/server.h"
 #include "collector/names/download.h"
 #include "collector/names/reader.h"
 
-#define DEFAULT_ADDRESS "127.0.0.1:7470"
-#define DANGER                                                                                     \
-	"could read and send profiles, in plain text; "                                            \
-	"listen on loopback behind a proxy, or add --insecure"
 #define DEFAULT_RETRY "10m"
 #define DEFAULT_MAX_FILE "8GiB"
 
 static const struct flag flags[] = {
-	{ "listen", 0, "HOST:PORT",
-	  "where to listen (" DEFAULT_ADDRESS "); port 0 takes a free one" },
 	{ "data", 0, "DIR", "where to keep the store (~/.local/share/saccade)" },
 	{ "store", 0, "ENGINE", "sqlite, the default" },
-	{ "insecure", 0, NULL, "allow an address beyond loopback, without TLS or tokens" },
 	{ "debuginfod", 0, "URL", "fetch debug files from this server; may be repeated" },
 	{ "debuginfod-retry", 0, "TIME",
 	  "the first wait after a miss (" DEFAULT_RETRY "); later ones double" },
@@ -35,8 +28,11 @@ static const struct flag flags[] = {
 };
 
 static const struct usage usage = {
-	"saccade-collector", "[FLAGS]", "Stores the batches that agents send, and answers queries.",
-	{ flags },           false,
+	"saccade-collector",
+	"[FLAGS]",
+	"Stores the batches that agents send, and answers queries.",
+	{ http_flags, flags },
+	false,
 };
 
 struct naming {
@@ -69,20 +65,35 @@ static int read_naming(const GArray *params, struct naming *n, struct error *err
 	return 0;
 }
 
-static int serve(int *listen_fd, const char *url, const char *dir, const struct naming *naming,
-		 struct error *err)
+/* Until it is told to stop. */
+static void follow_signals(const sigset_t *signals, struct access *access)
+{
+	for (int number; sigwait(signals, &number) == 0 && number == SIGHUP;)
+		access_reload(access);
+}
+
+static int serve(int *listen_fd, const char *url, const char *dir, struct http_options *http,
+		 const struct naming *naming, struct error *err)
 {
 	g_autofree char *symbols = g_build_filename(dir, "symbols", NULL);
 	g_autofree char *path = g_build_filename(dir, "saccade.db", NULL);
-	g_autofree char *token = NULL;
-	AUTO_CLOSE int lock_fd = -1;
+	g_autoptr(Limiter) senders = limiter_new((int)http->max_rate);
+	g_autoptr(Limiter) readers = limiter_new((int)http->max_rate);
+	g_autoptr(Access) access = NULL;
 	g_autoptr(Store) store = NULL;
 	g_autoptr(Shelf) shelf = NULL;
 	g_autoptr(Debuginfod) debuginfod = NULL;
-	int rc = folder_claim(dir, "collector", "--data", &lock_fd, err);
+	sigset_t signals;
 
-	if (rc == 0)
-		rc = token_load(dir, &token, err);
+	/* The other threads inherit this, and leave the signals to sigwait(). */
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGHUP);
+	sigaddset(&signals, SIGINT);
+	sigaddset(&signals, SIGTERM);
+	pthread_sigmask(SIG_BLOCK, &signals, NULL);
+
+	int rc = http_options_open(http, *listen_fd, dir, &access, err);
+
 	if (rc == 0)
 		rc = store_open_sqlite(path, &store, err);
 	if (rc == 0)
@@ -90,25 +101,23 @@ static int serve(int *listen_fd, const char *url, const char *dir, const struct 
 	if (rc < 0)
 		return rc;
 
-	struct routes routes = { .store = store, .shelf = shelf, .admin_token = token };
+	struct routes routes = { .store = store,
+				 .shelf = shelf,
+				 .access = access,
+				 .senders = senders,
+				 .readers = readers };
 	struct debuginfod_opts opts = { (const char *const *)naming->servers->pdata,
 					naming->retry_ns };
 	struct server *server;
-	sigset_t stop;
-	int number;
 
-	/* The other threads inherit this, and leave the signals to sigwait(). */
-	sigemptyset(&stop);
-	sigaddset(&stop, SIGINT);
-	sigaddset(&stop, SIGTERM);
-	pthread_sigmask(SIG_BLOCK, &stop, NULL);
 	if (*opts.urls)
 		routes.debuginfod = debuginfod = debuginfod_start(&opts, store, shelf);
 	rc = server_start(take_fd(listen_fd), &routes, &server, err);
 	if (rc < 0)
 		return rc;
-	log_info("listening on %s with data in %s", url, dir);
-	sigwait(&stop, &number);
+	log_info("listening on %s%s with data in %s", access_tls(access) ? "https" : "http",
+		 strchr(url, ':'), dir);
+	follow_signals(&signals, access);
 	server_stop(server);
 	return 0;
 }
@@ -118,6 +127,7 @@ int main(int argc, char **argv)
 	AUTO_ARGS struct args args = { 0 };
 	g_autoptr(GPtrArray) servers = g_ptr_array_new();
 	struct naming naming = { servers };
+	AUTO_HTTP_OPTIONS struct http_options http = { 0 };
 	struct error err;
 	int status;
 
@@ -125,29 +135,32 @@ int main(int argc, char **argv)
 	if (!args_parse(&usage, argc, argv, &args, &status))
 		return status;
 
-	const char *address = params_get(args.flags, "listen"),
-		   *data = params_get(args.flags, "data");
+	const char *data = params_get(args.flags, "data");
 	const char *engine = params_get(args.flags, "store");
 
 	if (*args.operands)
 		return usage_fail(&usage, "unexpected argument '%s'", *args.operands);
 	if (engine && strcmp(engine, "sqlite") != 0)
 		return usage_fail(&usage, "unknown store; the only one is sqlite");
-	if (read_naming(args.flags, &naming, &err) < 0)
+	if (http_options_read(args.flags, &http, &err) < 0 ||
+	    read_naming(args.flags, &naming, &err) < 0)
 		return usage_fail(&usage, "%s", err.text);
 
 	g_autofree char *dir =
 		data ? g_strdup(data) : g_build_filename(g_get_user_data_dir(), "saccade", NULL);
 	g_autofree char *url = NULL;
-	AUTO_CLOSE int fd = -1;
-	int rc = listen_on(address ? address : DEFAULT_ADDRESS,
-			   params_get(args.flags, "insecure") ? NULL : DANGER, &fd, &url, &err);
+	AUTO_CLOSE int fd = -1, lock_fd = -1;
+	int rc = listen_on(http.address, http.danger, &fd, &url, &err);
 
-	if (rc < 0)
-		return log_fail(&err, rc == -EINVAL ? STATUS_USAGE : STATUS_FAILED);
+	if (rc == -EINVAL)
+		return log_fail(&err, STATUS_USAGE);
+	/* A collector that has the folder is likely to have the port too, and is the real cause. */
+	if (folder_claim(dir, "collector", "--data", &lock_fd, &err) < 0 || rc < 0)
+		return log_fail(&err, STATUS_FAILED);
+	server_tune_memory();
 	signal(SIGPIPE, SIG_IGN);
 	/* A write past a limit on file size then fails like one to a full disk. */
 	signal(SIGXFSZ, SIG_IGN);
-	return serve(&fd, url, dir, &naming, &err) < 0 ? log_fail(&err, STATUS_FAILED)
-						       : STATUS_DONE;
+	return serve(&fd, url, dir, &http, &naming, &err) < 0 ? log_fail(&err, STATUS_FAILED)
+							      : STATUS_DONE;
 }

@@ -11,9 +11,26 @@ struct response response_json(unsigned int status, json_t *owned)
 	return r;
 }
 
-struct response response_failure(unsigned int status, const char *text)
+struct response response_refusal(enum refusal reason, const char *fmt, ...)
 {
-	g_autofree char *valid = g_utf8_make_valid(text, -1);
+	va_list args;
 
-	return response_json(status, json_pack("{si ss}", "schema", QUERY_SCHEMA, "error", valid));
+	va_start(args, fmt);
+	g_autofree char *text = g_strdup_vprintf(fmt, args);
+	va_end(args);
+
+	char *why = g_utf8_make_valid(text, -1);
+	struct response r = response_json(
+		refusal_status(reason), json_pack("{si ss}", "schema", QUERY_SCHEMA, "error", why));
+
+	r.refusal = reason;
+	r.why = why;
+	return r;
+}
+
+void response_clear(struct response *r)
+{
+	g_free(r->body);
+	g_free(r->why);
+	*r = (struct response){ 0 };
 }

@@ -1,49 +1,69 @@
 #include "collector/http/routes.h"
 
+#include <malloc.h>
 #include <microhttpd.h>
 #include <string.h>
 
 #include "base/clock.h"
-#include "base/log.h"
-#include "base/token.h"
 #include "batch/codec.h"
 #include "batch/envelope.h"
-#include "collector/http/symbols.h"
+#include "collector/http/question.h"
+#include "collector/http/sender.h"
 #include "collector/ingest/ingest.h"
 #include "collector/query/query.h"
 
 #define QUERY_PREFIX "/v1/"
 #define DEFAULT_AGE_NS HOUR
 #define PLAIN_TEXT "text/plain; charset=utf-8"
+/* What a batch may take of memory in LANE_INGEST. */
+#define USUAL_BATCH_BYTES (8 << 20)
 
 static struct response refuse_batch(struct routes *routes, int rc, const struct error *err)
 {
 	routes->refused++;
-	log_warn("refused a batch: %s", err->text);
-	if (rc == -ESTALE || rc == -EDQUOT)
-		return response_failure(422, err->text);
-	return response_failure(rc == -EMSGSIZE ? 413 : MHD_HTTP_BAD_REQUEST, err->text);
+	return response_refusal(rc == -ESTALE     ? REFUSAL_TOO_OLD
+				: rc == -EDQUOT   ? REFUSAL_QUOTA
+				: rc == -EPERM    ? REFUSAL_OTHER_HOST
+				: rc == -EMSGSIZE ? REFUSAL_TOO_LARGE
+						  : REFUSAL_BAD_BATCH,
+				"%s", err->text);
 }
 
-static struct response post_batch(struct routes *routes, const struct request *request)
+struct response routes_refuse_oversized(struct routes *routes)
+{
+	struct error err;
+
+	return refuse_batch(routes, envelope_oversized(&err), &err);
+}
+
+static struct response refuse_rate(const struct limiter *l, const char *what, const char *whose)
+{
+	return response_refusal(REFUSAL_RATE,
+				"too many %s from %.255s: the limit is %d a second; slow down, or "
+				"raise the collector's --max-rate",
+				what, whose, limiter_per_second(l));
+}
+
+static struct response store_batch(struct routes *routes, const struct request *request,
+				   const struct batch *b)
 {
 	const GByteArray *body = request->body;
-	g_autoptr(Batch) b = NULL;
 	struct error err;
 	struct postmark postmark;
 	bool duplicate;
-	int rc = body ? batch_decode(body->data, body->len, &b, &err) : envelope_oversized(&err);
+	int rc = request->hosts ? sender_check(b, request->hosts, &err) : 0;
 
-	if (!b || (rc = postmark_parse(request->postmark, &postmark, &err)) < 0)
+	if (rc < 0 || (rc = postmark_parse(request->postmark, &postmark, &err)) < 0)
 		return refuse_batch(routes, rc, &err);
+	if (!limiter_take(routes->senders, batch_host(b), monotonic_ns()))
+		return refuse_rate(routes->senders, "batches", batch_host(b));
 	rc = ingest(routes->store, b, (struct receipt){ body->len, unix_ns(), &postmark },
 		    &duplicate, &err);
 	if (rc == -ESTALE || rc == -EDQUOT)
 		return refuse_batch(routes, rc, &err);
 	if (rc < 0) {
 		routes->failed++;
-		log_warn("%s", err.text);
-		return response_failure(MHD_HTTP_SERVICE_UNAVAILABLE, err.text);
+		return response_refusal(REFUSAL_STORAGE, "%s", err.text);
 	}
 	if (duplicate) {
 		routes->duplicate++;
@@ -57,6 +77,27 @@ static struct response post_batch(struct routes *routes, const struct request *r
 			     json_pack("{si sb}", "schema", QUERY_SCHEMA, "duplicate", duplicate));
 }
 
+static struct response post_batch(struct routes *routes, const struct request *request)
+{
+	size_t room = request->is_large ? BATCH_MAX_MEMORY_BYTES : USUAL_BATCH_BYTES;
+	struct response r = { 0 };
+	struct batch *b = NULL;
+	struct error err;
+	int rc = batch_decode_within(request->body->data, request->body->len, room, &b, &err);
+
+	if (rc == 0)
+		r = store_batch(routes, request, b);
+	else if (rc != -ENOBUFS)
+		r = refuse_batch(routes, rc, &err);
+	else if (request->is_large)
+		r = refuse_batch(routes, -EMSGSIZE, &err);
+	batch_free(b);
+	/* The allocator would keep its small pieces, in whichever arena they were. */
+	if (request->is_large)
+		malloc_trim(0);
+	return r;
+}
+
 static struct response get_query(struct routes *routes, const struct request *request)
 {
 	struct query q = { request->path + strlen(QUERY_PREFIX), request->params, unix_ns(),
@@ -67,10 +108,10 @@ static struct response get_query(struct routes *routes, const struct request *re
 
 	if (rc == 0)
 		return response_json(MHD_HTTP_OK, answer);
-	if (rc == -EINVAL || rc == -E2BIG)
-		return response_failure(MHD_HTTP_BAD_REQUEST, err.text);
-	log_warn("a query failed: %s", err.text);
-	return response_failure(MHD_HTTP_INTERNAL_SERVER_ERROR, err.text);
+	return response_refusal(rc == -EINVAL || rc == -E2BIG || rc == -ETIME
+					? REFUSAL_BAD_QUERY
+					: REFUSAL_QUERY_FAILED,
+				"%s", err.text);
 }
 
 static struct response get_health(struct routes *routes, const struct request *request)
@@ -106,61 +147,82 @@ static struct response get_metrics(struct routes *r, const struct request *reque
 		atomic_load(&r->failed), atomic_load(&r->samples), atomic_load(&r->bytes),
 		asked.fetched, asked.missed, asked.failed, asked.dropped);
 
+	GString *all = g_string_new(text);
+
+	g_free(text);
+	refusals_describe(&r->refusals, all);
 	return (struct response){ MHD_HTTP_OK, "text/plain; version=0.0.4; charset=utf-8", NULL,
-				  text };
+				  g_string_free(all, FALSE) };
 }
+
+static struct response get_index(struct routes *routes, const struct request *request);
+
+/* There is no route but these, and GET / lists them all. */
+static const struct route table[] = {
+	{ "GET", "/v1/report", ROLE_READ, LANE_QUERY, BODY_NONE, get_query,
+	  "CPU time and metrics; try ?by=service&since=15m" },
+	{ "GET", "/v1/overhead", ROLE_READ, LANE_QUERY, BODY_NONE, get_query,
+	  "what profiling cost" },
+	{ "GET", "/v1/labels", ROLE_READ, LANE_QUERY, BODY_NONE, get_query,
+	  "labels and their values" },
+	{ "GET", "/v1/fleet", ROLE_READ, LANE_QUERY, BODY_NONE, get_query, "hosts" },
+	{ "GET", "/metrics", ROLE_READ, LANE_METRICS, BODY_NONE, get_metrics,
+	  "its own counters, for Prometheus" },
+	{ "POST", "/v1/batches", ROLE_INGEST, LANE_INGEST, BODY_BATCH, post_batch,
+	  "takes a batch" },
+	{ "POST", "/v1/symbols", ROLE_ADMIN, LANE_SYMBOLS, BODY_FILE, NULL, "takes a debug file" },
+	{ "GET", "/healthz", ROLE_ANYONE, LANE_NONE, BODY_NONE, get_health, "ok" },
+	{ "GET", "/", ROLE_ANYONE, LANE_NONE, BODY_NONE, get_index, "this page" },
+};
 
 static struct response get_index(struct routes *routes, const struct request *request)
 {
-	static const char text[] =
-		"Saccade collector " SACCADE_VERSION "\n\n"
-		"Read it with `saccade report URL`, or as JSON:\n"
-		"  /v1/report    CPU time and metrics; try ?by=service&since=15m\n"
-		"  /v1/overhead  what profiling cost\n"
-		"  /v1/labels    labels and their values\n"
-		"  /v1/fleet     hosts\n";
+	GString *text = g_string_new("Saccade collector " SACCADE_VERSION "\n\n"
+				     "Read it with `saccade report URL`, or as JSON. "
+				     "Its routes, and their kinds of token:\n");
 
-	return (struct response){ MHD_HTTP_OK, PLAIN_TEXT, NULL, g_strdup(text) };
+	for (const struct route *r = table; r < table + G_N_ELEMENTS(table); r++)
+		g_string_append_printf(text, "  %-4s %-13s %-7s %s\n", r->method, r->path,
+				       role_name(r->role), r->about);
+	return (struct response){ MHD_HTTP_OK, PLAIN_TEXT, NULL, g_string_free(text, FALSE) };
 }
-
-static const struct route {
-	const char *method, *path;
-	struct response (*answer)(struct routes *routes, const struct request *request);
-} table[] = {
-	{ "POST", "/v1/batches", post_batch },
-	{ "POST", SYMBOLS_PATH, NULL }, /* only other methods come this way */
-	{ "GET", "/healthz", get_health },
-	{ "GET", "/metrics", get_metrics },
-	{ "GET", "/", get_index },
-}, query_route = { "GET", NULL, get_query };
 
 static const struct route *find_route(const char *path)
 {
 	for (size_t i = 0; i < G_N_ELEMENTS(table); i++)
 		if (strcmp(table[i].path, path) == 0)
 			return &table[i];
-	if (g_str_has_prefix(path, QUERY_PREFIX) && query_exists(path + strlen(QUERY_PREFIX)))
-		return &query_route;
 	return NULL;
 }
 
-struct response routes_answer(struct routes *routes, const struct request *request)
+static struct response admit_query(struct routes *routes, const struct request *request)
 {
-	const struct route *route = find_route(request->path);
-	const char *method = strcmp(request->method, "HEAD") == 0 ? "GET" : request->method;
+	struct error err;
 
+	if (!limiter_take(routes->readers, request->client, monotonic_ns()))
+		return refuse_rate(routes->readers, "queries", request->client);
+	if (question_check(request->params, &err) < 0)
+		return response_refusal(REFUSAL_BAD_QUERY, "%s", err.text);
+	return (struct response){ 0 };
+}
+
+struct response routes_admit(struct routes *routes, const char *method,
+			     const struct request *request, const struct visitor *visitor,
+			     const struct route **out)
+{
+	const struct route *route = *out = find_route(request->path);
+	struct response r =
+		access_check_visitor(routes->access, visitor, route && route->answer == get_index);
+
+	if (r.status)
+		return r;
 	if (!route)
-		return response_failure(MHD_HTTP_NOT_FOUND, "no such route; GET / lists them");
-	if (strcmp(route->method, method) != 0) {
-		struct response r = response_failure(MHD_HTTP_METHOD_NOT_ALLOWED,
-						     "wrong method for this route");
-
+		return response_refusal(REFUSAL_ROUTE, "no such route; GET / lists them");
+	if (strcmp(route->method, strcmp(method, "HEAD") == 0 ? "GET" : method) != 0) {
+		r = response_refusal(REFUSAL_METHOD, "wrong method for this route");
 		r.allow = route->method;
 		return r;
 	}
-	if (token_is_wrong(request->authorization, routes->admin_token))
-		return response_failure(
-			MHD_HTTP_UNAUTHORIZED,
-			"wrong token; use admin.token from the collector's data folder, or none");
-	return route->answer(routes, request);
+	r = access_check_role(routes->access, visitor, route->role);
+	return r.status || route->lane != LANE_QUERY ? r : admit_query(routes, request);
 }

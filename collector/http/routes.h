@@ -3,7 +3,9 @@
 
 #include <stdatomic.h>
 
-#include "collector/http/response.h"
+#include "collector/http/access.h"
+#include "collector/http/lanes.h"
+#include "collector/http/rate.h"
 #include "collector/names/debuginfod.h"
 #include "collector/store/store.h"
 
@@ -11,17 +13,41 @@ struct routes {
 	struct store *store;
 	struct shelf *shelf;
 	struct debuginfod *debuginfod; /* or NULL */
-	const char *admin_token;
+	struct access *access;
+	struct limiter *senders, *readers; /* by host, and by address */
+	struct refusals refusals;
 	atomic_ullong stored, duplicate, refused, failed, samples, bytes;
 };
 
 struct request {
-	const char *method, *path;
-	const char *authorization; /* or NULL */
-	const GArray *params;      /* struct param */
-	const GByteArray *body;    /* NULL if it passed the limit */
-	const char *postmark;      /* that header, or NULL */
+	const char *path;
+	const char *client;       /* its address */
+	const char *const *hosts; /* of its certificate; NULL without one */
+	GArray *params;           /* struct param */
+	GByteArray *body;
+	const char *postmark; /* that header, or NULL */
+	bool is_large;        /* it is in LANE_LARGE */
 };
 
-/* For every request but an upload of symbols, which symbols.h takes. */
-struct response routes_answer(struct routes *routes, const struct request *request);
+enum body {
+	BODY_NONE,
+	BODY_BATCH,
+	BODY_FILE, /* which symbols.h takes and answers */
+};
+
+struct route {
+	const char *method, *path;
+	enum role role;
+	enum lane lane;
+	enum body body;
+	/* Gives no response if the request belongs in LANE_LARGE. */
+	struct response (*answer)(struct routes *routes, const struct request *request);
+	const char *about;
+};
+
+/* Before the body. Gives a refusal, or else no response and the route. */
+struct response routes_admit(struct routes *routes, const char *method,
+			     const struct request *request, const struct visitor *visitor,
+			     const struct route **route);
+/* For a batch's body that is too long to keep. */
+struct response routes_refuse_oversized(struct routes *routes);

@@ -1,188 +1,169 @@
+/*
+ * The loop is ours rather than the library's, so that deadlines, the connections' accounts and
+ * the workers' results are all handled on one thread, without locks.
+ */
 #include "collector/http/server.h"
 
-#include <microhttpd.h>
-#include <stdlib.h>
-#include <string.h>
+#include <gnutls/abstract.h>
+#include <malloc.h>
+#include <netdb.h>
+#include <poll.h>
+#include <pthread.h>
+#include <sys/eventfd.h>
 #include <sys/resource.h>
 
-#include "base/array.h"
-#include "base/flags.h"
-#include "batch/envelope.h"
-#include "collector/http/symbols.h"
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/log.h"
+#include "collector/http/exchange.h"
+#include "collector/http/linger.h"
 
-#define THREADS 4
-#define IDLE_TIMEOUT_S 60
-#define MAX_CONNECTIONS 20000
-#define OTHER_FILES 64
-/* Closing on a client that is still sending loses it the answer, so read on, but only this far. */
-#define MAX_DISCARDED_BYTES (256 << 20)
+#define SWEEP_MS 500
+#define CONNECTION_BYTES (16 << 10)
+/* Room for connections that are cut and not yet closed, and for all other files. */
+#define SPARE_CONNECTIONS 32
+#define OTHER_FILES (SPARE_CONNECTIONS + LINGER_MAX + LANES_MAX_UPLOADS + 64)
+#define MIN_CONNECTIONS 16
+#define TLS_PRIORITIES "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1"
+#define FLUSH_ROUNDS 4
 
 struct server {
 	struct MHD_Daemon *daemon;
-	struct routes *routes;
-	GMutex lock;
-	/* Reading a debug file on a thread of the daemon would hold up that thread's agents. */
-	GThreadPool *reading; /* NULL once the server is stopping */
+	struct tls *tls; /* or NULL */
+	struct desk desk;
+	struct lingerers linger;
+	int wake_fd;
+	pthread_t thread;
+	atomic_bool stop;
 };
 
-struct upload {
-	GByteArray *body; /* NULL once it has passed the limit */
-	uint64_t received;
-
-	struct symbols_upload *symbols; /* instead of the body */
-	struct MHD_Connection *connection;
-	struct response answer; /* once the file has been read */
-};
-
-static const char *header(struct MHD_Connection *connection, const char *name)
+void server_tune_memory(void)
 {
-	return MHD_lookup_connection_value(connection, MHD_HEADER_KIND, name);
+	/* Each arena keeps its own high water, and these thresholds would grow to 32 and 64 MiB. */
+	mallopt(M_ARENA_MAX, 4);
+	mallopt(M_MMAP_THRESHOLD, 1 << 20);
+	mallopt(M_TRIM_THRESHOLD, 4 << 20);
 }
 
-static enum MHD_Result add_param(void *params, enum MHD_ValueKind kind, const char *name,
-				 const char *value)
+static struct peer *peer_of(struct MHD_Connection *connection)
 {
-	if (*name)
-		g_array_append_vals(params, &(struct param){ name, value ? value : "" }, 1);
-	return MHD_YES;
+	return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)
+		->socket_context;
 }
 
-static enum MHD_Result send_response(struct MHD_Connection *connection, struct response r)
+static struct peer *greet(struct server *s, struct MHD_Connection *c)
 {
-	struct MHD_Response *response =
-		MHD_create_response_from_buffer_with_free_callback(strlen(r.body), r.body, g_free);
+	struct peer *p = g_new0(struct peer, 1);
+	const struct sockaddr *from =
+		MHD_get_connection_info(c, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr;
 
-	if (!response) {
-		g_free(r.body);
-		return MHD_NO;
+	getnameinfo(from, sizeof(struct sockaddr_in6), p->address, sizeof(p->address), NULL, 0,
+		    NI_NUMERICHOST);
+	p->fd = MHD_get_connection_info(c, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+	if (s->tls)
+		tls_peer_init(
+			s->tls,
+			MHD_get_connection_info(c, MHD_CONNECTION_INFO_GNUTLS_SESSION)->tls_session,
+			&p->tls);
+	peers_add(&s->desk.peers, p, monotonic_ns());
+	return p;
+}
+
+static void on_connection(void *server, struct MHD_Connection *connection, void **peer,
+			  enum MHD_ConnectionNotificationCode code)
+{
+	struct server *s = server;
+	struct peer *p = *peer;
+
+	if (code == MHD_CONNECTION_NOTIFY_STARTED) {
+		*peer = greet(s, connection);
+		return;
 	}
-	MHD_add_response_header(response, "Content-Type", r.content_type);
-	MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
-	if (r.allow)
-		MHD_add_response_header(response, "Allow", r.allow);
-	if (r.status == MHD_HTTP_UNAUTHORIZED)
-		MHD_add_response_header(response, "WWW-Authenticate", "Bearer");
-
-	enum MHD_Result result = MHD_queue_response(connection, r.status, response);
-	MHD_destroy_response(response);
-	return result;
+	if (p->unread)
+		linger_add(&s->linger, p->fd, monotonic_ns());
+	peers_remove(&s->desk.peers, p);
+	tls_peer_clear(&p->tls);
+	g_free(p);
 }
 
-static enum MHD_Result respond(struct routes *routes, struct MHD_Connection *connection,
-			       const char *method, const char *path, const GByteArray *body)
+static void *on_first_line(void *server, const char *uri, struct MHD_Connection *connection)
 {
-	g_autoptr(GArray) params = ARRAY_OF(struct param);
+	struct peer *p = peer_of(connection);
 
-	MHD_get_connection_values(connection, MHD_GET_ARGUMENT_KIND, add_param, params);
-
-	struct request request = { method, path, header(connection, "Authorization"),
-				   params, body, header(connection, POSTMARK_HEADER) };
-	return send_response(connection, routes_answer(routes, &request));
-}
-
-static uint64_t announced_bytes(struct MHD_Connection *connection)
-{
-	const char *length = header(connection, "Content-Length");
-
-	return length ? strtoull(length, NULL, 10) : 0;
-}
-
-static bool should_refuse_unread(struct MHD_Connection *connection)
-{
-	return announced_bytes(connection) >
-	       (header(connection, "Expect") ? ENVELOPE_MAX_BYTES : MAX_DISCARDED_BYTES);
-}
-
-static enum MHD_Result receive(struct upload *u, const char *data, size_t len)
-{
-	u->received += len;
-	if (u->body && u->received > ENVELOPE_MAX_BYTES)
-		g_byte_array_unref(g_steal_pointer(&u->body));
-	if (u->body)
-		g_byte_array_append(u->body, (const guint8 *)data, (guint)len);
-	return u->received > MAX_DISCARDED_BYTES ? MHD_NO : MHD_YES;
-}
-
-static enum MHD_Result begin_symbols(struct routes *routes, struct MHD_Connection *connection,
-				     void **state)
-{
-	struct response refusal;
-	struct symbols_upload *symbols = symbols_begin(routes, header(connection, "Authorization"),
-						       announced_bytes(connection), &refusal);
-
-	if (!symbols)
-		return send_response(connection, refusal);
-	*state = g_memdup2(&(struct upload){ .symbols = symbols, .connection = connection },
-			   sizeof(struct upload));
-	return MHD_YES;
-}
-
-static void read_symbols(void *upload, void *unused)
-{
-	struct upload *u = upload;
-
-	u->answer = symbols_finish(u->symbols);
-	MHD_resume_connection(u->connection);
-}
-
-/* The end of the body comes twice: before the file is read, and after. */
-static enum MHD_Result receive_symbols(struct server *s, struct upload *u, const char *data,
-				       size_t len)
-{
-	if (len)
-		return symbols_write(u->symbols, data, len) > MAX_DISCARDED_BYTES ? MHD_NO
-										  : MHD_YES;
-	if (u->answer.body) {
-		struct response answer = u->answer;
-
-		u->answer.body = NULL;
-		return send_response(u->connection, answer);
-	}
-
-	G_GNUC_UNUSED g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&s->lock);
-	if (!s->reading)
-		return MHD_NO;
-	MHD_suspend_connection(u->connection);
-	g_thread_pool_push(s->reading, u, NULL);
-	return MHD_YES;
+	if (p->phase == PHASE_IDLE)
+		peers_enter(&((struct server *)server)->desk.peers, p, PHASE_HEADERS,
+			    monotonic_ns());
+	return NULL;
 }
 
 /* Called for the headers, for each piece of the body, and at its end. */
 static enum MHD_Result on_request(void *server, struct MHD_Connection *connection, const char *path,
 				  const char *method, const char *version, const char *data,
-				  size_t *len, void **state)
+				  size_t *len, void **exchange)
 {
-	struct routes *routes = ((struct server *)server)->routes;
-	struct upload *u = *state;
-	size_t piece = *len;
+	struct peer *p = peer_of(connection);
 
-	if (!u) {
-		if (strcmp(path, SYMBOLS_PATH) == 0 && strcmp(method, "POST") == 0)
-			return begin_symbols(routes, connection, state);
-		if (should_refuse_unread(connection))
-			return respond(routes, connection, method, path, NULL);
-		*state = u = g_new0(struct upload, 1);
-		u->body = g_byte_array_new();
-		return MHD_YES;
-	}
-	*len = 0;
-	if (u->symbols)
-		return receive_symbols(server, u, data, piece);
-	return piece ? receive(u, data, piece) : respond(routes, connection, method, path, u->body);
+	if (p->phase == PHASE_CUT)
+		return MHD_NO;
+	if (!*exchange)
+		return exchange_begin(&((struct server *)server)->desk, connection, p, method, path,
+				      (struct exchange **)exchange);
+	return *len ? exchange_receive(*exchange, data, len) : exchange_end(*exchange);
 }
 
-static void on_completed(void *unused, struct MHD_Connection *connection, void **state,
+static void on_completed(void *server, struct MHD_Connection *connection, void **exchange,
 			 enum MHD_RequestTerminationCode code)
 {
-	struct upload *u = g_steal_pointer(state);
+	struct peers *peers = &((struct server *)server)->desk.peers;
+	struct peer *p = peer_of(connection);
 
-	if (!u)
-		return;
-	if (u->body)
-		g_byte_array_unref(u->body);
-	symbols_free(u->symbols);
-	g_free(u->answer.body);
-	g_free(u);
+	/* The library has refused it by itself, or the client has left in its headers. */
+	if (p->phase == PHASE_HEADERS) {
+		refusals_note(peers->refusals, REFUSAL_BAD_HTTP, p->address, "");
+		p->unread = true;
+	}
+	exchange_free(g_steal_pointer(exchange));
+	peers_enter(peers, p, PHASE_IDLE, monotonic_ns());
+}
+
+static void wait_for_work(struct server *s)
+{
+	struct pollfd fds[] = {
+		{ MHD_get_daemon_info(s->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd, POLLIN },
+		{ s->wake_fd, POLLIN },
+	};
+	MHD_UNSIGNED_LONG_LONG most_ms = s->linger.count ? LINGER_EVERY_MS : SWEEP_MS, its_ms;
+	eventfd_t unused;
+
+	if (MHD_get_timeout(s->daemon, &its_ms) == MHD_YES)
+		most_ms = MIN(most_ms, its_ms);
+	if (poll(fds, G_N_ELEMENTS(fds), (int)most_ms) > 0 && fds[1].revents)
+		eventfd_read(s->wake_fd, &unused);
+}
+
+static void *run_loop(void *server)
+{
+	struct server *s = server;
+	int64_t next_sweep_ns = 0;
+
+	while (!s->stop) {
+		wait_for_work(s);
+		lanes_collect(s->desk.lanes);
+		MHD_run(s->daemon);
+
+		int64_t now_ns = monotonic_ns();
+
+		linger_drain(&s->linger, now_ns);
+		if (now_ns >= next_sweep_ns) {
+			peers_sweep(&s->desk.peers, now_ns);
+			next_sweep_ns = now_ns + SWEEP_MS * MS;
+		}
+	}
+	/* The daemon may stop only once no connection is suspended. */
+	lanes_stop(s->desk.lanes);
+	for (int i = 0; i < FLUSH_ROUNDS; i++)
+		MHD_run(s->daemon);
+	return NULL;
 }
 
 /* Each agent keeps a connection open, and the usual soft limit is a thousand files. */
@@ -191,44 +172,89 @@ static unsigned int allow_connections(void)
 	struct rlimit limit = { 0 };
 
 	getrlimit(RLIMIT_NOFILE, &limit);
-	limit.rlim_cur = MIN(limit.rlim_max, MAX_CONNECTIONS + OTHER_FILES);
+	limit.rlim_cur = MIN(limit.rlim_max, PEERS_MAX + OTHER_FILES);
 	setrlimit(RLIMIT_NOFILE, &limit);
-	return (unsigned int)MAX(limit.rlim_cur, OTHER_FILES + THREADS) - OTHER_FILES;
+
+	unsigned int most =
+		(unsigned int)MAX(limit.rlim_cur, OTHER_FILES + MIN_CONNECTIONS) - OTHER_FILES;
+
+	if (most < PEERS_MAX)
+		log_info("keeping %u connections at most; for %d, allow %d open files", most,
+			 PEERS_MAX, PEERS_MAX + OTHER_FILES);
+	return most;
+}
+
+/* The library wants a certificate that never changes, or this. greet() gives each its own. */
+static int no_certificate(gnutls_session_t session, const gnutls_datum_t *authorities,
+			  int n_authorities, const gnutls_pk_algorithm_t *algorithms,
+			  int n_algorithms, gnutls_pcert_st **chain, unsigned int *length,
+			  gnutls_privkey_t *key)
+{
+	return -1;
+}
+
+static struct MHD_Daemon *start_daemon(struct server *s, int listen_fd)
+{
+	struct MHD_OptionItem secure[] = {
+		{ MHD_OPTION_HTTPS_CERT_CALLBACK, 0, (void *)no_certificate },
+		{ MHD_OPTION_HTTPS_PRIORITIES, 0, TLS_PRIORITIES },
+		{ MHD_OPTION_END },
+	};
+	struct MHD_OptionItem options[] = {
+		{ MHD_OPTION_LISTEN_SOCKET, listen_fd },
+		{ MHD_OPTION_CONNECTION_LIMIT, s->desk.peers.max + SPARE_CONNECTIONS },
+		{ MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_BYTES },
+		{ MHD_OPTION_CONNECTION_TIMEOUT, PEERS_IDLE_S },
+		{ MHD_OPTION_NOTIFY_CONNECTION, (intptr_t)on_connection, s },
+		{ MHD_OPTION_URI_LOG_CALLBACK, (intptr_t)on_first_line, s },
+		{ MHD_OPTION_NOTIFY_COMPLETED, (intptr_t)on_completed, s },
+		{ s->tls ? MHD_OPTION_ARRAY : MHD_OPTION_END, 0, secure },
+		{ MHD_OPTION_END },
+	};
+
+	return MHD_start_daemon(
+		MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | (s->tls ? MHD_USE_TLS : 0), 0, NULL,
+		NULL, on_request, s, MHD_OPTION_ARRAY, options, MHD_OPTION_END);
+}
+
+static void server_free(struct server *s)
+{
+	if (s->daemon)
+		MHD_stop_daemon(s->daemon);
+	lanes_free(s->desk.lanes);
+	linger_drain(&s->linger, INT64_MAX);
+	close_fd(&s->wake_fd);
+	g_free(s);
 }
 
 int server_start(int listen_fd, struct routes *routes, struct server **out, struct error *err)
 {
 	struct server *s = g_new0(struct server, 1);
 
-	s->routes = routes;
-	g_mutex_init(&s->lock);
-	s->reading = g_thread_pool_new(read_symbols, NULL, 1, TRUE, NULL);
-	s->daemon = MHD_start_daemon(
-		MHD_USE_AUTO_INTERNAL_THREAD | MHD_ALLOW_SUSPEND_RESUME, 0, NULL, NULL, on_request,
-		s, MHD_OPTION_LISTEN_SOCKET, listen_fd, MHD_OPTION_THREAD_POOL_SIZE, THREADS,
-		MHD_OPTION_CONNECTION_LIMIT, allow_connections(), MHD_OPTION_CONNECTION_TIMEOUT,
-		IDLE_TIMEOUT_S, MHD_OPTION_NOTIFY_COMPLETED, on_completed, NULL, MHD_OPTION_END);
-	if (!s->daemon) {
-		int rc = error_sys(err, "cannot start the HTTP server");
+	s->tls = access_tls(routes->access);
+	s->desk = (struct desk){ routes, .peers = { &routes->refusals, allow_connections() } };
+	s->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+	s->daemon = s->wake_fd < 0 ? NULL : start_daemon(s, listen_fd);
 
-		server_stop(s);
+	int rc = s->daemon ? lanes_start(s->wake_fd, &s->desk.lanes, err)
+			   : error_sys(err, "cannot start the HTTP server");
+
+	if (rc == 0 && (errno = pthread_create(&s->thread, NULL, run_loop, s)))
+		rc = error_sys(err, "cannot start a thread");
+	if (rc < 0) {
+		server_free(s);
 		return rc;
 	}
+	pthread_setname_np(s->thread, "http");
 	*out = s;
 	return 0;
 }
 
 void server_stop(struct server *s)
 {
-	g_mutex_lock(&s->lock);
-
-	GThreadPool *reading = g_steal_pointer(&s->reading);
-	g_mutex_unlock(&s->lock);
-	/* The daemon may stop only once no connection is suspended. */
-	shelf_stop(s->routes->shelf);
-	g_thread_pool_free(reading, FALSE, TRUE);
-	if (s->daemon)
-		MHD_stop_daemon(s->daemon);
-	g_mutex_clear(&s->lock);
-	g_free(s);
+	shelf_stop(s->desk.routes->shelf);
+	s->stop = true;
+	eventfd_write(s->wake_fd, 1);
+	pthread_join(s->thread, NULL);
+	server_free(s);
 }

@@ -2,58 +2,45 @@
 
 #include <microhttpd.h>
 
-#include "base/log.h"
-#include "base/token.h"
 #include "collector/query/query.h"
 
 struct symbols_upload {
 	struct shelf *shelf;
 	struct draft *draft; /* NULL after a failure */
-	uint64_t discarded;
-	int rc;
-	struct error why;
 };
 
 static struct response refuse(int rc, const struct error *err)
 {
-	if (rc == -ENOEXEC)
-		return response_failure(MHD_HTTP_BAD_REQUEST, err->text);
-	if (rc == -EFBIG || rc == -ENODATA)
-		return response_failure(rc == -EFBIG ? 413 : 422, err->text);
-	log_warn("cannot keep a debug file: %s", err->text);
-	return response_failure(MHD_HTTP_SERVICE_UNAVAILABLE, err->text);
+	return response_refusal(rc == -ENOEXEC   ? REFUSAL_BAD_FILE
+				: rc == -EFBIG   ? REFUSAL_TOO_LARGE
+				: rc == -ENODATA ? REFUSAL_EMPTY_FILE
+						 : REFUSAL_STORAGE,
+				"%s", err->text);
 }
 
-struct symbols_upload *symbols_begin(struct routes *routes, const char *authorization,
-				     uint64_t bytes, struct response *refusal)
+struct symbols_upload *symbols_begin(struct shelf *shelf, uint64_t bytes, struct response *refusal)
 {
-	g_autofree struct symbols_upload *u = g_new0(struct symbols_upload, 1);
+	struct symbols_upload u = { shelf };
+	struct error err;
+	int rc = shelf_check_size(shelf, bytes, &err);
 
-	if (!token_is_right(authorization, routes->admin_token)) {
-		*refusal = response_failure(MHD_HTTP_UNAUTHORIZED,
-					    "changing symbols needs admin.token from the "
-					    "collector's data folder; name it with --token-file");
-		return NULL;
-	}
-	u->shelf = routes->shelf;
-	u->rc = shelf_check_size(u->shelf, bytes, &u->why);
-	if (u->rc == 0)
-		u->rc = draft_open(u->shelf, &u->draft, &u->why);
-	if (u->rc == 0)
-		return g_steal_pointer(&u);
-	*refusal = refuse(u->rc, &u->why);
+	if (rc == 0)
+		rc = draft_open(shelf, &u.draft, &err);
+	if (rc == 0)
+		return g_memdup2(&u, sizeof(u));
+	*refusal = refuse(rc, &err);
 	return NULL;
 }
 
-uint64_t symbols_write(struct symbols_upload *u, const void *data, size_t len)
+struct response symbols_write(struct symbols_upload *u, const void *data, size_t len)
 {
-	if (u->rc == 0)
-		u->rc = draft_write(u->draft, data, len, &u->why);
-	if (u->rc < 0) {
-		draft_free(g_steal_pointer(&u->draft));
-		u->discarded += len;
-	}
-	return u->discarded;
+	struct error err;
+	int rc = draft_write(u->draft, data, len, &err);
+
+	if (rc == 0)
+		return (struct response){ 0 };
+	draft_free(g_steal_pointer(&u->draft));
+	return refuse(rc, &err);
 }
 
 /* Of the file that is kept under the ID, which need not be the one that was sent. */
@@ -80,11 +67,11 @@ struct response symbols_finish(struct symbols_upload *u)
 					       [SHELF_UNCHANGED] = "unchanged" };
 	g_autoptr(Draft) draft = g_steal_pointer(&u->draft);
 	struct shelved done = { 0 };
+	struct error err;
+	int rc = shelf_add(u->shelf, draft, NULL, &done, &err);
 
-	if (u->rc == 0)
-		u->rc = shelf_add(u->shelf, draft, NULL, &done, &u->why);
-	if (u->rc < 0)
-		return refuse(u->rc, &u->why);
+	if (rc < 0)
+		return refuse(rc, &err);
 
 	bool is_program = done.file.kind == DEBUG_PROGRAM;
 	json_t *answer =

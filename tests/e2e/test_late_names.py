@@ -164,7 +164,8 @@ def post(collector, body):
 
 def begin_upload(collector, *headers):
     link = socket.create_connection(("127.0.0.1", collector.port), timeout=20)
-    link.sendall("\r\n".join(["POST /v1/symbols HTTP/1.1", "Host: x", *headers, "\r\n"]).encode())
+    link.sendall("\r\n".join(["POST /v1/symbols HTTP/1.1", "Host: localhost", *headers,
+                              "\r\n"]).encode())
     return link
 
 

@@ -1,0 +1,90 @@
+/* GLib's pools have no bound, and their locks are invisible to TSan. */
+#include "collector/http/pool.h"
+
+#include <pthread.h>
+
+struct pool {
+	struct pool_opts opts;
+	pthread_t *threads;
+	unsigned int started;
+
+	pthread_mutex_t lock; /* for what follows */
+	pthread_cond_t changed;
+	GQueue waiting;
+	bool stopping;
+};
+
+static void *work(void *pool)
+{
+	struct pool *p = pool;
+
+	for (;;) {
+		pthread_mutex_lock(&p->lock);
+		while (!p->stopping && p->waiting.length == 0)
+			pthread_cond_wait(&p->changed, &p->lock);
+
+		void *job = g_queue_pop_head(&p->waiting);
+		bool cancelled = p->stopping;
+
+		pthread_mutex_unlock(&p->lock);
+		if (!job)
+			return NULL;
+		p->opts.run(job, cancelled);
+	}
+}
+
+int pool_start(const struct pool_opts *opts, struct pool **out, struct error *err)
+{
+	struct pool *p = g_new(struct pool, 1);
+
+	*p = (struct pool){ .opts = *opts, .threads = g_new(pthread_t, opts->workers) };
+	pthread_mutex_init(&p->lock, NULL);
+	pthread_cond_init(&p->changed, NULL);
+	for (; p->started < opts->workers; p->started++) {
+		int failure = pthread_create(&p->threads[p->started], NULL, work, p);
+
+		if (failure) {
+			pool_free(p);
+			return error_set(err, -failure, "cannot start a thread: %s",
+					 g_strerror(failure));
+		}
+		pthread_setname_np(p->threads[p->started], opts->name);
+	}
+	*out = p;
+	return 0;
+}
+
+bool pool_push(struct pool *p, void *job)
+{
+	pthread_mutex_lock(&p->lock);
+
+	bool fits = p->waiting.length < p->opts.max_waiting;
+
+	if (fits) {
+		g_queue_push_tail(&p->waiting, job);
+		pthread_cond_signal(&p->changed);
+	}
+	pthread_mutex_unlock(&p->lock);
+	return fits;
+}
+
+void pool_cancel(struct pool *p)
+{
+	pthread_mutex_lock(&p->lock);
+	p->stopping = true;
+	pthread_cond_broadcast(&p->changed);
+	pthread_mutex_unlock(&p->lock);
+}
+
+void pool_free(struct pool *p)
+{
+	if (!p)
+		return;
+	pool_cancel(p);
+	for (unsigned int i = 0; i < p->started; i++)
+		pthread_join(p->threads[i], NULL);
+	pthread_cond_destroy(&p->changed);
+	pthread_mutex_destroy(&p->lock);
+	g_free(p->threads);
+	g_free(p);
+}

@@ -1,0 +1,31 @@
+#include "collector/http/question.h"
+
+#include <string.h>
+
+#include "base/array.h"
+#include "base/text.h"
+
+#define MAX_PARAMS 64
+#define MAX_MATCHERS 32
+#define MAX_KEYS 32
+
+int question_check(const GArray *params, struct error *err)
+{
+	unsigned int matchers = 0, keys = 0;
+
+	if (params->len > MAX_PARAMS)
+		return error_set(err, -E2BIG, "too many parameters: the limit is %d", MAX_PARAMS);
+	ARRAY_EACH(const struct param, p, params) {
+		g_auto(GStrv) list = strcmp(p->name, "by") == 0 ? text_list(p->value) : NULL;
+
+		keys += list ? g_strv_length(list) : 0;
+		matchers += strcmp(p->name, "label") == 0;
+	}
+	if (matchers > MAX_MATCHERS)
+		return error_set(err, -E2BIG,
+				 "label: the limit is %d matchers; join values as K=~a|b",
+				 MAX_MATCHERS);
+	if (keys > MAX_KEYS)
+		return error_set(err, -E2BIG, "by: the limit is %d keys", MAX_KEYS);
+	return 0;
+}
