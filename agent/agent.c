@@ -250,9 +250,9 @@ void agent_start(struct agent *a, uv_loop_t *loop)
 	uv_timer_start(&a->interval, on_interval, interval_ms, interval_ms);
 }
 
-void agent_count_drop(struct agent *a, uint64_t samples)
+void agent_count_drop(struct agent *a, uint64_t batches, uint64_t samples)
 {
-	a->next.drops.batches++;
+	a->next.drops.batches += batches;
 	a->next.drops.samples += samples;
 }
 

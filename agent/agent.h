@@ -22,8 +22,8 @@ const struct sampler_info *agent_info(const struct agent *a);
 void agent_follow(struct agent *a, uint32_t pid, enum follow how);
 
 void agent_start(struct agent *a, uv_loop_t *loop);
-/* Has the next batch report that an earlier one was lost. */
-void agent_count_drop(struct agent *a, uint64_t samples);
+/* Has the next batch report that earlier ones were lost. */
+void agent_count_drop(struct agent *a, uint64_t batches, uint64_t samples);
 /* Seals what is open, and leaves the loop. May be called again. */
 void agent_stop(struct agent *a);
 

@@ -1,4 +1,6 @@
 /* saccade-agent: profiles this host, and sends the batches to a collector. */
+#include <string.h>
+
 #include "agent/agent.h"
 #include "agent/describe.h"
 #include "agent/health/endpoint.h"
@@ -8,6 +10,7 @@
 #include "base/fd.h"
 #include "base/listen.h"
 #include "base/log.h"
+#include "base/mask.h"
 #include "exporter/exporter.h"
 
 static const struct flag own_flags[] = {
@@ -26,11 +29,15 @@ struct program {
 static void on_batch(void *ctx, const struct sealed_batch *batch)
 {
 	struct program *p = ctx;
+	struct batch_id id = { .sequence = batch->sequence };
 
+	memcpy(id.run, batch->run_id, sizeof(id.run));
+	memcpy(p->health.run_id, batch->run_id, sizeof(id.run));
 	summary_add(&p->health.sealed, &batch->summary);
 	p->health.last_sealed_ns = monotonic_ns();
 	/* This calls on_delivery_change(), which publishes both together. */
-	exporter_send(p->exporter, batch->bytes, batch->samples_at_stake);
+	exporter_send(p->exporter, &id, batch->bytes, batch->samples_at_stake,
+		      batch->samples_of_drops);
 }
 
 static void on_delivery_change(void *ctx, const struct delivery *delivery)
@@ -41,9 +48,9 @@ static void on_delivery_change(void *ctx, const struct delivery *delivery)
 	endpoint_publish(p->endpoint, &p->health);
 }
 
-static void on_drop(void *ctx, uint64_t samples)
+static void on_drop(void *ctx, uint64_t batches, uint64_t samples)
 {
-	agent_count_drop(((struct program *)ctx)->agent, samples);
+	agent_count_drop(((struct program *)ctx)->agent, batches, samples);
 }
 
 static void on_signal(void *ctx, int number, bool typed)
@@ -65,15 +72,34 @@ static int read_settings(const struct args *args, struct settings *s, struct err
 {
 	const char *config = params_get(args->flags, "config");
 	const char *url = g_getenv("SACCADE_URL");
+	/* systemd sets this for a unit with StateDirectory=, as a list. */
+	const char *given = g_getenv("STATE_DIRECTORY");
+	g_autofree char *state_dir = given ? g_strndup(given, strcspn(given, ":")) : NULL;
 	int rc = config ? settings_load(s, config, err) : 0;
 
 	if (rc == 0)
 		rc = settings_apply_flags(s, args->flags, err);
 	if (rc == 0 && !s->collector && url && *url)
 		rc = settings_set(s, "collector", url, err);
+	if (rc == 0 && !s->state_dir && state_dir && *state_dir)
+		rc = settings_set(s, "state-dir", state_dir, err);
 	if (rc == 0 && !s->collector)
 		return error_set(err, -EINVAL, "no collector; add --collector http://HOST:7470");
 	return rc < 0 ? rc : settings_check(s, err);
+}
+
+/* Anyone can read a command line. Returns whether it had the collector's password. */
+static bool hide_password(char **argv, const char *url)
+{
+	bool found = false;
+
+	for (char **word = argv + 1; *word && strchr(url, '@'); word++) {
+		if (g_str_has_suffix(*word, url)) {
+			mask_passwords(*word);
+			found = true;
+		}
+	}
+	return found;
 }
 
 /* After the signals are blocked, or its thread would be ended by them. */
@@ -90,20 +116,26 @@ static int run(const struct catalog *catalog, struct program *p, struct error *e
 {
 	const struct settings *s = catalog->settings;
 	struct agent_opts profiling = { catalog, false, on_batch, on_stopped, p };
-	struct exporter_opts sending = { s->collector,
-					 s->state_dir,
-					 room_for_backlog(settings_memory(
-						 s, (unsigned int)sysconf(_SC_NPROCESSORS_ONLN))),
-					 on_drop,
-					 on_delivery_change,
-					 on_finished,
-					 p };
+	unsigned int cpus = (unsigned int)sysconf(_SC_NPROCESSORS_ONLN);
+	struct exporter_opts sending = {
+		.url = s->collector,
+		.files = { s->token_file, s->ca_file, s->cert_file, s->key_file },
+		.state_dir = s->state_dir,
+		.max_bytes = s->spool_bytes,
+		.max_memory_bytes = room_for_backlog(settings_memory(s, cpus)),
+		.on_drop = on_drop,
+		.on_change = on_delivery_change,
+		.on_finished = on_finished,
+		.ctx = p,
+	};
 	uv_loop_t *loop = uv_default_loop();
 	g_autofree char *url = NULL;
 	AUTO_CLOSE int listen_fd = -1;
-	/* First, so that a port in use fails before the seconds of calibration. */
-	int rc = s->listen ? listen_on(s->listen, NULL, &listen_fd, &url, err) : 0;
+	/* First, so that a folder or a port in use fails before the seconds of calibration. */
+	int rc = exporter_open(&sending, &p->exporter, err);
 
+	if (rc == 0 && s->listen)
+		rc = listen_on(s->listen, NULL, &listen_fd, &url, err);
 	p->signals = (struct stop_signals){ on_signal, p };
 	if (rc == 0)
 		rc = agent_open(&profiling, &p->agent, err);
@@ -111,8 +143,6 @@ static int run(const struct catalog *catalog, struct program *p, struct error *e
 		rc = stop_signals_start(&p->signals, loop, err);
 	if (rc == 0 && url)
 		rc = serve_health(p, s, take_fd(&listen_fd), err);
-	if (rc == 0)
-		rc = exporter_open(&sending, loop, &p->exporter, err);
 	if (rc < 0)
 		return rc;
 	if (url)
@@ -120,12 +150,13 @@ static int run(const struct catalog *catalog, struct program *p, struct error *e
 
 	g_autofree char *how = describe_in_a_line(agent_info(p->agent), s->rate);
 	describe_shortfalls(agent_info(p->agent), s);
+	exporter_start(p->exporter, loop);
 	agent_start(p->agent, loop);
 	log_info("profiling with %s", how);
 	uv_run(loop, UV_RUN_DEFAULT);
 	if (uv_loop_close(loop) != 0)
 		g_error("a handle was left on the loop");
-	return exporter_save(p->exporter, err);
+	return exporter_sum_up(p->exporter, err);
 }
 
 int main(int argc, char **argv)
@@ -154,7 +185,12 @@ int main(int argc, char **argv)
 	if (read_settings(&args, &settings, &err) < 0 ||
 	    catalog_open(&settings, "", &catalog, &err) < 0 || catalog_check(catalog, &err) < 0)
 		return log_fail(&err, STATUS_USAGE);
+	if (hide_password(argv, settings.collector))
+		log_warn(
+			"the process list showed the URL's password for a moment; put it in --config");
 	signal(SIGPIPE, SIG_IGN);
+	/* A limit on file sizes is one more kind of full disk. */
+	signal(SIGXFSZ, SIG_IGN);
 	status = run(catalog, &program, &err) < 0 ? log_fail(&err, STATUS_FAILED) : STATUS_DONE;
 	endpoint_stop(program.endpoint);
 	exporter_free(program.exporter);

@@ -119,6 +119,7 @@ static void count_drops(struct pipeline *p, struct drops drops)
 static void seal(struct pipeline *p, int64_t end_ns, GArray *out)
 {
 	g_autoptr(Batch) b = g_steal_pointer(&p->batch);
+	uint64_t samples_of_drops = p->lost_in_drops;
 	struct error err;
 
 	laps_begin(STAGE_ENCODE);
@@ -131,8 +132,11 @@ static void seal(struct pipeline *p, int64_t end_ns, GArray *out)
 	steward_close(p->steward, b);
 	add_losses(p, b);
 
-	struct sealed_batch sealed = { NULL, b->samples->len, batch_samples_at_stake(b),
-				       summary_of(b) };
+	struct sealed_batch sealed = {
+		NULL,          b->samples->len,         batch_samples_at_stake(b),
+		summary_of(b), .sequence = b->sequence, samples_of_drops
+	};
+	memcpy(sealed.run_id, b->run_id, sizeof(sealed.run_id));
 	if (batch_encode(b, &sealed.bytes, &err) == 0) {
 		g_array_append_val(out, sealed);
 	} else {

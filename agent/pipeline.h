@@ -10,6 +10,9 @@ struct sealed_batch {
 	uint64_t samples;
 	uint64_t samples_at_stake; /* see batch_samples_at_stake() */
 	struct summary summary;
+	uint8_t run_id[16];
+	uint64_t sequence;
+	uint64_t samples_of_drops; /* that it reports as lost with earlier batches */
 };
 
 /* What went missing after it was sealed. */

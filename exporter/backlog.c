@@ -1,82 +1,136 @@
 #include "exporter/backlog.h"
 
-#include <unistd.h>
+#define BLOCK_BYTES 4096
+#define TRIES_AS_FRESH 3
+#define STRIKES_OF_A_SUSPECT 2
 
-#include "base/log.h"
-#include "base/outfile.h"
-#include "batch/recording.h"
-
-static void remove_nth(struct backlog *b, guint n)
+static uint64_t in_blocks(uint64_t bytes)
 {
-	struct waiting_batch *w = g_queue_pop_nth(&b->batches, n);
-
-	b->bytes -= g_bytes_get_size(w->bytes);
-	g_bytes_unref(w->bytes);
-	g_free(w);
+	return (bytes + BLOCK_BYTES - 1) / BLOCK_BYTES * BLOCK_BYTES;
 }
 
-void backlog_push(struct backlog *b, GBytes *bytes, uint64_t samples)
+static void enter(struct backlog *b, struct parcel *p)
 {
-	struct waiting_batch *w = g_new(struct waiting_batch, 1);
-
-	*w = (struct waiting_batch){ g_bytes_ref(bytes), samples };
-	g_queue_push_tail(&b->batches, w);
-	b->bytes += g_bytes_get_size(bytes);
-	while (b->bytes > b->max_bytes && b->batches.length > 2) {
-		b->on_drop(b->ctx,
-			   ((struct waiting_batch *)g_queue_peek_nth(&b->batches, 1))->samples);
-		remove_nth(b, 1);
-	}
+	b->counts[p->place]++;
+	b->memory_bytes += p->place == PARCEL_DISK ? 0 : p->size;
 }
 
-const struct waiting_batch *backlog_head(const struct backlog *b)
+static void leave(struct backlog *b, const struct parcel *p)
 {
-	return b->batches.head ? b->batches.head->data : NULL;
+	b->counts[p->place]--;
+	b->memory_bytes -= p->place == PARCEL_DISK ? 0 : p->size;
 }
 
-void backlog_pop(struct backlog *b)
+static void consider_fresh(struct backlog *b, struct parcel *p)
 {
-	remove_nth(b, 0);
+	if (p->place != PARCEL_SAVING && (!b->fresh || p->tag.order >= b->fresh->tag.order))
+		b->fresh = p;
+}
+
+void backlog_push(struct backlog *b, struct parcel *p)
+{
+	g_queue_push_tail_link(&b->parcels, &p->link);
+	b->bytes += in_blocks(p->size);
+	enter(b, p);
+	consider_fresh(b, p);
+}
+
+void backlog_move(struct backlog *b, struct parcel *p, enum parcel_place place)
+{
+	bool is_new = p->place == PARCEL_SAVING;
+
+	leave(b, p);
+	p->place = place;
+	enter(b, p);
+	if (is_new)
+		consider_fresh(b, p);
+}
+
+void backlog_remove(struct backlog *b, struct parcel *p)
+{
+	g_queue_unlink(&b->parcels, &p->link);
+	b->bytes -= in_blocks(p->size);
+	leave(b, p);
+	p->place = PARCEL_GONE;
+	if (b->fresh == p)
+		b->fresh = NULL;
+	if (b->in_flight == p)
+		b->in_flight = NULL;
+	if (b->failed == p)
+		b->failed = NULL;
+	parcel_unref(p);
 }
 
 void backlog_clear(struct backlog *b)
 {
-	while (b->batches.length)
-		backlog_pop(b);
+	while (b->parcels.head)
+		backlog_remove(b, b->parcels.head->data);
 }
 
-static int push_entry(void *ctx, const struct recording_entry *entry, struct error *err)
+struct parcel *backlog_excess(const struct backlog *b, bool *of_memory)
 {
-	backlog_push(ctx, entry->encoded, batch_samples_at_stake(entry->batch));
-	return 0;
-}
+	bool full = b->bytes > b->max_bytes || b->parcels.length > BACKLOG_MAX_BATCHES;
 
-int backlog_load(struct backlog *b, const char *path, struct error *err)
-{
-	struct recording_damage damage = { 0 };
-	int rc = recording_read(path, push_entry, b, &damage, err);
+	*of_memory = !full;
+	if (!full && b->memory_bytes <= b->max_memory_bytes)
+		return NULL;
+	for (const GList *link = b->parcels.head; link != b->parcels.tail; link = link->next) {
+		struct parcel *p = link->data;
 
-	if (damage.places)
-		log_warn("lost %u of the unsent batches in %s: %s", damage.places, path,
-			 damage.first.text);
-	for (unsigned int i = 0; i < damage.places; i++)
-		b->on_drop(b->ctx, 0);
-	return rc == -ENOENT || rc == -ENODATA || rc == -EBADMSG ? 0 : rc;
-}
-
-int backlog_save(const struct backlog *b, const char *path, struct error *err)
-{
-	g_autoptr(Outfile) file = NULL;
-
-	if (!b->batches.head)
-		return unlink(path) < 0 && errno != ENOENT ? error_sys(err, "remove %s", path) : 0;
-
-	int rc = outfile_open(path, &file, err);
-	for (const GList *link = b->batches.head; rc == 0 && link; link = link->next) {
-		GBytes *bytes = ((const struct waiting_batch *)link->data)->bytes;
-
-		rc = outfile_write(file, g_bytes_get_data(bytes, NULL), g_bytes_get_size(bytes),
-				   err);
+		if (p != b->in_flight && (full || p->place != PARCEL_DISK))
+			return p;
 	}
-	return rc < 0 ? rc : outfile_publish(file, err);
+	return NULL;
+}
+
+/* The oldest of those that have failed least, so that one which always fails goes last. */
+static struct parcel *least_failed(const struct backlog *b, const struct parcel *except)
+{
+	struct parcel *best = NULL;
+
+	for (const GList *link = b->parcels.head; link; link = link->next) {
+		struct parcel *p = link->data;
+
+		/* A suspect is tried only while others pass, when its failure says something. */
+		if (p == except || p->place == PARCEL_SAVING ||
+		    (p->strikes >= STRIKES_OF_A_SUSPECT && b->streak))
+			continue;
+		if (!best || p->failures < best->failures)
+			best = p;
+		if (best->failures == 0)
+			break;
+	}
+	return best;
+}
+
+struct parcel *backlog_next(const struct backlog *b)
+{
+	if (b->failed && b->on_trial)
+		return b->failed;
+	/* Once it has had some tries it takes turns with the rest, as it may be the trouble. */
+	if (b->fresh &&
+	    (b->fresh->failures < TRIES_AS_FRESH || (b->streak && b->failed != b->fresh)))
+		return b->fresh;
+
+	struct parcel *other = least_failed(b, b->fresh);
+	return other ? other : b->fresh;
+}
+
+void backlog_note_answer(struct backlog *b)
+{
+	b->failed = NULL;
+	b->streak = 0;
+	b->reached = true;
+	b->on_trial = false;
+}
+
+/* A strike is two failures right after a success: a bad link seldom picks on one batch so. */
+bool backlog_note_failure(struct backlog *b, struct parcel *p, bool busy)
+{
+	p->failures++;
+	p->strikes += !busy && b->on_trial && b->failed == p;
+	b->on_trial = !busy && b->reached && b->streak == 0;
+	b->streak++;
+	b->failed = p;
+	return p->strikes >= BACKLOG_MAX_STRIKES;
 }

@@ -1,13 +1,11 @@
 #include "exporter/exporter.h"
 
-#include <stdbool.h>
+#include <string.h>
 
 #include "base/clock.h"
-#include "base/fd.h"
-#include "base/folder.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "exporter/backlog.h"
+#include "exporter/keeper.h"
 #include "exporter/link.h"
 #include "exporter/retry.h"
 
@@ -15,37 +13,92 @@
 
 struct exporter {
 	struct exporter_opts opts;
-	struct link *link;
-	struct backlog backlog;
-	char *unsent_path; /* or NULL */
-	int state_fd;      /* holds the lock on state_dir */
-	uv_timer_t retry, deadline;
+	GUri *uri;
+	struct credentials credentials;
+	struct keeper *keeper;
+	struct backlog *backlog; /* the keeper's */
+	struct link *link;       /* NULL once it has finished */
+	uv_timer_t wake, deadline;
 	struct delivery delivery;
-	unsigned int failures; /* in a row */
-	bool sending, finishing, warned_full;
+	GHashTable *causes; /* that were logged since the last success */
+	bool finishing, warned_of_plain_text;
+
+	/* Times are the loop's. */
+	uint64_t retry_at_ms, pace_at_ms;
+	bool asked_to_wait;
+	uint64_t took_ms;    /* the last upload that was stored */
+	unsigned int stalls; /* since then */
+
+	/* Of the upload under way. */
+	uint64_t started_ms;
+	struct postmark postmark;
 };
 
 static void on_deadline(uv_timer_t *timer)
 {
 	struct exporter *e = timer->data;
 
-	link_close(e->link);
-	uv_close((uv_handle_t *)&e->retry, NULL);
+	link_close(g_steal_pointer(&e->link));
+	uv_close((uv_handle_t *)&e->wake, NULL);
 	uv_close((uv_handle_t *)&e->deadline, NULL);
 	e->opts.on_finished(e->opts.ctx);
 }
 
-static void tell_change(struct exporter *e)
+static void post(struct exporter *e, struct parcel *p)
 {
-	e->delivery.waiting = e->backlog.batches.length;
+	e->backlog->in_flight = p;
+	e->started_ms = uv_now(e->wake.loop);
+	e->postmark = (struct postmark){ unix_ns(), e->backlog->parcels.length - 1 };
+	ledger_stamp(keeper_ledger(e->keeper), &e->postmark);
+
+	g_autofree char *postmark = postmark_format(&e->postmark);
+	link_post(e->link, p->bytes, postmark, retry_patience_ms(e->stalls, e->took_ms));
+}
+
+static void on_wake(uv_timer_t *timer);
+
+static void send_next(struct exporter *e)
+{
+	if (!e->link || e->backlog->in_flight)
+		return;
+
+	struct parcel *p = backlog_next(e->backlog);
+	bool paced = p != e->backlog->fresh && !e->finishing;
+	uint64_t due_ms = MAX(e->retry_at_ms, paced ? e->pace_at_ms : 0);
+	uint64_t now_ms = uv_now(e->wake.loop);
+
+	uv_timer_stop(&e->wake);
+	if (!p) {
+		if (e->finishing && !e->backlog->counts[PARCEL_SAVING])
+			uv_timer_start(&e->deadline, on_deadline, 0, 0);
+	} else if (due_ms > now_ms) {
+		uv_timer_start(&e->wake, on_wake, due_ms - now_ms, 0);
+	} else if (p->bytes) {
+		post(e, p);
+	} else {
+		keeper_fetch(e->keeper, p);
+	}
+}
+
+static void on_wake(uv_timer_t *timer)
+{
+	send_next(timer->data);
+}
+
+static void go_on(void *exporter)
+{
+	struct exporter *e = exporter;
+
+	keeper_describe(e->keeper, &e->delivery);
 	e->opts.on_change(e->opts.ctx, &e->delivery);
+	send_next(e);
 }
 
 /* Whoever can ask for the agent's health sees the cause, so it has no body of an answer. */
-static void count_failure(struct delivery *d, long status, const char *detail)
+static void count_failure(struct delivery *d, const struct link_answer *a)
 {
 	g_autofree char *cause =
-		status ? g_strdup_printf("HTTP %ld", status) : text_printable(detail);
+		a->status ? g_strdup_printf("HTTP %ld", a->status) : text_printable(a->detail);
 
 	d->failures++;
 	if (!d->failing_since_ns)
@@ -53,161 +106,174 @@ static void count_failure(struct delivery *d, long status, const char *detail)
 	g_strlcpy(d->failure, cause, sizeof(d->failure));
 }
 
-static void count_delivery(struct delivery *d, GBytes *batch)
+static void note_stored(struct exporter *e, struct parcel *p)
 {
+	struct delivery *d = &e->delivery;
+
+	if (g_hash_table_size(e->causes))
+		log_info("the collector is taking batches again");
+	g_hash_table_remove_all(e->causes);
 	d->delivered++;
-	d->delivered_bytes += g_bytes_get_size(batch);
+	d->delivered_bytes += p->size;
 	d->last_unix_ns = unix_ns();
 	d->failing_since_ns = 0;
+	e->took_ms = uv_now(e->wake.loop) - e->started_ms;
+	e->stalls = 0;
+	backlog_note_answer(e->backlog);
+	keeper_release(e->keeper, p, &e->postmark);
 }
 
-static void drop(struct exporter *e, uint64_t samples)
+static const char *remedy(long status)
 {
-	e->delivery.dropped++;
-	e->opts.on_drop(e->opts.ctx, samples);
+	if (status == 401 || status == 403)
+		return "; check --token-file and --cert-file";
+	return status / 100 == 3 ? "; redirects are not followed, so give --collector the new URL"
+				 : "";
 }
 
-static void send_next(struct exporter *e)
+static void retry_later(struct exporter *e, struct parcel *p, const struct link_answer *a,
+			const char *what)
 {
-	const struct waiting_batch *head = backlog_head(&e->backlog);
+	bool first = g_hash_table_size(e->causes) == 0;
+	bool hopeless =
+		backlog_note_failure(e->backlog, p, retry_outcome(a->status) == OUTCOME_BUSY);
 
-	if (e->sending || uv_is_active((uv_handle_t *)&e->retry))
+	if (g_hash_table_add(e->causes, g_memdup2(&a->cause, sizeof(a->cause))))
+		log_warn("%s: %s%s; keeping batches and retrying",
+			 first ? "cannot deliver to the collector" : "delivery still fails", what,
+			 remedy(a->status));
+	e->stalls += a->stalled;
+	e->asked_to_wait = a->retry_after_s > 0;
+	e->retry_at_ms = uv_now(e->wake.loop) +
+			 retry_delay_ms(e->backlog->streak, a->retry_after_s, g_random_double());
+	if (hopeless)
+		keeper_drop(e->keeper, p, DROP_UNDELIVERABLE, what);
+}
+
+static bool is_plain(const struct exporter *e)
+{
+	return strcmp(g_uri_get_scheme(e->uri), "http") == 0;
+}
+
+static void warn_of_plain_text(struct exporter *e, const char *host)
+{
+	bool has_secret = e->credentials.token || g_uri_get_userinfo(e->uri);
+
+	if (e->warned_of_plain_text || !has_secret || !is_plain(e) || credentials_stay_local(host))
 		return;
-	e->sending = head != NULL;
-	if (head)
-		link_post(e->link, head->bytes);
-	else if (e->finishing)
-		uv_timer_start(&e->deadline, on_deadline, 0, 0);
+	log_warn("the %s travels to %s in plain text; give --collector an https URL",
+		 e->credentials.token ? "token" : "password", host);
+	e->warned_of_plain_text = true;
 }
 
-static void on_retry(uv_timer_t *timer)
-{
-	send_next(timer->data);
-}
-
-static void retry_later(struct exporter *e, long status, const char *detail)
-{
-	if (e->failures++ == 0) {
-		g_autofree char *answer = status ? g_strdup_printf("HTTP %ld ", status) : NULL;
-
-		log_warn("cannot deliver to the collector: %s%s; keeping batches and retrying",
-			 answer ? answer : "", detail);
-	}
-	uv_timer_start(&e->retry, on_retry, retry_delay_ms(e->failures, g_random_double()), 0);
-}
-
-static void on_done(void *ctx, long status, const char *detail)
+static void on_done(void *ctx, const struct link_answer *a)
 {
 	struct exporter *e = ctx;
-	enum outcome outcome = retry_outcome(status);
+	struct parcel *p = g_steal_pointer(&e->backlog->in_flight);
+	enum outcome outcome = retry_outcome(a->status);
+	g_autofree char *what = a->status ? g_strdup_printf("HTTP %ld %s", a->status, a->detail)
+					  : g_strdup(a->detail);
 
-	e->sending = false;
-	if (outcome == OUTCOME_STORED)
-		count_delivery(&e->delivery, backlog_head(&e->backlog)->bytes);
-	else
-		count_failure(&e->delivery, status, detail);
-	if (outcome == OUTCOME_RETRY) {
-		retry_later(e, status, detail);
-		tell_change(e);
-		return;
+	/* Even the way to loopback may lead through a proxy. */
+	if (*a->peer)
+		warn_of_plain_text(e, a->peer);
+	e->pace_at_ms = e->started_ms + retry_pace_ms(g_random_double());
+	if (outcome != OUTCOME_STORED)
+		count_failure(&e->delivery, a);
+	if (outcome == OUTCOME_STORED) {
+		note_stored(e, p);
+	} else if (outcome == OUTCOME_REFUSED) {
+		backlog_note_answer(e->backlog);
+		keeper_drop(e->keeper, p, DROP_REFUSED, g_strchomp(what));
+	} else {
+		retry_later(e, p, a, g_strchomp(what));
 	}
-	if (outcome == OUTCOME_REFUSED) {
-		log_warn("the collector refused a batch, which is lost: HTTP %ld %s", status,
-			 detail);
-		drop(e, backlog_head(&e->backlog)->samples);
-	} else if (e->failures) {
-		log_info("the collector is taking batches again");
-	}
-	e->failures = 0;
-	e->warned_full = false;
-	backlog_pop(&e->backlog);
-	tell_change(e);
-	send_next(e);
+	go_on(e);
 }
 
-static void on_overflow(void *ctx, uint64_t samples)
+static void on_drop(void *ctx, uint64_t batches, uint64_t samples)
 {
-	struct exporter *e = ctx;
+	const struct exporter *e = ctx;
 
-	if (!e->warned_full && e->backlog.bytes > e->backlog.max_bytes) {
-		log_warn("%zu MiB of batches are waiting; dropping the oldest",
-			 e->backlog.max_bytes >> 20);
-		e->warned_full = true;
-	}
-	drop(e, samples);
+	e->opts.on_drop(e->opts.ctx, batches, samples);
 }
 
-static int open_state(struct exporter *e, const char *dir, struct error *err)
-{
-	int rc = folder_claim(dir, "agent", "--state-dir", &e->state_fd, err);
-
-	if (rc < 0)
-		return rc;
-	e->unsent_path = g_build_filename(dir, "unsent.sacc", NULL);
-	return backlog_load(&e->backlog, e->unsent_path, err);
-}
-
-int exporter_open(const struct exporter_opts *opts, uv_loop_t *loop, struct exporter **out,
-		  struct error *err)
+int exporter_open(const struct exporter_opts *opts, struct exporter **out, struct error *err)
 {
 	struct exporter *e = g_new0(struct exporter, 1);
-	g_autofree char *url = g_build_path("/", opts->url, "v1/batches", NULL);
+	struct keeper_opts keeping = { opts->state_dir, opts->max_bytes, opts->max_memory_bytes,
+				       on_drop,         go_on,           e };
+	int rc = credentials_init(&e->credentials, &opts->files, err);
 
 	e->opts = *opts;
-	e->state_fd = -1;
-	e->backlog = (struct backlog){ .max_bytes = opts->max_bytes, on_overflow, e };
-
-	int rc = opts->state_dir ? open_state(e, opts->state_dir, err) : 0;
+	e->uri = g_uri_parse(opts->url, G_URI_FLAGS_NONE, NULL);
+	e->causes = g_hash_table_new_full(g_int_hash, g_int_equal, g_free, NULL);
+	if (rc == 0 && opts->files.token && g_uri_get_userinfo(e->uri))
+		rc = error_set(
+			err, -EINVAL,
+			"a request cannot carry both a token and the user in the collector's "
+			"URL; keep one");
 	if (rc == 0)
-		rc = link_open(loop, url, on_done, e, &e->link, err);
+		rc = keeper_open(&keeping, &e->keeper, err);
 	if (rc < 0) {
 		exporter_free(e);
 		return rc;
 	}
-	uv_timer_init(loop, &e->retry);
-	uv_timer_init(loop, &e->deadline);
-	e->retry.data = e->deadline.data = e;
-	tell_change(e);
-	send_next(e);
+	e->backlog = keeper_backlog(e->keeper);
 	*out = e;
 	return 0;
 }
 
-void exporter_send(struct exporter *e, GBytes *batch, uint64_t samples)
+void exporter_start(struct exporter *e, uv_loop_t *loop)
 {
-	backlog_push(&e->backlog, batch, samples);
-	tell_change(e);
-	send_next(e);
+	g_autofree char *url = g_build_path("/", e->opts.url, "v1/batches", NULL);
+
+	warn_of_plain_text(e, g_uri_get_host(e->uri));
+	if (is_plain(e) && (e->opts.files.ca || e->opts.files.cert))
+		log_warn(
+			"certificates are not used with an http URL; give --collector an https URL");
+	if (is_plain(e) && g_getenv("HTTP_PROXY") && !g_getenv("http_proxy"))
+		log_info(
+			"HTTP_PROXY is ignored, as curl ignores it; set http_proxy to use a proxy");
+	e->link = link_new(loop, url, &e->credentials, on_done, e);
+	uv_timer_init(loop, &e->wake);
+	uv_timer_init(loop, &e->deadline);
+	e->wake.data = e->deadline.data = e;
+	uv_update_time(loop);
+	keeper_start(e->keeper, loop);
+	go_on(e);
+}
+
+void exporter_send(struct exporter *e, const struct batch_id *id, GBytes *batch, uint64_t samples,
+		   uint64_t reports)
+{
+	keeper_add(e->keeper, id, batch, samples, reports);
+	go_on(e);
 }
 
 void exporter_finish(struct exporter *e)
 {
+	bool would_lose = !e->opts.state_dir || e->backlog->counts[PARCEL_MEMORY];
+
 	e->finishing = true;
 	uv_timer_start(&e->deadline, on_deadline, FINISH_MS, 0);
-	uv_timer_stop(&e->retry);
+	if (would_lose || !e->asked_to_wait)
+		e->retry_at_ms = 0;
 	send_next(e);
 }
 
-int exporter_save(struct exporter *e, struct error *err)
+int exporter_sum_up(const struct exporter *e, struct error *err)
 {
-	unsigned int waiting = e->backlog.batches.length;
-	int rc = e->unsent_path ? backlog_save(&e->backlog, e->unsent_path, err) : 0;
-
-	if (rc < 0)
-		return error_wrap(err, rc, "lost %u unsent batches", waiting);
-	if (waiting && e->unsent_path)
-		log_info("kept %u unsent batches in %s", waiting, e->unsent_path);
-	else if (waiting)
-		log_warn("lost %u unsent batches; --state-dir would have kept them", waiting);
-	return 0;
+	return keeper_sum_up(e->keeper, err);
 }
 
 void exporter_free(struct exporter *e)
 {
 	if (!e)
 		return;
-	backlog_clear(&e->backlog);
-	close_fd(&e->state_fd);
-	g_free(e->unsent_path);
+	keeper_free(e->keeper);
+	credentials_clear(&e->credentials);
+	g_hash_table_unref(e->causes);
+	g_uri_unref(e->uri);
 	g_free(e);
 }

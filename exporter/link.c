@@ -3,22 +3,63 @@
 #include <curl/curl.h>
 #include <string.h>
 
-#define CONNECT_TIMEOUT_S 10L
-/* A slow link may take long over a large batch; only one that stands still is given up. */
-#define STALL_TIMEOUT_S 20L
-#define MAX_ANSWER_BYTES 400
+#include "batch/postmark.h"
+
+#define MAX_SHOWN_BYTES 400
+/* So much more is kept that a token which an answer repeats is never cut in two, and missed. */
+#define MAX_ANSWER_BYTES 2048
 
 struct link {
+	char *url;
+	struct credentials *credentials;
 	CURLM *multi;
 	CURL *easy;
-	struct curl_slist *headers;
-	uv_timer_t timer;
+	uv_timer_t timer, watchdog;
+	int open_handles;
 	GHashTable *polls; /* socket to uv_poll_t */
-	GString *answer;
-	char reason[CURL_ERROR_SIZE];
 	link_done_fn *on_done;
 	void *ctx;
+
+	/* Of the upload under way. */
+	GBytes *body;
+	struct curl_slist *headers;
+	GString *answer;
+	char reason[CURL_ERROR_SIZE];
 };
+
+static void end_upload(struct link *l)
+{
+	curl_multi_remove_handle(l->multi, l->easy);
+	uv_timer_stop(&l->watchdog);
+	uv_timer_set_repeat(&l->watchdog, 0);
+	g_clear_pointer(&l->body, g_bytes_unref);
+	g_clear_pointer(&l->headers, curl_slist_free_all);
+}
+
+static void conclude(struct link *l, CURLcode result)
+{
+	struct link_answer answer = { .stalled = result == CURLE_OPERATION_TIMEDOUT };
+	const char *reason = *l->reason ? l->reason : curl_easy_strerror(result), *peer = NULL;
+	curl_off_t retry_after_s = 0;
+
+	if (result == CURLE_OK) {
+		curl_easy_getinfo(l->easy, CURLINFO_RESPONSE_CODE, &answer.status);
+		curl_easy_getinfo(l->easy, CURLINFO_RETRY_AFTER, &retry_after_s);
+		curl_easy_getinfo(l->easy, CURLINFO_PRIMARY_IP, &peer);
+	}
+
+	g_autofree char *address = g_strdup(peer ? peer : "");
+	g_autofree char *detail =
+		credentials_hide(l->credentials, result == CURLE_OK ? l->answer->str : reason);
+
+	detail[strnlen(detail, MAX_SHOWN_BYTES)] = 0;
+	answer.cause = answer.status ? (int)answer.status : -(int)result;
+	answer.detail = g_strchomp(detail);
+	answer.retry_after_s = retry_after_s;
+	answer.peer = address;
+	end_upload(l);
+	l->on_done(l->ctx, &answer);
+}
 
 static void advance(struct link *l, curl_socket_t socket, int events)
 {
@@ -27,25 +68,25 @@ static void advance(struct link *l, curl_socket_t socket, int events)
 	curl_multi_socket_action(l->multi, socket, events, &running);
 
 	const CURLMsg *message = curl_multi_info_read(l->multi, &left);
-	if (!message || message->msg != CURLMSG_DONE)
-		return;
+	if (message && message->msg == CURLMSG_DONE)
+		conclude(l, message->data.result);
+}
 
-	CURLcode result = message->data.result;
-	long status = 0;
+/* libcurl's own limit on speed is on an average, which takes seconds more to fall. */
+static void on_stall(uv_timer_t *watchdog)
+{
+	struct link *l = watchdog->data;
 
-	curl_multi_remove_handle(l->multi, l->easy);
-	if (result != CURLE_OK) {
-		l->on_done(l->ctx, 0, *l->reason ? l->reason : curl_easy_strerror(result));
-		return;
-	}
-	curl_easy_getinfo(l->easy, CURLINFO_RESPONSE_CODE, &status);
-	l->on_done(l->ctx, status, g_strchomp(l->answer->str));
+	g_snprintf(l->reason, sizeof(l->reason), "no answer for %.0fs",
+		   (double)uv_timer_get_repeat(watchdog) / 1000);
+	conclude(l, CURLE_OPERATION_TIMEDOUT);
 }
 
 static void on_ready(uv_poll_t *poll, int status, int events)
 {
 	int socket = -1;
 
+	uv_timer_again(&((struct link *)poll->data)->watchdog);
 	uv_fileno((uv_handle_t *)poll, &socket);
 	/* libcurl then meets the socket's error itself, and can name it. */
 	if (status < 0)
@@ -115,71 +156,115 @@ static size_t on_answer(char *data, size_t size, size_t len, void *ctx)
 	return len;
 }
 
-static void configure(struct link *l, const char *url)
+/* libcurl itself verifies the server and its name, follows no redirect, and finds the proxy. */
+static void set_tls(CURL *easy, const struct credential_files *files)
 {
+	curl_easy_setopt(easy, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
+	curl_easy_setopt(easy, CURLOPT_SSLCERT, files->cert);
+	curl_easy_setopt(easy, CURLOPT_SSLKEY, files->key);
+	/* Or an encrypted key would have OpenSSL ask at the terminal. */
+	curl_easy_setopt(easy, CURLOPT_KEYPASSWD, "");
+	if (files->ca) {
+		curl_easy_setopt(easy, CURLOPT_CAINFO, files->ca);
+		curl_easy_setopt(easy, CURLOPT_CAPATH, NULL);
+	}
+}
+
+static void start_curl(struct link *l)
+{
+	l->easy = curl_easy_init();
+	l->multi = curl_multi_init();
+	if (!l->easy || !l->multi)
+		g_error("cannot start libcurl");
 	curl_multi_setopt(l->multi, CURLMOPT_SOCKETFUNCTION, watch_socket);
 	curl_multi_setopt(l->multi, CURLMOPT_SOCKETDATA, l);
 	curl_multi_setopt(l->multi, CURLMOPT_TIMERFUNCTION, set_timer);
 	curl_multi_setopt(l->multi, CURLMOPT_TIMERDATA, l);
-	l->headers = curl_slist_append(NULL, "Content-Type: application/vnd.saccade.batch");
-	l->headers = curl_slist_append(l->headers, "Expect:");
-	curl_easy_setopt(l->easy, CURLOPT_URL, url);
-	curl_easy_setopt(l->easy, CURLOPT_HTTPHEADER, l->headers);
+	curl_easy_setopt(l->easy, CURLOPT_URL, l->url);
 	curl_easy_setopt(l->easy, CURLOPT_USERAGENT, "saccade-agent/" SACCADE_VERSION);
 	curl_easy_setopt(l->easy, CURLOPT_NOSIGNAL, 1L);
-	curl_easy_setopt(l->easy, CURLOPT_CONNECTTIMEOUT, CONNECT_TIMEOUT_S);
-	curl_easy_setopt(l->easy, CURLOPT_LOW_SPEED_LIMIT, 1L);
-	curl_easy_setopt(l->easy, CURLOPT_LOW_SPEED_TIME, STALL_TIMEOUT_S);
+	/* With HTTP/2, the connection of an upload that stalled would be used again. */
+	curl_easy_setopt(l->easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
+#if CURL_AT_LEAST_VERSION(7, 87, 0)
+	/* Or giving up would have the loop wait for a name server that does not answer. */
+	curl_easy_setopt(l->easy, CURLOPT_QUICK_EXIT, 1L);
+#endif
 	curl_easy_setopt(l->easy, CURLOPT_ERRORBUFFER, l->reason);
 	curl_easy_setopt(l->easy, CURLOPT_WRITEFUNCTION, on_answer);
 	curl_easy_setopt(l->easy, CURLOPT_WRITEDATA, l->answer);
+	set_tls(l->easy, &l->credentials->files);
 }
 
-int link_open(uv_loop_t *loop, const char *url, link_done_fn *on_done, void *ctx, struct link **out,
-	      struct error *err)
+static void stop_curl(struct link *l)
 {
-	CURL *easy = curl_easy_init();
-	CURLM *multi = easy ? curl_multi_init() : NULL;
+	curl_easy_cleanup(l->easy);
+	curl_multi_cleanup(l->multi);
+	g_hash_table_remove_all(l->polls);
+}
 
-	if (!multi) {
-		curl_easy_cleanup(easy);
-		return error_set(err, -ENOMEM, "cannot start libcurl");
-	}
-
+struct link *link_new(uv_loop_t *loop, const char *url, struct credentials *credentials,
+		      link_done_fn *on_done, void *ctx)
+{
 	struct link *l = g_new0(struct link, 1);
-	l->easy = easy;
-	l->multi = multi;
+
+	l->url = g_strdup(url);
+	l->credentials = credentials;
 	l->polls = g_hash_table_new_full(g_int_hash, g_int_equal, g_free, close_poll);
 	l->answer = g_string_new(NULL);
 	l->on_done = on_done;
 	l->ctx = ctx;
 	uv_timer_init(loop, &l->timer);
-	l->timer.data = l;
-	configure(l, url);
-	*out = l;
-	return 0;
+	uv_timer_init(loop, &l->watchdog);
+	l->timer.data = l->watchdog.data = l;
+	l->open_handles = 2;
+	start_curl(l);
+	return l;
 }
 
-void link_post(struct link *l, GBytes *body)
+static void add_header(struct link *l, const char *start, const char *rest)
 {
+	g_autofree char *line = g_strconcat(start, rest, NULL);
+
+	l->headers = curl_slist_append(l->headers, line);
+}
+
+void link_post(struct link *l, GBytes *body, const char *postmark, uint64_t patience_ms)
+{
+	/* Its connections, TLS sessions and cache of authorities all remember the old files. */
+	if (credentials_refresh(l->credentials)) {
+		stop_curl(l);
+		start_curl(l);
+	}
+	add_header(l, "Content-Type: ", "application/vnd.saccade.batch");
+	add_header(l, "Expect:", "");
+	add_header(l, POSTMARK_HEADER ": ", postmark);
+	if (l->credentials->token)
+		add_header(l, "Authorization: Bearer ", l->credentials->token);
+	l->body = g_bytes_ref(body);
+	*l->reason = 0;
 	g_string_truncate(l->answer, 0);
+	curl_easy_setopt(l->easy, CURLOPT_HTTPHEADER, l->headers);
 	curl_easy_setopt(l->easy, CURLOPT_POSTFIELDSIZE, (long)g_bytes_get_size(body));
 	curl_easy_setopt(l->easy, CURLOPT_POSTFIELDS, g_bytes_get_data(body, NULL));
+	uv_timer_start(&l->watchdog, on_stall, patience_ms, patience_ms);
 	curl_multi_add_handle(l->multi, l->easy);
 }
 
-static void free_link(uv_handle_t *timer)
+static void on_closed(uv_handle_t *timer)
 {
-	g_free(timer->data);
+	struct link *l = timer->data;
+
+	if (--l->open_handles == 0)
+		g_free(l);
 }
 
 void link_close(struct link *l)
 {
-	curl_multi_remove_handle(l->multi, l->easy);
-	curl_easy_cleanup(l->easy);
-	curl_multi_cleanup(l->multi);
-	curl_slist_free_all(l->headers);
+	end_upload(l);
+	stop_curl(l);
 	g_hash_table_unref(l->polls);
 	g_string_free(l->answer, TRUE);
-	uv_close((uv_handle_t *)&l->timer, free_link);
+	g_free(l->url);
+	uv_close((uv_handle_t *)&l->timer, on_closed);
+	uv_close((uv_handle_t *)&l->watchdog, on_closed);
 }

@@ -3,16 +3,25 @@
 
 #include <uv.h>
 
-#include "base/error.h"
+#include "exporter/credentials.h"
 
 struct link;
 
-/* status is HTTP's, or 0 if no answer came. detail is the answer's start, or libcurl's reason. */
-typedef void link_done_fn(void *ctx, long status, const char *detail);
+struct link_answer {
+	long status;        /* HTTP's, or 0 if no answer came */
+	int cause;          /* tells one kind of failure from another */
+	const char *detail; /* the answer's start, or libcurl's reason; it holds no secret */
+	int64_t retry_after_s;
+	bool stalled;
+	const char *peer; /* the address of the collector or the proxy; "" if it was not reached */
+};
 
-int link_open(uv_loop_t *loop, const char *url, link_done_fn *on_done, void *ctx, struct link **out,
-	      struct error *err);
-/* body must last until on_done, or link_close(). */
-void link_post(struct link *l, GBytes *body);
+typedef void link_done_fn(void *ctx, const struct link_answer *answer);
+
+/* Borrows credentials, and refreshes them before each upload. */
+struct link *link_new(uv_loop_t *loop, const char *url, struct credentials *credentials,
+		      link_done_fn *on_done, void *ctx);
+/* Takes a reference. Gives up once nothing has moved for patience_ms. */
+void link_post(struct link *l, GBytes *body, const char *postmark, uint64_t patience_ms);
 /* Abandons any upload, and frees the link once the loop lets go of it. Not from on_done. */
 void link_close(struct link *l);

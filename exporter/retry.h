@@ -1,4 +1,4 @@
-/* What to do after an upload. No system calls. */
+/* What to do after an upload, and when. No system calls. random is uniform in [0, 1). */
 #pragma once
 
 #include <stdint.h>
@@ -6,10 +6,15 @@
 enum outcome {
 	OUTCOME_STORED,
 	OUTCOME_RETRY,
+	OUTCOME_BUSY,    /* the same, and says nothing about this batch */
 	OUTCOME_REFUSED, /* this batch will never be accepted, and must not block the rest */
 };
 
 /* status is HTTP's, or 0 if no answer came. */
 enum outcome retry_outcome(long status);
-/* The wait after this many failures in a row. random is uniform in [0, 1). */
-uint64_t retry_delay_ms(unsigned int failures, double random);
+/* The wait after this many failures in a row. asked_s is the answer's Retry-After, or 0. */
+uint64_t retry_delay_ms(unsigned int failures, int64_t asked_s, double random);
+/* From the start of one upload to that of the next, if that one is not fresh. */
+uint64_t retry_pace_ms(double random);
+/* How long an upload may stand still, after so many that did and a last good one this long. */
+uint64_t retry_patience_ms(unsigned int stalls, uint64_t took_ms);

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/labels.h"
 #include "base/listen.h"
+#include "base/mask.h"
 #include "base/text.h"
 #include "base/units.h"
 #include "metrics/events.h"
@@ -20,6 +21,9 @@
 #define MAX_WINDOW_CYCLES 50000000
 #define MIN_MEMORY_BYTES 0x1p25
 #define MAX_MEMORY_BYTES 0x1p40
+#define MIN_SPOOL_BYTES 0x1p14
+#define MAX_SPOOL_BYTES 0x1p40
+#define USUAL_SPOOL_BYTES (256 << 20)
 #define USUAL_BUDGET 0.005
 #define USUAL_MEMORY_BYTES (64 << 20)
 #define CPUS_IN_USUAL_MEMORY 16
@@ -292,13 +296,17 @@ static int set_collector(struct settings *s, const char *value, struct error *er
 {
 	g_autoptr(GUri) uri = g_uri_parse(value, G_URI_FLAGS_NONE, NULL);
 	const char *scheme = uri ? g_uri_get_scheme(uri) : "";
+	g_autofree char *shown = g_strdup(value);
 
+	mask_passwords(shown);
+	/* A query is no part of such a URL, and may be someone's try at giving a token. */
+	shown[strcspn(shown, "?") + (strchr(shown, '?') != NULL)] = 0;
 	if ((strcmp(scheme, "http") != 0 && strcmp(scheme, "https") != 0) || !g_uri_get_host(uri) ||
 	    !*g_uri_get_host(uri) || g_uri_get_query(uri) || g_uri_get_fragment(uri))
 		return error_set(
 			err, -EINVAL,
 			"'%s' is not a collector's URL; write it like http://127.0.0.1:7470",
-			value);
+			shown);
 	return replace(&s->collector, value, err);
 }
 
@@ -312,6 +320,47 @@ static int set_listen(struct settings *s, const char *value, struct error *err)
 static int set_state_dir(struct settings *s, const char *value, struct error *err)
 {
 	return replace(&s->state_dir, value, err);
+}
+
+static int set_spool_size(struct settings *s, const char *value, struct error *err)
+{
+	double bytes;
+	int rc = parse_bytes(value, &bytes, err);
+
+	if (rc < 0)
+		return rc;
+	if (bytes < MIN_SPOOL_BYTES || bytes > MAX_SPOOL_BYTES)
+		return error_set(err, -EINVAL, "%s is out of range; use 16KiB to 1024GiB", value);
+	s->spool_bytes = (uint64_t)bytes;
+	return 0;
+}
+
+static int replace_path(const struct settings *s, char **field, const char *value,
+			struct error *err)
+{
+	g_autofree char *path = path_of(s, value);
+
+	return replace(field, *value ? path : "", err);
+}
+
+static int set_token_file(struct settings *s, const char *value, struct error *err)
+{
+	return replace_path(s, &s->token_file, value, err);
+}
+
+static int set_ca_file(struct settings *s, const char *value, struct error *err)
+{
+	return replace_path(s, &s->ca_file, value, err);
+}
+
+static int set_cert_file(struct settings *s, const char *value, struct error *err)
+{
+	return replace_path(s, &s->cert_file, value, err);
+}
+
+static int set_key_file(struct settings *s, const char *value, struct error *err)
+{
+	return replace_path(s, &s->key_file, value, err);
 }
 
 static int set_budget(struct settings *s, const char *value, struct error *err)
@@ -375,8 +424,23 @@ static const struct setting {
 } table[] = {
 	{ { "collector", 0, "URL", "where to send batches" }, set_collector, FOR_AGENT },
 	{ { "listen", 0, "HOST:PORT", "serve /metrics and /healthz here" }, set_listen, FOR_AGENT },
-	{ { "state-dir", 0, "DIR", "keep batches here that are unsent at exit" },
+	{ { "state-dir", 0, "DIR", "keep batches here until the collector has them" },
 	  set_state_dir,
+	  FOR_AGENT },
+	{ { "spool-size", 0, "SIZE", "the most that may wait; the oldest go first (256MiB)" },
+	  set_spool_size,
+	  FOR_AGENT },
+	{ { "token-file", 0, "FILE", "send the ingest token in this file" },
+	  set_token_file,
+	  FOR_AGENT },
+	{ { "ca-file", 0, "FILE", "trust these certificates instead of the system's" },
+	  set_ca_file,
+	  FOR_AGENT },
+	{ { "cert-file", 0, "FILE", "show the collector this client certificate" },
+	  set_cert_file,
+	  FOR_AGENT },
+	{ { "key-file", 0, "FILE", "its private key, if that is not in the same file" },
+	  set_key_file,
 	  FOR_AGENT },
 	{ { "budget", 0, "COST",
 	    "the most that it may cost: 0.2cores, or 0.5% (the agent's default)" },
@@ -446,6 +510,7 @@ void settings_init(struct settings *s)
 		.rate = 19,
 		.event_rate = NAN,
 		.interval_ns = 10 * SECOND,
+		.spool_bytes = USUAL_SPOOL_BYTES,
 		.events = ARRAY_OF(struct mention),
 		.metrics = ARRAY_OF(struct mention),
 		.definitions = g_ptr_array_new_with_free_func((GDestroyNotify)metric_free),
@@ -475,6 +540,10 @@ void settings_clear(struct settings *s)
 	g_free(s->collector);
 	g_free(s->listen);
 	g_free(s->state_dir);
+	g_free(s->token_file);
+	g_free(s->ca_file);
+	g_free(s->cert_file);
+	g_free(s->key_file);
 	*s = (struct settings){ 0 };
 }
 
@@ -524,5 +593,7 @@ int settings_check(const struct settings *s, struct error *err)
 		return error_set(err, -EINVAL,
 				 "the timer engine cannot end a window after a number of cycles; "
 				 "give a time, like 100us");
+	if (s->key_file && !s->cert_file)
+		return error_set(err, -EINVAL, "key-file needs its certificate; add cert-file");
 	return labeling_check(s, err);
 }

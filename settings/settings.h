@@ -67,6 +67,8 @@ struct settings {
 	char *collector;
 	char *listen; /* or NULL */
 	char *state_dir;
+	uint64_t spool_bytes;
+	char *token_file, *ca_file, *cert_file, *key_file; /* each may be NULL */
 	struct budget budget;
 	uint64_t memory_limit; /* in bytes; 0: none; see settings_memory_limit() */
 

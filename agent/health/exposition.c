@@ -3,6 +3,7 @@
 
 #include "agent/health/health.h"
 #include "base/clock.h"
+#include "base/text.h"
 
 #define PREFIX "saccade_agent_"
 
@@ -83,6 +84,15 @@ static void put_delivery(GString *out, const struct delivery *d)
 		(double)d->delivered);
 	put_one(out, "batches_dropped_total", "Batches given up.", (double)d->dropped);
 	put_one(out, "batches_waiting", "Batches not yet delivered.", d->waiting);
+	put_one(out, "batches_in_memory", "Those of them that are not on disk.", d->in_memory);
+	put_one(out, "batches_saving", "Those of them that are on their way there.", d->saving);
+	put_one(out, "spool_bytes", "The size of all that waits.", (double)d->spool_bytes);
+	declare(out, "drops_total", "Batches given up, by reason.");
+	for (enum drop_reason r = 0; r < DROP_REASONS; r++) {
+		g_string_append(out, PREFIX "drops_total");
+		put_label(out, '{', "reason", drop_reason_names[r]);
+		g_string_append_printf(out, "} %.15g\n", (double)d->drops[r]);
+	}
 	put_one(out, "sent_bytes_total", "Bytes of the batches delivered.",
 		(double)d->delivered_bytes);
 	put_one(out, "delivery_failures_total", "Uploads that failed or were refused.",
@@ -110,6 +120,14 @@ static void put_last_batch(GString *out, const struct summary *s)
 		   (double)s->memory.limit_bytes);
 }
 
+static void put_run(GString *out, const struct health *h)
+{
+	g_autofree char *run = text_hex(h->run_id, sizeof(h->run_id));
+
+	declare(out, "run_info", "What this start's batches are known by.");
+	g_string_append_printf(out, PREFIX "run_info{run=\"%s\"} 1\n", run);
+}
+
 char *health_exposition(const struct health *h, int64_t now_ns)
 {
 	g_autofree char *complaints = health_complaints(h, now_ns);
@@ -123,7 +141,9 @@ char *health_exposition(const struct health *h, int64_t now_ns)
 	put_one(out, "healthy", "1 if /healthz has no complaint.", !complaints);
 	put_sums(out, &h->sealed);
 	put_delivery(out, &h->delivery);
-	if (h->sealed.batches)
+	if (h->sealed.batches) {
+		put_run(out, h);
 		put_last_batch(out, &h->sealed);
+	}
 	return g_string_free(out, FALSE);
 }

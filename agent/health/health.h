@@ -10,6 +10,7 @@ struct health {
 	int64_t last_sealed_ns; /* monotonic; the start, until there is a batch */
 	struct summary sealed;
 	struct delivery delivery;
+	uint8_t run_id[16]; /* once there is a batch */
 };
 
 /* A new text with a line for each thing that is wrong, or NULL if all is well. */

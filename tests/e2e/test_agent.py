@@ -26,7 +26,8 @@ def proxy(collector):
             fault = server.script.pop(0) if server.script else None
             server.seen.append(batches.decode(body))
             if fault in (None, "lose the answer"):
-                status, _ = harness.http(collector.url + self.path, body)
+                postmark = {"Saccade-Delivery": self.headers["Saccade-Delivery"]}
+                status, _ = harness.http(collector.url + self.path, body, postmark)
             if fault != "lose the answer":
                 self.send_response(fault or status)
                 self.end_headers()
@@ -70,7 +71,7 @@ def test_errors_and_lost_answers_are_retried_and_stored_once(collector, proxy, s
     wait_for(lambda: fleet(collector)["batches"] >= 5)
     agent.stop()
     distinct = {batch.sequence: len(batch.samples.stack) for batch in proxy.seen}
-    assert [batch.sequence for batch in proxy.seen[:5]] == [0, 0, 0, 0, 1]
+    assert len(proxy.seen) == len(distinct) + 3
     assert (fleet(collector)["batches"], fleet(collector)["batches_lost"]) == (len(distinct), 0)
     assert ask("report", collector.url)["samples"] == sum(distinct.values())
     assert agent.output().count("cannot deliver") == 1
@@ -109,7 +110,7 @@ def test_unsent_batches_survive_a_restart_in_the_state_folder(collector, proxy, 
 
     start_agent(collector.url, "--host", "web-2", *state).stop()
     assert fleet(collector)["batches"] == kept
-    assert not list((tmp_path / "state").iterdir())
+    assert not list((tmp_path / "state").rglob("*.sacc"))
 
 
 def test_without_a_state_folder_the_loss_is_announced(proxy, start_agent):
