@@ -6,6 +6,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/log.h"
+
 #define BTF_PATH "/sys/kernel/btf/vmlinux"
 #define OTHER_FILES 1000 /* most are for mapped files, and for runtimes' maps */
 
@@ -41,6 +43,16 @@ int host_check_btf(struct error *err)
 bool host_can_read_processes(void)
 {
 	return has_capability(CAP_SYS_PTRACE);
+}
+
+void host_tell_of_lacks(void)
+{
+	if (!has_capability(CAP_DAC_READ_SEARCH) && !has_capability(CAP_DAC_OVERRIDE))
+		log_warn("files that only another user may read will have no names; grant "
+			 "CAP_DAC_READ_SEARCH");
+	if (!has_capability(CAP_CHECKPOINT_RESTORE) && !has_capability(CAP_SYS_ADMIN))
+		log_warn("libraries that were replaced after they were loaded will have no names; "
+			 "grant CAP_CHECKPOINT_RESTORE");
 }
 
 void host_allow_files(unsigned int events)

@@ -11,6 +11,8 @@ int host_check_btf(struct error *err);
 
 /* Whether other users' executables can be opened for their names. */
 bool host_can_read_processes(void);
+/* Warns of the lesser capabilities that are missing, and of what that costs. */
+void host_tell_of_lacks(void);
 /* Raises the soft limit on open files, if it is too low for this many perf events. */
 void host_allow_files(unsigned int events);
 

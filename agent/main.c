@@ -4,6 +4,7 @@
 #include "agent/agent.h"
 #include "agent/describe.h"
 #include "agent/health/endpoint.h"
+#include "agent/host.h"
 #include "agent/overhead/room.h"
 #include "agent/signals.h"
 #include "base/clock.h"
@@ -149,6 +150,7 @@ static int run(const struct catalog *catalog, struct program *p, struct error *e
 		log_info("listening on %s for /metrics and /healthz", url);
 
 	g_autofree char *how = describe_in_a_line(agent_info(p->agent), s->rate);
+	host_tell_of_lacks();
 	describe_shortfalls(agent_info(p->agent), s);
 	exporter_start(p->exporter, loop);
 	agent_start(p->agent, loop);
