@@ -188,8 +188,7 @@ int main(int argc, char **argv)
 	    catalog_open(&settings, "", &catalog, &err) < 0 || catalog_check(catalog, &err) < 0)
 		return log_fail(&err, STATUS_USAGE);
 	if (hide_password(argv, settings.collector))
-		log_warn(
-			"the process list showed the URL's password for a moment; put it in --config");
+		log_warn("the process list briefly showed the URL's password; use --config");
 	signal(SIGPIPE, SIG_IGN);
 	/* A limit on file sizes is one more kind of full disk. */
 	signal(SIGXFSZ, SIG_IGN);

@@ -230,8 +230,7 @@ void exporter_start(struct exporter *e, uv_loop_t *loop)
 
 	warn_of_plain_text(e, g_uri_get_host(e->uri));
 	if (is_plain(e) && (e->opts.files.ca || e->opts.files.cert))
-		log_warn(
-			"certificates are not used with an http URL; give --collector an https URL");
+		log_warn("an http URL uses no certificates; give --collector an https URL");
 	if (is_plain(e) && g_getenv("HTTP_PROXY") && !g_getenv("http_proxy"))
 		log_info(
 			"HTTP_PROXY is ignored, as curl ignores it; set http_proxy to use a proxy");

@@ -37,9 +37,8 @@ static int load_error(const struct programs *p, struct error *err, int rc)
 	const char *remedy = "Linux 5.10 or later is needed, and SACCADE_BPF_LOG=1 shows more";
 
 	if (rc == -EPERM)
-		remedy =
-			"check that no sandbox or lockdown forbids BPF, and before Linux 5.11 raise "
-			"the limit on locked memory";
+		remedy = "check that no sandbox or lockdown forbids BPF, and before "
+			 "Linux 5.11 raise the limit on locked memory";
 	if (p->engine == ENGINE_MODULE)
 		remedy = "finding the module's function takes CAP_SYS_ADMIN, and SACCADE_BPF_LOG=1 "
 			 "shows more";

@@ -1,6 +1,7 @@
 """The spool, and the order and pace of delivery."""
 import contextlib
 import os
+import re
 import shutil
 import signal
 import time
@@ -9,8 +10,8 @@ import pytest
 
 import batches
 import rig
-from harness import AGENT, ROOT, WORKLOADS, ask, one_line, run, wait_for
-from relay import Relay, away
+from harness import AGENT, ROOT, WORKLOADS, ask, one_line, run, tool, wait_for
+from relay import POSTMARK, Relay, away
 from rig import metrics, spooled
 
 QUICK = ("--interval", "100ms", "--listen", "127.0.0.1:0", "--host", "web-1")
@@ -55,6 +56,18 @@ def test_a_batch_is_on_disk_from_before_it_is_sent_until_its_200(relay, spooling
     agent.stop()
     assert on_disk == [True] * len(relay.uploads)
     assert relay.uploads[0].id in relay.taken() and not spooled(state)
+
+
+def test_a_slow_disk_holds_up_sending_and_not_sampling(profiling, relay, start, state):
+    agent = start(tool("strace"), "-Dfo", "/dev/null", "--seccomp-bpf", "--trace=fdatasync",
+                  "--inject=fdatasync:delay_exit=600000", AGENT, "--collector", relay.url, *QUICK,
+                  "--state-dir", state, "--budget", "100%", "--memory-limit", "4GiB")
+    wait_for(lambda: metrics(agent)["batches_saving"] >= 3)
+    wait_for(relay.taken)
+    batch = relay.uploads[0].batch
+    sent_ns = int(re.search(r"sent=(\d+)", relay.uploads[0].headers[POSTMARK])[1])
+    assert sent_ns - batch.start_unix_ns - batch.duration_ns > 0.6e9
+    kill(agent)
 
 
 def test_a_full_spool_drops_the_oldest_and_says_so_everywhere(relay, spooling, state, start):
