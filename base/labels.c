@@ -26,9 +26,14 @@ int label_check_name(const char *name, struct error *err)
 	return 0;
 }
 
+/* PCRE's own limits would let one match take seconds, and gigabytes. */
+#define MATCH_LIMITS "(*LIMIT_MATCH=1000000)(*LIMIT_RECURSION=20000)"
+
+static _Thread_local bool gave_up;
+
 static int compile(const char *pattern, GRegex **out, struct error *err)
 {
-	g_autofree char *whole = g_strdup_printf("\\A(?:%s)\\z", pattern);
+	g_autofree char *whole = g_strdup_printf(MATCH_LIMITS "\\A(?:%s)\\z", pattern);
 	g_autoptr(GError) why = NULL;
 	/* Alone first, so that the message is about what the user typed. */
 	g_autoptr(GRegex) typed = g_regex_new(pattern, 0, 0, &why);
@@ -60,10 +65,22 @@ int label_test_parse(const char *text, struct label_test *out, struct error *err
 bool label_test_holds(const struct label_test *test, const char *value)
 {
 	g_autofree char *valid = g_utf8_make_valid(value, -1);
-	bool same = test->regex ? g_regex_match(test->regex, valid, 0, NULL)
+	g_autoptr(GError) why = NULL;
+	bool same = test->regex ? g_regex_match_full(test->regex, valid, -1, 0, 0, NULL, &why)
 				: strcmp(test->value, valid) == 0;
 
+	gave_up |= why != NULL;
 	return same != test->negated;
+}
+
+int label_tests_check(struct error *err)
+{
+	if (!gave_up)
+		return 0;
+	gave_up = false;
+	return error_set(err, -E2BIG,
+			 "label: a regular expression backtracks too much; the limit is a million "
+			 "steps for each value, so avoid a repeat within a repeat");
 }
 
 void label_test_clear(struct label_test *test)

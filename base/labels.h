@@ -28,4 +28,6 @@ struct label_test {
 int label_test_parse(const char *text, struct label_test *out, struct error *err);
 /* value need not be UTF-8. */
 bool label_test_holds(const struct label_test *test, const char *value);
+/* Fails with -E2BIG if, on this thread and since the last call, a match was given up as none. */
+int label_tests_check(struct error *err);
 void label_test_clear(struct label_test *test);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/labels.h"
 #include "base/log.h"
 #include "batch/recording.h"
 #include "cli/local_symbols.h"
@@ -82,6 +83,8 @@ int source_ask(const struct source *s, const char *name, const GArray *params, j
 
 	if (rc == 0)
 		rc = query_run(store, &query, answer, err);
+	if (rc == 0)
+		rc = label_tests_check(err);
 	if (rc == 0)
 		json_object_set_new(*answer, "partial", json_boolean(partial));
 	return rc;

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/labels.h"
 #include "batch/codec.h"
 #include "batch/envelope.h"
 #include "collector/http/question.h"
@@ -103,11 +104,13 @@ static struct response get_query(struct routes *routes, const struct request *re
 	struct query q = { request->path + strlen(QUERY_PREFIX), request->params, unix_ns(),
 			   DEFAULT_AGE_NS, &(struct index_source){ shelf_find, routes->shelf } };
 	struct error err;
-	json_t *answer;
+	json_auto_t *answer = NULL;
 	int rc = query_run(routes->store, &q, &answer, &err);
 
+	if (label_tests_check(&err) < 0)
+		rc = -E2BIG;
 	if (rc == 0)
-		return response_json(MHD_HTTP_OK, answer);
+		return response_json(MHD_HTTP_OK, g_steal_pointer(&answer));
 	return response_refusal(rc == -EINVAL || rc == -E2BIG || rc == -ETIME
 					? REFUSAL_BAD_QUERY
 					: REFUSAL_QUERY_FAILED,

@@ -3,6 +3,7 @@
 #include <curl/curl.h>
 
 #include "base/clock.h"
+#include "base/lock.h"
 #include "base/log.h"
 #include "collector/names/download.h"
 
@@ -33,8 +34,8 @@ struct debuginfod {
 	GThread *thread;
 	atomic_bool stop;
 
-	GMutex lock; /* for what follows */
-	GCond changed;
+	pthread_mutex_t lock; /* for what follows */
+	pthread_cond_t changed;
 	GHashTable *wishes; /* by ID */
 	GSequence *turns;   /* the same, by when they are due */
 	uint64_t seen;
@@ -70,7 +71,7 @@ static void forget_last(struct debuginfod *d)
 static void note_module(void *ctx, const struct batch_module *m)
 {
 	struct debuginfod *d = ctx;
-	G_GNUC_UNUSED g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&d->lock);
+	LOCKED(&d->lock);
 
 	if (m->kernel || !is_build_id(m->id) || g_hash_table_contains(d->wishes, m->id))
 		return;
@@ -81,7 +82,7 @@ static void note_module(void *ctx, const struct batch_module *m)
 	*w = (struct wish){ g_strdup(m->id), 0, d->retry_ns, d->seen++ };
 	w->turn = g_sequence_insert_sorted(d->turns, w, by_due, NULL);
 	g_hash_table_insert(d->wishes, w->id, w);
-	g_cond_signal(&d->changed);
+	pthread_cond_signal(&d->changed);
 }
 
 static int ask_server(struct debuginfod *d, struct server *s, const char *id)
@@ -98,7 +99,7 @@ static int ask_server(struct debuginfod *d, struct server *s, const char *id)
 		log_warn("cannot fetch the debug file %s from %s: %s", id, s->shown, err.text);
 	s->troubled = server_failed;
 
-	G_GNUC_UNUSED g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&d->lock);
+	LOCKED(&d->lock);
 	d->counts.fetched += rc == 0;
 	d->counts.missed += rc == -ENOENT;
 	d->counts.failed += rc < 0 && rc != -ENOENT;
@@ -138,7 +139,7 @@ static int fulfil(struct debuginfod *d, const char *id)
 /* Waits for one that is due, and takes it out of the line. NULL once it is time to stop. */
 static struct wish *take_wish(struct debuginfod *d)
 {
-	G_GNUC_UNUSED g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&d->lock);
+	LOCKED(&d->lock);
 
 	while (!d->stop) {
 		struct wish *w = g_sequence_is_empty(d->turns)
@@ -150,8 +151,11 @@ static struct wish *take_wish(struct debuginfod *d)
 			g_sequence_remove(g_steal_pointer(&w->turn));
 			return w;
 		}
-		g_cond_wait_until(&d->changed, &d->lock,
-				  MIN(w ? w->due_ns : NEVER, now_ns + MAX_WAIT_NS) / US + 1);
+
+		int64_t wake_ns = MIN(w ? w->due_ns : NEVER, now_ns + MAX_WAIT_NS);
+
+		pthread_cond_timedwait(&d->changed, &d->lock,
+				       &(struct timespec){ wake_ns / SECOND, wake_ns % SECOND });
 	}
 	return NULL;
 }
@@ -165,7 +169,7 @@ static void *run(void *ctx)
 		log_warn("cannot list past build IDs for debuginfod: %s", err.text);
 	for (struct wish *w; (w = take_wish(d));) {
 		int rc = fulfil(d, w->id);
-		G_GNUC_UNUSED g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&d->lock);
+		LOCKED(&d->lock);
 
 		w->due_ns = rc == 0 ? NEVER : monotonic_ns() + w->wait_ns;
 		if (rc == -ENOENT)
@@ -179,6 +183,7 @@ struct debuginfod *debuginfod_start(const struct debuginfod_opts *opts, struct s
 				    struct shelf *shelf)
 {
 	struct debuginfod *d = g_new(struct debuginfod, 1);
+	pthread_condattr_t monotonic;
 
 	*d = (struct debuginfod){
 		.servers = ARRAY_OF(struct server),
@@ -194,8 +199,10 @@ struct debuginfod *debuginfod_start(const struct debuginfod_opts *opts, struct s
 
 		g_array_append_val(d->servers, s);
 	}
-	g_mutex_init(&d->lock);
-	g_cond_init(&d->changed);
+	pthread_mutex_init(&d->lock, NULL);
+	pthread_condattr_init(&monotonic);
+	pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
+	pthread_cond_init(&d->changed, &monotonic);
 	curl_global_init(CURL_GLOBAL_DEFAULT);
 	d->thread = g_thread_new("debuginfod", run, d);
 	return d;
@@ -214,7 +221,7 @@ struct debuginfod_counts debuginfod_counts(struct debuginfod *d)
 	if (!d)
 		return (struct debuginfod_counts){ 0 };
 
-	G_GNUC_UNUSED g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&d->lock);
+	LOCKED(&d->lock);
 	return d->counts;
 }
 
@@ -223,17 +230,17 @@ void debuginfod_stop(struct debuginfod *d)
 	if (!d)
 		return;
 	shelf_stop(d->shelf);
-	g_mutex_lock(&d->lock);
+	pthread_mutex_lock(&d->lock);
 	d->stop = true;
-	g_cond_signal(&d->changed);
-	g_mutex_unlock(&d->lock);
+	pthread_cond_signal(&d->changed);
+	pthread_mutex_unlock(&d->lock);
 	g_thread_join(d->thread);
 	ARRAY_EACH(struct server, s, d->servers)
 		g_free(s->shown);
 	g_array_unref(d->servers);
 	g_sequence_free(d->turns);
 	g_hash_table_unref(d->wishes);
-	g_cond_clear(&d->changed);
-	g_mutex_clear(&d->lock);
+	pthread_cond_destroy(&d->changed);
+	pthread_mutex_destroy(&d->lock);
 	g_free(d);
 }

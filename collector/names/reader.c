@@ -34,7 +34,8 @@ static void limit_self(int64_t input_bytes)
 {
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
 	setrlimit(RLIMIT_CORE, &(struct rlimit){ 0, 0 });
-#ifndef __SANITIZE_ADDRESS__ /* whose shadow memory counts as data */
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+	/* Not under a sanitizer, whose shadow memory counts as data. */
 	rlim_t bytes = (rlim_t)(BASE_MEMORY + MEMORY_PER_BYTE * input_bytes);
 
 	setrlimit(RLIMIT_DATA, &(struct rlimit){ bytes, bytes });

@@ -6,6 +6,7 @@
 #include <sys/statvfs.h>
 
 #include "base/fd.h"
+#include "base/lock.h"
 #include "base/outfile.h"
 #include "collector/names/reader.h"
 
@@ -21,7 +22,7 @@
 struct shelf {
 	char *dir;
 	uint64_t max_file_bytes;
-	GMutex adding;
+	pthread_mutex_t adding;
 	atomic_bool stop;
 };
 
@@ -55,7 +56,7 @@ int shelf_open(const char *dir, uint64_t max_file_bytes, struct shelf **out, str
 	struct shelf *s = g_new0(struct shelf, 1);
 	s->dir = g_strdup(dir);
 	s->max_file_bytes = max_file_bytes;
-	g_mutex_init(&s->adding);
+	pthread_mutex_init(&s->adding, NULL);
 	for (const char *name; (name = g_dir_read_name(list));) {
 		g_autofree char *path = path_of(s, name, "");
 
@@ -84,7 +85,7 @@ void shelf_free(struct shelf *s)
 {
 	if (!s)
 		return;
-	g_mutex_clear(&s->adding);
+	pthread_mutex_destroy(&s->adding);
 	g_free(s->dir);
 	g_free(s);
 }
@@ -242,7 +243,7 @@ static int add_supplement(struct shelf *s, struct draft *d, struct shelved *out,
 int shelf_add(struct shelf *s, struct draft *d, const char *expected_id, struct shelved *out,
 	      struct error *err)
 {
-	G_GNUC_UNUSED g_autoptr(GMutexLocker) lock = g_mutex_locker_new(&s->adding);
+	LOCKED(&s->adding);
 	int rc = reader_survey(d->fd, &s->stop, &out->file, err);
 
 	if (rc < 0)

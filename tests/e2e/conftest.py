@@ -1,11 +1,13 @@
+import functools
 import os
 import signal
 import subprocess
 
 import pytest
 
-pytest.register_assert_rewrite("harness", "actors")
+pytest.register_assert_rewrite("harness", "actors", "callers")
 
+import callers  # noqa: E402
 import harness  # noqa: E402
 from actors import stage  # noqa: E402, F401
 
@@ -79,3 +81,8 @@ def start_agent(profiling, start):
         daemon.says("profiling with engine")
         return daemon
     return launch
+
+
+@pytest.fixture
+def start_site(start, tmp_path):
+    return functools.partial(callers.Site, start, tmp_path)
