@@ -5,6 +5,7 @@ option(SACCADE_AGENT_ONLY "Build only saccade-agent, without the collector's lib
 option(SACCADE_TESTS "Build the unit tests" OFF)
 option(SACCADE_FUZZ "Build only the fuzzers; needs clang and SACCADE_SANITIZE" OFF)
 option(SACCADE_SANITIZE "Build with ASan and UBSan" OFF)
+option(SACCADE_TSAN "Build with ThreadSanitizer" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE RelWithDebInfo)
@@ -20,6 +21,10 @@ add_compile_options(-Wall -Wextra -Wshadow -Wformat=2 -Wvla -Wstrict-prototypes 
   -Wno-unused-parameter -Wno-missing-field-initializers -Wno-format-nonliteral
   -fno-omit-frame-pointer -fstack-protector-strong)
 add_link_options(LINKER:--as-needed LINKER:-z,relro)
+if(SACCADE_TSAN)
+  add_compile_options(-fsanitize=thread)
+  add_link_options(-fsanitize=thread)
+endif()
 include_directories(${CMAKE_SOURCE_DIR})
 include_directories(SYSTEM ${GENERATED})
 
@@ -109,17 +114,6 @@ part(metrics USES base)
 part(settings USES base metrics PkgConfig::yaml PkgConfig::jansson)
 part(symbols USES base PkgConfig::libelf PkgConfig::libdw PkgConfig::lzma ${IBERTY})
 
-if(SACCADE_FUZZ)
-  file(GLOB UNWINDER agent/unwind/*.c)
-  foreach(name fuzz_image fuzz_perf_map)
-    add_executable(${name} tests/fuzz/${name}.c ${UNWINDER})
-    target_link_libraries(${name} symbols)
-    target_compile_options(${name} PRIVATE -fsanitize=fuzzer)
-    target_link_options(${name} PRIVATE -fsanitize=fuzzer)
-  endforeach()
-  return()
-endif()
-
 part(batch USES base PkgConfig::protobuf PkgConfig::zstd EXTRA ${GENERATED}/proto/batch.pb-c.c)
 part(exporter USES batch PkgConfig::curl PkgConfig::uv)
 part(agent USES batch exporter settings symbols PkgConfig::libbpf PkgConfig::uv
@@ -133,11 +127,29 @@ if(SACCADE_AGENT_ONLY)
 endif()
 
 need(sqlite sqlite3 libsqlite3-dev)
+need(gnutls gnutls>=3.6 libgnutls28-dev)
 
 part(collector USES batch metrics symbols PkgConfig::jansson PkgConfig::sqlite PkgConfig::microhttpd
-  PkgConfig::curl Threads::Threads EXTRA ${GENERATED}/proto/store.pb-c.c)
+  PkgConfig::gnutls PkgConfig::curl Threads::Threads EXTRA ${GENERATED}/proto/store.pb-c.c)
 add_executable(saccade-collector collector/main.c)
 target_link_libraries(saccade-collector collector)
+
+if(SACCADE_FUZZ)
+  set_target_properties(settings exporter agent saccade-agent saccade-collector
+    PROPERTIES EXCLUDE_FROM_ALL ON)
+  function(fuzzer name library)
+    add_executable(fuzz_${name} tests/fuzz/fuzz_${name}.c ${ARGN})
+    target_link_libraries(fuzz_${name} ${library})
+    target_compile_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+    target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+  endfunction()
+  file(GLOB UNWINDER agent/unwind/*.c)
+  fuzzer(image symbols ${UNWINDER})
+  fuzzer(perf_map symbols ${UNWINDER})
+  fuzzer(batch collector)
+  fuzzer(query collector)
+  return()
+endif()
 
 part(cli USES agent collector PkgConfig::curl)
 add_executable(saccade cli/main.c)
