@@ -87,7 +87,8 @@ void moments_add_flat(struct moments *m, uint64_t windows, const double *flat)
 		m->data[i] += *flat++;
 	for (size_t a = 0; a < m->quantities; a++)
 		for (size_t b = a; b < m->quantities; b++)
-			m->data[at(m, PRODUCTS + b, a)] = m->data[at(m, PRODUCTS + a, b)] += *flat++;
+			m->data[at(m, PRODUCTS + b, a)] = m->data[at(m, PRODUCTS + a, b)] +=
+				*flat++;
 }
 
 double moments_sum(const struct moments *m, size_t q)

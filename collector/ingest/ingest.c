@@ -25,7 +25,8 @@ static struct attribution attribute(const struct batch *b, const uint32_t *user,
 {
 	uint32_t leaf = ARRAY_AT(b->nodes, struct batch_node, stack)->function;
 
-	return (struct attribution){ user[stack] == NO_FUNCTION ? leaf : user[stack], in_kernel(b, leaf), false, NAN };
+	return (struct attribution){ user[stack] == NO_FUNCTION ? leaf : user[stack],
+				     in_kernel(b, leaf), false, NAN };
 }
 
 /* Work in the kernel is charged to the user function that asked for it, if there is one. */

@@ -167,14 +167,16 @@ int query_run(struct store *store, const struct query *q, json_t **out, struct e
 		return rc;
 
 	int64_t detail_since_ns = store->ops->status(store).detail_since_ns;
-	json_auto_t *answer = json_pack("{si ss ss sb}", "schema", QUERY_SCHEMA, "since",
-					format_time(range.start_ns).text, "until",
-					format_time(range.end_ns).text, "partial", range.start_ns < detail_since_ns);
+	json_auto_t *answer =
+		json_pack("{si ss ss sb}", "schema", QUERY_SCHEMA, "since",
+			  format_time(range.start_ns).text, "until", format_time(range.end_ns).text,
+			  "partial", range.start_ns < detail_since_ns);
 
 	if (range.start_ns < detail_since_ns)
-		json_object_set_new(answer, "detail_since", json_string(format_time(detail_since_ns).text));
-	rc = kind->answer(&(struct question){ store, &selection, q->params, q->indexes, q->now_ns }, answer,
-			  err);
+		json_object_set_new(answer, "detail_since",
+				    json_string(format_time(detail_since_ns).text));
+	rc = kind->answer(&(struct question){ store, &selection, q->params, q->indexes, q->now_ns },
+			  answer, err);
 	if (rc == 0)
 		*out = json_incref(answer);
 	return rc;

@@ -21,7 +21,6 @@ struct report {
 	struct rows *rows;
 	const GArray *metrics;
 	const struct column *weight; /* or NULL */
-	
 };
 
 static void add_numbers(const struct report *r, struct row *row)
@@ -253,7 +252,7 @@ int answer_report(const struct question *q, json_t *answer, struct error *err)
 
 	if (rc == 0)
 		rc = rows_gather(q, &plan, &rows, err);
-	
+
 	if (rc != 0)
 		return rc;
 	r.rows = rows;

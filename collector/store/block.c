@@ -159,8 +159,8 @@ static bool get_sighting(const struct block *b, int first, struct block_cursor *
 				 (int64_t)columns_get(all, first + FUNCTION, c->row),
 				 (uint32_t)columns_get(all, first + GROUP, c->row) };
 	if (b->stacks)
-		at->node = (uint32_t)columns_get(b->stacks,
-						 first == SAMPLES ? SAMPLE_NODE : EVENT_NODE, c->row);
+		at->node = (uint32_t)columns_get(
+			b->stacks, first == SAMPLES ? SAMPLE_NODE : EVENT_NODE, c->row);
 	return at->group < b->groups->len;
 }
 

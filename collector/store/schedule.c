@@ -57,9 +57,7 @@ json_t *schedule_json(const struct batch *b, const char *core_type)
 	}
 	ARRAY_EACH(const struct batch_missing, m, b->missing)
 		json_object_set_new(missing, m->name, json_string(m->reason));
-	return json_pack("{ss so so so so so}", "core_type",
-					      name_core_type(b, core_type), "groups", groups,
-					      "metrics", metrics, "missing", missing, "sampled",
-					      sampled, "unsampled", unsampled);
+	return json_pack("{ss so so so so so}", "core_type", name_core_type(b, core_type), "groups",
+			 groups, "metrics", metrics, "missing", missing, "sampled", sampled,
+			 "unsampled", unsampled);
 }
-

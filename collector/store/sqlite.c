@@ -184,7 +184,7 @@ int store_open_sqlite(const char *path, struct store **out, struct error *err)
 
 	struct sqlite_store *s = g_new(struct sqlite_store, 1);
 	*s = (struct sqlite_store){
-		.store = { &ops, DEFAULT_ALLOWANCE },
+		.store = { &ops, DEFAULT_QUOTA },
 		.path = g_strdup(path),
 		.write_lock = PTHREAD_MUTEX_INITIALIZER,
 		.books = books,

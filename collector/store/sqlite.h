@@ -26,7 +26,7 @@ struct sqlite_store {
 	struct sql *writer;
 	struct books books;
 	struct ids *ids;
-	GHashTable *spent; /* a host to the struct allowance that it has used this hour */
+	GHashTable *spent; /* a host to the struct quota that it has used this hour */
 	struct sweep {
 		int64_t hour, id;
 		size_t table;
@@ -97,7 +97,7 @@ void sqlite_add_block(struct sql *sql, int64_t batch, struct block_draft *draft)
 /* Inside a transaction: notes the receipt, and says whether to add the batch. Fails as add does. */
 int sqlite_admit(struct sqlite_store *s, const struct arrival *a, bool *duplicate,
 		 struct error *err);
-void sqlite_charge(struct sqlite_store *s, const char *host, struct allowance added);
+void sqlite_charge(struct sqlite_store *s, const char *host, struct quota added);
 /* Parts of tend. */
 int sqlite_roll(struct sqlite_store *s, const struct tending *t, bool *more, struct error *err);
 int sqlite_expire(struct sqlite_store *s, const struct retention *r, bool *more, struct error *err);

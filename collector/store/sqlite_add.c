@@ -120,9 +120,10 @@ static void add_groups(struct entry *e)
 
 	ARRAY_EACH(const struct batch_group, g, b->groups) {
 		if (!json_object_get(schedules, g->core_type))
-			json_object_set_new(schedules, g->core_type,
-					    json_integer(ids_of_counter_set(
-						    e->store->ids, schedule_json(b, g->core_type))));
+			json_object_set_new(
+				schedules, g->core_type,
+				json_integer(ids_of_counter_set(e->store->ids,
+								schedule_json(b, g->core_type))));
 		add_group(e, g, weights, json_object_get(schedules, g->core_type));
 		weights += BATCH_MAX_COUNTERS;
 	}
@@ -137,8 +138,15 @@ static void add_samples(struct entry *e)
 		struct block_sample sample = {
 			{ (int64_t)s->time_us, e->label_sets[s->label_set],
 			  e->functions[at->function], s->group, s->stack },
-			s->verdict, at->in_kernel, at->cut, s->unwatched, at->thread_share,
-			s->period_us, at->kept_us, at->valid_us, { s->length_ns },
+			s->verdict,
+			at->in_kernel,
+			at->cut,
+			s->unwatched,
+			at->thread_share,
+			s->period_us,
+			at->kept_us,
+			at->valid_us,
+			{ s->length_ns },
 		};
 		uint32_t counters = ARRAY_AT(b->groups, struct batch_group, s->group)->n_counters;
 
@@ -169,14 +177,16 @@ static void add_accounts(struct sql *sql, const struct batch *b, int64_t batch_i
 {
 	ARRAY_EACH(const struct batch_overhead, o, b->overhead)
 		sql_run(sql, "INSERT INTO overhead VALUES (?, ?, ?, ?, ?, ?, ?)", "isiiiis",
-			   batch_id, o->kind, (int64_t)o->cpu, (int64_t)o->measured, o->count,
-			   o->time_ns, o->stage ? o->stage : "");
+			batch_id, o->kind, (int64_t)o->cpu, (int64_t)o->measured, o->count,
+			o->time_ns, o->stage ? o->stage : "");
 	ARRAY_EACH(const struct batch_loss, loss, b->losses)
-		sql_run(sql, "INSERT INTO losses VALUES (?, ?, ?, ?, ?)", "isiii", batch_id, loss->reason, (int64_t)loss->samples, loss->count, b->start_unix_ns + b->duration_ns);
+		sql_run(sql, "INSERT INTO losses VALUES (?, ?, ?, ?, ?)", "isiii", batch_id,
+			loss->reason, (int64_t)loss->samples, loss->count,
+			b->start_unix_ns + b->duration_ns);
 	ARRAY_EACH(const struct batch_step, s, b->steps)
-		sql_run(sql, "INSERT INTO steps VALUES (?, ?, ?, ?, ?, ?, ?)", "iissdds",
-			   batch_id, b->start_unix_ns + (int64_t)s->time_us * US, s->action,
-			   s->subject, s->before, s->after, s->reason);
+		sql_run(sql, "INSERT INTO steps VALUES (?, ?, ?, ?, ?, ?, ?)", "iissdds", batch_id,
+			b->start_unix_ns + (int64_t)s->time_us * US, s->action, s->subject,
+			s->before, s->after, s->reason);
 }
 
 static void add_all(struct sqlite_store *s, const struct arrival *a)
@@ -211,7 +221,8 @@ static void do_jobs(struct sqlite_store *s, struct job *const *jobs, size_t n)
 	int rc = sqlite_commit(s, &why);
 	for (size_t i = 0; i < n; i++) {
 		if (rc < 0)
-			jobs[i]->rc = error_set(jobs[i]->err, rc, "cannot store the batch: %s", why.text);
+			jobs[i]->rc =
+				error_set(jobs[i]->err, rc, "cannot store the batch: %s", why.text);
 		jobs[i]->done = true;
 	}
 }

@@ -22,7 +22,7 @@ int sqlite_runs(struct store *store, const struct selection *sel, run_fn *fn, vo
 	static const char query[] = WITH_CHOSEN
 		", spans AS (SELECT run, count(*) AS batches, min(sequence) AS first,"
 		"  max(sequence) AS last, min(start_ns) AS start_ns, max(end_ns) AS end_ns,"
-		
+
 		"  total(samples) AS samples, total(wire_bytes) AS wire_bytes,"
 		"  total(overhead_ns) AS overhead_ns,"
 		"  total(1.0 * (end_ns - start_ns) * cpus) AS capacity_ns FROM chosen GROUP BY run) "
@@ -59,8 +59,8 @@ int sqlite_runs(struct store *store, const struct selection *sel, run_fn *fn, vo
 			.overhead_ns = sqlite3_column_double(q, 17),
 			.capacity_ns = sqlite3_column_double(q, 18),
 			.postmarked = sqlite3_column_int(q, 19),
-.event_rate = sqlite3_column_double(q, 20),
-.budget_cores = sqlite3_column_double(q, 21),
+			.event_rate = sqlite3_column_double(q, 20),
+			.budget_cores = sqlite3_column_double(q, 21),
 			.shed = shed,
 			.memory = sqlite_memory(q, 23),
 		};

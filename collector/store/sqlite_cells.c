@@ -35,9 +35,9 @@ static void read_blocks(struct answering *s, const struct stretch *time, const c
 static void read_stretch(struct answering *s, const struct stretch *time, enum shape shape)
 {
 	static const char all_blocks[] = BLOCKS_FROM("batches b");
-	static const char pending_blocks[] =
-		BLOCKS_FROM("batches b INDEXED BY pending_batches") " AND pending AND"
-		" b.start_ns >= ?1 - (SELECT longest_ns FROM books)";
+	static const char pending_blocks[] = BLOCKS_FROM(
+		"batches b INDEXED BY pending_batches") " AND pending AND"
+							" b.start_ns >= ?1 - (SELECT longest_ns FROM books)";
 	static const char all_rollups[] = ROLLUPS_BY("rollups_by_period");
 	static const char pending_rollups[] = ROLLUPS_BY("pending_rollups") " AND pending";
 
@@ -56,7 +56,8 @@ static void read_all(struct answering *s, const struct selection *sel, const str
 {
 	struct stretch cover[MAX_STRETCHES] = { { LEVEL_RAW, sel->since_ns, sel->until_ns } };
 	enum shape shape = shape_for(sel, by);
-	size_t n = shape == SHAPES ? 1 : rollup_cover(sel->since_ns, sel->until_ns, by->step_ns, cover);
+	size_t n = shape == SHAPES ? 1
+				   : rollup_cover(sel->since_ns, sel->until_ns, by->step_ns, cover);
 
 	for (size_t i = 0; i < n; i++)
 		read_stretch(s, &cover[i], shape);
@@ -106,7 +107,8 @@ static size_t find_stack(struct answering *s, uint64_t stack, const struct funct
 	size_t depth = 0;
 
 	while (stack && depth < BATCH_MAX_DEPTH) {
-		const struct scan_frame *frame = ARRAY_AT(s->scan.frames, struct scan_frame, stack - 1);
+		const struct scan_frame *frame =
+			ARRAY_AT(s->scan.frames, struct scan_frame, stack - 1);
 
 		out[depth++] = find_name(s, frame->function);
 		stack = frame->caller;

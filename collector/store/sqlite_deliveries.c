@@ -52,10 +52,11 @@ static void read_gaps(struct reader *r, const struct delivery_request *request)
 
 	for (sqlite3_stmt *q = sql_query(r->sql, query, "ii", sel->since_ns, sel->until_ns);
 	     sql_row(r->sql, q);)
-		request->on_gap(request->ctx,
-				&(struct gap){ sql_text(q, 0), sqlite3_column_int64(q, 1),
-					       sqlite3_column_int64(q, 2), sqlite3_column_int64(q, 3),
-					       sqlite3_column_int64(q, 4), sqlite3_column_int(q, 5) });
+		request->on_gap(
+			request->ctx,
+			&(struct run_gap){ sql_text(q, 0), sqlite3_column_int64(q, 1),
+					   sqlite3_column_int64(q, 2), sqlite3_column_int64(q, 3),
+					   sqlite3_column_int64(q, 4), sqlite3_column_int(q, 5) });
 }
 
 int sqlite_deliveries(struct store *store, const struct selection *sel,

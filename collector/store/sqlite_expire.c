@@ -14,8 +14,12 @@
 static void remove_batches_to(struct sqlite_store *s, int64_t last)
 {
 	static const char *const removals[] = {
-		OF_BATCHES("blocks"),   OF_BATCHES("batch_labels"), OF_BATCHES("batch_services"),
-		OF_BATCHES("overhead"), OF_BATCHES("losses"),       OF_BATCHES("steps"),
+		OF_BATCHES("blocks"),
+		OF_BATCHES("batch_labels"),
+		OF_BATCHES("batch_services"),
+		OF_BATCHES("overhead"),
+		OF_BATCHES("losses"),
+		OF_BATCHES("steps"),
 		"DELETE FROM batches WHERE id <= ?",
 	};
 	struct store_status *status = &s->books.status;
@@ -50,10 +54,11 @@ static int64_t ask(struct sql *sql, const char *query, int64_t first, int64_t se
 
 static bool remove_batches(struct sqlite_store *s, int64_t before_ns, int64_t most)
 {
-	int64_t last = ask(s->writer,
-			   "SELECT max(id) FROM (SELECT id, kept_ns FROM batches ORDER BY id LIMIT ?2)"
-			   " WHERE kept_ns < ?1",
-			   before_ns, most);
+	int64_t last =
+		ask(s->writer,
+		    "SELECT max(id) FROM (SELECT id, kept_ns FROM batches ORDER BY id LIMIT ?2)"
+		    " WHERE kept_ns < ?1",
+		    before_ns, most);
 
 	if (last)
 		remove_batches_to(s, last);
@@ -85,8 +90,8 @@ static int64_t oldest_batch_ns(struct sqlite_store *s)
 
 static int64_t oldest_rollup_ns(struct sqlite_store *s, enum level level)
 {
-	return ask(s->writer, "SELECT ifnull(min(kept_ns), ?2) FROM rollups WHERE level = ?1", level,
-		   s->books.clock_ns);
+	return ask(s->writer, "SELECT ifnull(min(kept_ns), ?2) FROM rollups WHERE level = ?1",
+		   level, s->books.clock_ns);
 }
 
 /* Each of these removes one kind of thing, if there is any to remove. */
@@ -114,7 +119,8 @@ static bool remove_by_size(struct sqlite_store *s, const struct retention *r)
 	int64_t batches = sql_number(
 		s->writer,
 		sql_query(s->writer,
-			  "SELECT (SELECT max(id) FROM batches) - (SELECT min(id) FROM batches)", ""));
+			  "SELECT (SELECT max(id) FROM batches) - (SELECT min(id) FROM batches)",
+			  ""));
 
 	if (s->books.status.bytes <= r->max_bytes)
 		return false;
@@ -155,7 +161,8 @@ static bool remove_unused(struct sqlite_store *s, const struct retention *r)
 		if (oldest_ns / HOUR <= s->sweep.hour)
 			return false;
 		/* A host's row refers to its labels. */
-		sql_run(s->writer, "DELETE FROM hosts WHERE kept_ns < ?", "i", oldest_ns / HOUR * HOUR);
+		sql_run(s->writer, "DELETE FROM hosts WHERE kept_ns < ?", "i",
+			oldest_ns / HOUR * HOUR);
 		sql_run(s->writer, "DELETE FROM drops WHERE kept_ns < ?", "i",
 			MAX(before_ns, oldest_ns));
 		sql_run(s->writer,
@@ -171,10 +178,11 @@ static bool remove_unused(struct sqlite_store *s, const struct retention *r)
 static bool shrink_file(struct sql *sql)
 {
 	bool is_loose = sql_number(
-		sql, sql_query(sql,
-			       "SELECT auto_vacuum = 2 AND freelist_count > 1000 + page_count / 20 FROM"
-			       "  pragma_auto_vacuum, pragma_freelist_count, pragma_page_count",
-			       ""));
+		sql,
+		sql_query(sql,
+			  "SELECT auto_vacuum = 2 AND freelist_count > 1000 + page_count / 20 FROM"
+			  "  pragma_auto_vacuum, pragma_freelist_count, pragma_page_count",
+			  ""));
 
 	if (is_loose)
 		sql_exec(sql, "PRAGMA incremental_vacuum(1000)");

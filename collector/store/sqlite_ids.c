@@ -12,7 +12,7 @@
 struct ids {
 	struct sql *sql;
 	int64_t hour;
-	struct allowance added;
+	struct quota added;
 	uint64_t seed; /* secret, so that no agent can make its names pass for another's */
 	GString *key;
 	struct intern *hashes;
@@ -38,8 +38,12 @@ struct ids *ids_new(struct sql *sql, int64_t hour)
 {
 	struct ids *ids = g_new(struct ids, 1);
 
-	*ids = (struct ids){ sql, hour, .seed = (uint64_t)g_random_int() << 32 | g_random_int(),
-			     g_string_new(NULL), intern_new(), ARRAY_OF(int64_t) };
+	*ids = (struct ids){ sql,
+			     hour,
+			     .seed = (uint64_t)g_random_int() << 32 | g_random_int(),
+			     g_string_new(NULL),
+			     intern_new(),
+			     ARRAY_OF(int64_t) };
 	return ids;
 }
 
@@ -56,11 +60,11 @@ void ids_set_hour(struct ids *ids, int64_t hour)
 	ids_forget(ids);
 }
 
-struct allowance ids_take_added(struct ids *ids)
+struct quota ids_take_added(struct ids *ids)
 {
-	struct allowance added = ids->added;
+	struct quota added = ids->added;
 
-	ids->added = (struct allowance){ 0 };
+	ids->added = (struct quota){ 0 };
 	return added;
 }
 
@@ -185,7 +189,8 @@ int64_t ids_of_module(struct ids *ids, const struct batch_module *m)
 	extend_key(ids, m->name);
 
 	int64_t *id = recall(ids);
-	return *id ? *id : (*id = look_up(ids, &modules, "ssi", m->id, m->name, (int64_t)m->kernel));
+	return *id ? *id
+		   : (*id = look_up(ids, &modules, "ssi", m->id, m->name, (int64_t)m->kernel));
 }
 
 int64_t ids_of_function(struct ids *ids, int64_t module, const struct batch_function *f)

@@ -17,7 +17,7 @@ struct ids *ids_new(struct sql *sql, int64_t hour);
 void ids_set_hour(struct ids *ids, int64_t hour);
 void ids_forget(struct ids *ids); /* after a rollback */
 /* The rows that have been added since the last call. */
-struct allowance ids_take_added(struct ids *ids);
+struct quota ids_take_added(struct ids *ids);
 void ids_free(struct ids *ids);
 
 /* Both are arrays of struct batch_label. The host's win, so that no sample can claim another. */

@@ -63,7 +63,8 @@ bool reader_selects(struct reader *r, int64_t label_set)
 	if (selects_all(r))
 		return true;
 
-	int verdict = GPOINTER_TO_INT(g_hash_table_lookup(r->verdicts, GSIZE_TO_POINTER(label_set)));
+	int verdict =
+		GPOINTER_TO_INT(g_hash_table_lookup(r->verdicts, GSIZE_TO_POINTER(label_set)));
 	if (!verdict) {
 		verdict = 1 + judge(r, label_set);
 		g_hash_table_insert(r->verdicts, GSIZE_TO_POINTER(label_set),

@@ -45,18 +45,18 @@ static void note_drop(struct sqlite_store *s, const struct arrival *a, const str
 	}
 }
 
-static struct allowance *spent_by(struct sqlite_store *s, const char *host)
+static struct quota *spent_by(struct sqlite_store *s, const char *host)
 {
-	struct allowance *spent = g_hash_table_lookup(s->spent, host);
+	struct quota *spent = g_hash_table_lookup(s->spent, host);
 
 	if (!spent)
-		g_hash_table_insert(s->spent, g_strdup(host), spent = g_new0(struct allowance, 1));
+		g_hash_table_insert(s->spent, g_strdup(host), spent = g_new0(struct quota, 1));
 	return spent;
 }
 
-void sqlite_charge(struct sqlite_store *s, const char *host, struct allowance added)
+void sqlite_charge(struct sqlite_store *s, const char *host, struct quota added)
 {
-	struct allowance *spent = spent_by(s, host);
+	struct quota *spent = spent_by(s, host);
 
 	spent->label_sets += added.label_sets;
 	spent->names += added.names;
@@ -66,17 +66,18 @@ void sqlite_charge(struct sqlite_store *s, const char *host, struct allowance ad
 static int check(struct sqlite_store *s, const struct batch *b, const char **reason,
 		 struct error *err)
 {
-	const struct allowance *most = &s->store.allowance, *spent = spent_by(s, batch_host(b));
+	const struct quota *most = &s->store.quota, *spent = spent_by(s, batch_host(b));
 	int64_t end_ns = b->start_unix_ns + b->duration_ns;
 	bool of_names = spent->names > most->names;
 
 	*reason = "too_old";
 	if (end_ns <= s->books.status.detail_since_ns)
-		return error_set(err, -ESTALE,
-				 "the batch is too old to be checked for a duplicate: it ended at "
-				 "%s, and the store has only those after %s; check the host's clock",
-				 format_time(end_ns).text,
-				 format_time(s->books.status.detail_since_ns).text);
+		return error_set(
+			err, -ESTALE,
+			"the batch is too old to be checked for a duplicate: it ended at "
+			"%s, and the store has only those after %s; check the host's clock",
+			format_time(end_ns).text,
+			format_time(s->books.status.detail_since_ns).text);
 	*reason = of_names ? "too_many_names" : "too_many_labels";
 	if (of_names || spent->label_sets > most->label_sets)
 		return error_set(err, -EDQUOT,

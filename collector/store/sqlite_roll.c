@@ -36,8 +36,9 @@ static void made_clear(void *made)
 /* The first period from ?1 on that has pending sources, and when its oldest and newest came. */
 #define NEXT_PERIOD(time, pending)                                                                 \
 	"WITH p AS MATERIALIZED (SELECT " time " / ?2 * ?2 AS ns " pending " AND " time            \
-	" >= ?1 ORDER BY " time " LIMIT 1) SELECT ns, min(kept_ns), max(kept_ns) FROM p, (SELECT " \
-	time " AS at, kept_ns " pending ") WHERE at >= ns AND at < ns + ?2 GROUP BY ns"
+	" >= ?1 ORDER BY " time                                                                    \
+	" LIMIT 1) SELECT ns, min(kept_ns), max(kept_ns) FROM p, (SELECT " time                    \
+	" AS at, kept_ns " pending ") WHERE at >= ns AND at < ns + ?2 GROUP BY ns"
 #define PENDING_BATCHES "FROM batches INDEXED BY pending_batches WHERE pending"
 #define PENDING_ROLLUPS "FROM rollups INDEXED BY pending_rollups WHERE pending AND level = ?3"
 
@@ -47,11 +48,12 @@ static bool find_due(struct turn *turn, enum level level, const struct tending *
 	int64_t length = level_period_ns[level];
 
 	for (int64_t from = 0;; from = turn->due.period_ns + length) {
-		sqlite3_stmt *q = level == LEVEL_MINUTE
-					  ? sql_query(sql, NEXT_PERIOD("start_ns", PENDING_BATCHES),
-						      "ii", from, length)
-					  : sql_query(sql, NEXT_PERIOD("period_ns", PENDING_ROLLUPS),
-						      "iii", from, length, (int64_t)level - 1);
+		sqlite3_stmt *q =
+			level == LEVEL_MINUTE
+				? sql_query(sql, NEXT_PERIOD("start_ns", PENDING_BATCHES), "ii",
+					    from, length)
+				: sql_query(sql, NEXT_PERIOD("period_ns", PENDING_ROLLUPS), "iii",
+					    from, length, (int64_t)level - 1);
 
 		if (!sql_row(sql, q))
 			return false;
@@ -89,8 +91,9 @@ static void pack_minutes(struct turn *turn, struct scan *s)
 		       sums[end]->key.labels == key->labels)
 			end++;
 
-		struct made made = { s->shape, json_incref(json_array_get(s->labels, key->labels - 1)),
-				     0, key->time_ns, cells_pack(sums + first, end - first) };
+		struct made made = { s->shape,
+				     json_incref(json_array_get(s->labels, key->labels - 1)), 0,
+				     key->time_ns, cells_pack(sums + first, end - first) };
 		g_array_append_val(turn->made, made);
 	}
 }
@@ -136,7 +139,8 @@ static bool merge_one(struct turn *turn, sqlite3_stmt *q)
 	cells_init(&cells, &by);
 	do {
 		int64_t id = sqlite3_column_int64(q, 2);
-		sqlite3_stmt *row = sql_query(sql, "SELECT cells FROM rollups WHERE id = ?", "i", id);
+		sqlite3_stmt *row =
+			sql_query(sql, "SELECT cells FROM rollups WHERE id = ?", "i", id);
 		const void *packed = sql_row(sql, row) ? sqlite3_column_blob(row, 0) : NULL;
 
 		if (!cells_add_packed(&cells, (struct cell_key){ 0 }, packed,
@@ -144,7 +148,8 @@ static bool merge_one(struct turn *turn, sqlite3_stmt *q)
 			sql_fail(sql, -EIO, "the store is damaged: a roll-up cannot be unpacked");
 		g_array_append_val(turn->sources, id);
 		more = sql_row(sql, q);
-	} while (more && cells.all->len < MOST_CELLS && sqlite3_column_int(q, 0) == (int)made.shape &&
+	} while (more && cells.all->len < MOST_CELLS &&
+		 sqlite3_column_int(q, 0) == (int)made.shape &&
 		 sqlite3_column_int64(q, 1) == made.label_set);
 	g_ptr_array_sort(cells.all, by_rollup_then_function);
 	made.cells = cells_pack((struct cell_sums **)cells.all->pdata, cells.all->len);

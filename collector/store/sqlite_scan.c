@@ -161,7 +161,8 @@ void scan_block(struct scan *scans, size_t n, sqlite3_stmt *row, int64_t since_n
 		return;
 	}
 	for (size_t i = 0; i < n; i++) {
-		g_autofree uint32_t *numbers = g_new0(uint32_t, by->stack ? block_nodes(&block) : 0);
+		g_autofree uint32_t *numbers =
+			g_new0(uint32_t, by->stack ? block_nodes(&block) : 0);
 
 		add_block(&(struct pass){ &scans[i], &block, sqlite3_column_int64(row, 0), since_ns,
 					  until_ns, numbers },

@@ -81,7 +81,8 @@ static uint32_t find_node(struct packer *p, int64_t id, int depth)
 static struct sighting sighting_of(struct packer *p, sqlite3_stmt *q)
 {
 	struct sighting at = { sqlite3_column_int64(q, 0), sqlite3_column_int64(q, 1),
-			       sqlite3_column_int64(q, 2), find_group(p, sqlite3_column_int64(q, 3)) };
+			       sqlite3_column_int64(q, 2),
+			       find_group(p, sqlite3_column_int64(q, 3)) };
 
 	at.node = find_node(p, sqlite3_column_int64(q, 4), 0);
 	return at;
@@ -118,9 +119,10 @@ static void pack_events(struct packer *p, int64_t first, int64_t count)
 				    "WHERE id >= ?1 AND id < ?1 + ?2";
 
 	for (sqlite3_stmt *q = sql_query(p->sql, query, "ii", first, count); sql_row(p->sql, q);)
-		block_add_event(&p->draft, &(struct block_event){ sighting_of(p, q),
-								  (uint32_t)sqlite3_column_int(q, 5),
-								  sqlite3_column_double(q, 6) });
+		block_add_event(&p->draft,
+				&(struct block_event){ sighting_of(p, q),
+						       (uint32_t)sqlite3_column_int(q, 5),
+						       sqlite3_column_double(q, 6) });
 }
 
 static void pack_batch(struct sql *sql, sqlite3_stmt *batch)

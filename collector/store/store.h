@@ -133,7 +133,7 @@ struct drop_sum {
 };
 
 /* Batches that are missing from a run, before one of the selected. */
-struct gap {
+struct run_gap {
 	const char *host;
 	int64_t since_ns; /* 0 at the start of the run */
 	int64_t until_ns;
@@ -145,7 +145,7 @@ struct gap {
 struct delivery_request {
 	void (*on_contact)(void *ctx, const struct contact *contact); /* in any time */
 	void (*on_drops)(void *ctx, const struct drop_sum *sum);      /* reported in the range */
-	void (*on_gap)(void *ctx, const struct gap *gap);             /* the newest first */
+	void (*on_gap)(void *ctx, const struct run_gap *gap);         /* the newest first */
 	void *ctx;
 };
 
@@ -156,11 +156,11 @@ struct retention {
 };
 
 /* What one host may add to the store in an hour. */
-struct allowance {
+struct quota {
 	int64_t label_sets, names;
 };
 
-#define DEFAULT_ALLOWANCE ((struct allowance){ 1000000, 4000000 })
+#define DEFAULT_QUOTA ((struct quota){ 1000000, 4000000 })
 
 struct tending {
 	int64_t unix_ns;
@@ -236,13 +236,13 @@ typedef void module_fn(void *ctx, const struct batch_module *module);
 
 typedef struct store {
 	const struct store_ops *ops;
-	struct allowance allowance; /* may be set before the first batch */
+	struct quota quota; /* may be set before the first batch */
 } Store;
 
 struct store_ops {
 	/*
 	 * All of it, durably, or nothing. A batch that is already there is not added again. Fails
-	 * with -ESTALE if it is too old to tell, and with -EDQUOT if its host is past its allowance.
+	 * with -ESTALE if it is too old to tell, and with -EDQUOT if its host is past its quota.
 	 */
 	int (*add)(struct store *s, const struct arrival *a, bool *duplicate, struct error *err);
 	/* Fails with -E2BIG if there would be over MAX_CELLS. Any query may fail with -ETIME. */
