@@ -89,13 +89,14 @@ int parse_duration(const char *text, int64_t *ns, struct error *err)
 
 int parse_bytes(const char *text, double *bytes, struct error *err)
 {
-	static const struct unit units[] = { { "KiB", 0x1p10 }, { "MiB", 0x1p20 },
-					     { "GiB", 0x1p30 }, { "Ki", 0x1p10 },
-					     { "Mi", 0x1p20 },  { "Gi", 0x1p30 },
-					     { "K", 0x1p10 },   { "M", 0x1p20 },
-					     { "G", 0x1p30 },   { "kB", 1e3 },
-					     { "KB", 1e3 },     { "MB", 1e6 },
-					     { "GB", 1e9 },     { 0 } };
+	static const struct unit units[] = {
+		{ "KiB", 0x1p10 }, { "MiB", 0x1p20 }, { "GiB", 0x1p30 },
+		{ "Ki", 0x1p10 },  { "Mi", 0x1p20 },  { "Gi", 0x1p30 },
+		{ "K", 0x1p10 },   { "M", 0x1p20 },   { "G", 0x1p30 },
+		{ "kB", 1e3 },     { "KB", 1e3 },     { "MB", 1e6 },
+		{ "GB", 1e9 },     { "TiB", 0x1p40 }, { "Ti", 0x1p40 },
+		{ "T", 0x1p40 },   { "TB", 1e12 },    { 0 }
+	};
 
 	return parse_quantity(text, units, "500MiB or 8GiB", bytes, NULL, err);
 }
@@ -169,7 +170,8 @@ struct words format_duration(double ns)
 
 	while (u->scale > 1 && ns < u->scale * 0.9995)
 		u++;
-	g_snprintf(out.text, sizeof(out.text), "%.3g%s", ns / u->scale, u->name);
+	g_snprintf(out.text, sizeof(out.text), ns < 999 * DAY ? "%.3g%s" : "%.0f%s", ns / u->scale,
+		   u->name);
 	return out;
 }
 

@@ -5,25 +5,13 @@
 #include "cli/commands.h"
 #include "cli/csv.h"
 #include "cli/fields.h"
+#include "cli/fleet_notes.h"
 #include "cli/query_command.h"
 #include "cli/table.h"
-
-#define MOST_SHEDDERS_NAMED 10
 
 static bool is_shedding(const json_t *host)
 {
 	return json_array_size(json_object_get(host, "shed")) > 0;
-}
-
-static char *shed_list(const json_t *host)
-{
-	GString *list = g_string_new(NULL);
-	const json_t *feature;
-	size_t i;
-
-	json_array_foreach(json_object_get(host, "shed"), i, feature)
-		g_string_append_printf(list, "%s%s", i ? ", " : "", text_of(feature));
-	return g_string_free(list, FALSE);
 }
 
 static void add_host(struct table *t, const json_t *host)
@@ -55,25 +43,6 @@ static void add_host(struct table *t, const json_t *host)
 	else
 		table_cell(t, "%s", text_at(host, "last_seen"));
 	table_cell(t, "%s", text_at(host, "cpu_model"));
-}
-
-static void render_shedding(const json_t *hosts, const struct view *view)
-{
-	const json_t *host;
-	size_t i, shedding = 0;
-
-	json_array_foreach(hosts, i, host) {
-		if (!is_shedding(host) || ++shedding > MOST_SHEDDERS_NAMED)
-			continue;
-
-		g_autofree char *features = shed_list(host);
-		if (shedding == 1)
-			g_string_append_c(view->out, '\n');
-		wrap_text(view->out, view->width, 2, "! %s has shed %s to keep to a ceiling.",
-			  text_at(host, "host"), features);
-	}
-	if (shedding > MOST_SHEDDERS_NAMED)
-		wrap_text(view->out, view->width, 2, "! %zu hosts in all are shedding.", shedding);
 }
 
 static void render_cross_checks(json_t *answer, const struct view *view)
@@ -117,6 +86,7 @@ static void render_table(json_t *answer, const struct view *view)
 	if (json_array_size(hosts) == 0) {
 		log_info("no host has reported from %s to %s", text_at(answer, "since"),
 			 text_at(answer, "until"));
+		fleet_render_notes(answer, view);
 		return;
 	}
 	table_column(t, "host", COLUMN_TEXT, 0);
@@ -133,7 +103,7 @@ static void render_table(json_t *answer, const struct view *view)
 	json_array_foreach(hosts, i, host)
 		add_host(t, host);
 	table_render(t, view->width, view->out);
-	render_shedding(hosts, view);
+	fleet_render_notes(answer, view);
 	render_cross_checks(answer, view);
 }
 
@@ -143,9 +113,10 @@ static void render_csv(json_t *answer, const struct view *view)
 	size_t i;
 
 	json_array_foreach(hosts, i, host) {
-		g_autofree char *features = shed_list(host);
+		g_autofree char *features = fleet_shed_list(host), *drops = fleet_drop_list(host);
 
 		json_object_set_new(host, "shed", json_string(features));
+		json_object_set_new(host, "drops", json_string(drops));
 		json_object_set(host, "budget_percent",
 				json_object_get(json_object_get(host, "budget"), "percent"));
 		json_object_update_missing(host, json_object_get(host, "memory"));
@@ -169,6 +140,11 @@ static void render_csv(json_t *answer, const struct view *view)
 							"peak_bytes",
 							"bpf_bytes",
 							"limit_bytes",
+							"batches_waiting",
+							"drops",
+							"silent",
+							"silent_since",
+							"clock_skew_seconds",
 							NULL });
 }
 
@@ -176,7 +152,7 @@ int fleet_main(int argc, char **argv)
 {
 	static const struct query_command command = {
 		"fleet",
-		"Lists the hosts that have sent batches, how they sample, and what they lost.",
+		"Lists the hosts that have sent batches, how they sample, what they lost, and which are silent.",
 		NULL,
 		{ { "table", render_table, NULL }, { "csv", render_csv, NULL } },
 	};

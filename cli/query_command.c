@@ -111,6 +111,10 @@ static int ask(const struct query_command *command, const struct format *format,
 	int rc = source_ask(&source, command->name, params, &answer, &err);
 	if (rc < 0)
 		return log_fail(&err, rc == -EINVAL || rc == -E2BIG ? STATUS_USAGE : STATUS_FAILED);
+	if (json_is_string(json_object_get(answer, "detail_since")))
+		log_warn("the collector has removed its batches from before %s; of that time, only "
+			 "reports without stacks or tasks have data, in whole hours",
+			 json_string_value(json_object_get(answer, "detail_since")));
 	format->render(answer, &(struct view){ text, output ? 0 : terminal_width() });
 	return write_output(output, text, &err) < 0 ? log_fail(&err, STATUS_FAILED) : STATUS_DONE;
 }

@@ -1,6 +1,7 @@
 /* saccade-collector: stores the agents' batches, and answers queries. */
 #include <signal.h>
 #include <string.h>
+#include <sys/statvfs.h>
 
 #include "base/clock.h"
 #include "base/fd.h"
@@ -13,12 +14,15 @@
 #include "collector/http/server.h"
 #include "collector/names/download.h"
 #include "collector/names/reader.h"
+#include "collector/upkeep/backup.h"
+#include "collector/upkeep/data_folder.h"
+#include "collector/upkeep/policy.h"
 
 #define DEFAULT_RETRY "10m"
 #define DEFAULT_MAX_FILE "8GiB"
 
 static const struct flag flags[] = {
-	{ "data", 0, "DIR", "where to keep the store (~/.local/share/saccade)" },
+	DATA_FLAG,
 	{ "store", 0, "ENGINE", "sqlite, the default" },
 	{ "debuginfod", 0, "URL", "fetch debug files from this server; may be repeated" },
 	{ "debuginfod-retry", 0, "TIME",
@@ -30,8 +34,9 @@ static const struct flag flags[] = {
 static const struct usage usage = {
 	"saccade-collector",
 	"[FLAGS]",
-	"Stores the batches that agents send, and answers queries.",
-	{ http_flags, flags },
+	"Stores the batches that agents send, and answers queries.\n"
+	"`saccade-collector backup FOLDER` copies its data, also while it runs.",
+	{ http_flags, flags, policy_flags },
 	false,
 };
 
@@ -72,15 +77,36 @@ static void follow_signals(const sigset_t *signals, struct access *access)
 		access_reload(access);
 }
 
-static int serve(int *listen_fd, const char *url, const char *dir, struct http_options *http,
-		 const struct naming *naming, struct error *err)
+static int open_store(const char *dir, const struct policy *policy, struct store **store,
+		      struct tender **tender, struct error *err)
 {
-	g_autofree char *symbols = g_build_filename(dir, "symbols", NULL);
-	g_autofree char *path = g_build_filename(dir, "saccade.db", NULL);
+	g_autofree char *path = g_build_filename(dir, DATA_STORE, NULL);
+	struct statvfs disk;
+	double disk_bytes =
+		statvfs(dir, &disk) == 0 ? (double)disk.f_blocks * (double)disk.f_frsize : 0;
+	int rc = store_open_sqlite(path, store, err);
+
+	if (rc < 0)
+		return rc;
+
+	struct retention retention =
+		policy_retention(policy, (*store)->ops->status(*store).upgraded, disk_bytes);
+	g_autofree char *kept = retention_describe(&retention);
+
+	log_info("%s", kept);
+	(*store)->quota = policy->quota;
+	return tender_start(*store, retention, tender, err);
+}
+
+static int serve(int *listen_fd, const char *url, const char *dir, struct http_options *http,
+		 const struct naming *naming, const struct policy *policy, struct error *err)
+{
+	g_autofree char *symbols = g_build_filename(dir, DATA_SYMBOLS, NULL);
 	g_autoptr(Limiter) senders = limiter_new((int)http->max_rate);
 	g_autoptr(Limiter) readers = limiter_new((int)http->max_rate);
 	g_autoptr(Access) access = NULL;
 	g_autoptr(Store) store = NULL;
+	g_autoptr(Tender) tender = NULL;
 	g_autoptr(Shelf) shelf = NULL;
 	g_autoptr(Debuginfod) debuginfod = NULL;
 	sigset_t signals;
@@ -95,13 +121,14 @@ static int serve(int *listen_fd, const char *url, const char *dir, struct http_o
 	int rc = http_options_open(http, *listen_fd, dir, &access, err);
 
 	if (rc == 0)
-		rc = store_open_sqlite(path, &store, err);
+		rc = open_store(dir, policy, &store, &tender, err);
 	if (rc == 0)
 		rc = shelf_open(symbols, (uint64_t)naming->max_file_bytes, &shelf, err);
 	if (rc < 0)
 		return rc;
 
 	struct routes routes = { .store = store,
+				 .tender = tender,
 				 .shelf = shelf,
 				 .access = access,
 				 .senders = senders,
@@ -118,6 +145,7 @@ static int serve(int *listen_fd, const char *url, const char *dir, struct http_o
 	log_info("listening on %s%s with data in %s", access_tls(access) ? "https" : "http",
 		 strchr(url, ':'), dir);
 	follow_signals(&signals, access);
+	store->ops->interrupt(store);
 	server_stop(server);
 	return 0;
 }
@@ -128,14 +156,16 @@ int main(int argc, char **argv)
 	g_autoptr(GPtrArray) servers = g_ptr_array_new();
 	struct naming naming = { servers };
 	AUTO_HTTP_OPTIONS struct http_options http = { 0 };
+	struct policy policy;
 	struct error err;
 	int status;
 
 	reader_run_if_child(argc, argv);
+	if (argc > 1 && strcmp(argv[1], "backup") == 0)
+		return backup_main(argc - 1, argv + 1);
 	if (!args_parse(&usage, argc, argv, &args, &status))
 		return status;
 
-	const char *data = params_get(args.flags, "data");
 	const char *engine = params_get(args.flags, "store");
 
 	if (*args.operands)
@@ -143,11 +173,11 @@ int main(int argc, char **argv)
 	if (engine && strcmp(engine, "sqlite") != 0)
 		return usage_fail(&usage, "unknown store; the only one is sqlite");
 	if (http_options_read(args.flags, &http, &err) < 0 ||
-	    read_naming(args.flags, &naming, &err) < 0)
+	    read_naming(args.flags, &naming, &err) < 0 ||
+	    policy_read(args.flags, &policy, &err) < 0)
 		return usage_fail(&usage, "%s", err.text);
 
-	g_autofree char *dir =
-		data ? g_strdup(data) : g_build_filename(g_get_user_data_dir(), "saccade", NULL);
+	g_autofree char *dir = data_folder(args.flags);
 	g_autofree char *url = NULL;
 	AUTO_CLOSE int fd = -1, lock_fd = -1;
 	int rc = listen_on(http.address, http.danger, &fd, &url, &err);
@@ -161,6 +191,7 @@ int main(int argc, char **argv)
 	signal(SIGPIPE, SIG_IGN);
 	/* A write past a limit on file size then fails like one to a full disk. */
 	signal(SIGXFSZ, SIG_IGN);
-	return serve(&fd, url, dir, &http, &naming, &err) < 0 ? log_fail(&err, STATUS_FAILED)
-							      : STATUS_DONE;
+	return serve(&fd, url, dir, &http, &naming, &policy, &err) < 0
+		       ? log_fail(&err, STATUS_FAILED)
+		       : STATUS_DONE;
 }

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/token.h"
 #include "base/units.h"
+#include "collector/upkeep/data_folder.h"
 
 #define DEFAULT_ADDRESS "127.0.0.1:7470"
 #define DEFAULT_RATE "100"
@@ -97,7 +98,8 @@ int http_options_open(struct http_options *o, int listen_fd, const char *dir, st
 	bool is_local = listen_is_loopback(listen_fd);
 
 	if (!files[ROLE_ADMIN]) {
-		files[ROLE_ADMIN] = o->own_admin_file = g_build_filename(dir, "admin.token", NULL);
+		files[ROLE_ADMIN] = o->own_admin_file =
+			g_build_filename(dir, DATA_ADMIN_TOKEN, NULL);
 		if (token_ensure(o->own_admin_file, err) < 0)
 			return -EIO;
 	}

@@ -111,6 +111,8 @@ static struct response get_query(struct routes *routes, const struct request *re
 		rc = -E2BIG;
 	if (rc == 0)
 		return response_json(MHD_HTTP_OK, g_steal_pointer(&answer));
+	if (rc == -ECANCELED)
+		return response_refusal(REFUSAL_BUSY, "%s", err.text);
 	return response_refusal(rc == -EINVAL || rc == -E2BIG || rc == -ETIME
 					? REFUSAL_BAD_QUERY
 					: REFUSAL_QUERY_FAILED,
@@ -154,6 +156,7 @@ static struct response get_metrics(struct routes *r, const struct request *reque
 
 	g_free(text);
 	refusals_describe(&r->refusals, all);
+	tender_describe(r->tender, all);
 	return (struct response){ MHD_HTTP_OK, "text/plain; version=0.0.4; charset=utf-8", NULL,
 				  g_string_free(all, FALSE) };
 }

@@ -7,10 +7,11 @@
 #include "collector/http/lanes.h"
 #include "collector/http/rate.h"
 #include "collector/names/debuginfod.h"
-#include "collector/store/store.h"
+#include "collector/upkeep/tender.h"
 
 struct routes {
 	struct store *store;
+	struct tender *tender;
 	struct shelf *shelf;
 	struct debuginfod *debuginfod; /* or NULL */
 	struct access *access;

@@ -2,12 +2,12 @@
 #include <string.h>
 
 #include "base/units.h"
-#include "collector/query/answers.h"
+#include "collector/query/arrivals.h"
 #include "collector/query/ceilings.h"
 
 struct host {
 	json_t *latest; /* what its last run says */
-	double batches, lost, samples, overhead_ns, capacity_ns;
+	double batches, unreported, samples, overhead_ns, capacity_ns;
 };
 
 static void host_free(void *host)
@@ -61,22 +61,29 @@ static void add_run(void *ctx, const struct run *run)
 	make_whole(h->latest, "event_rate");
 	h->batches += (double)run->batches;
 	/* The batches that the agent gave up are among the gaps, unless they came first. */
-	h->lost += (double)MAX(run->gaps, run->batches_dropped);
+	if (!run->postmarked)
+		h->unreported += (double)MAX(run->gaps, run->batches_dropped);
 	h->samples += run->samples;
 	h->overhead_ns += run->overhead_ns;
 	h->capacity_ns += run->capacity_ns;
 }
 
-static gboolean append_host(void *name, void *host, void *list)
+struct listing {
+	struct arrivals *arrivals;
+	json_t *hosts;
+};
+
+static gboolean append_host(void *name, void *host, void *listing)
 {
 	const struct host *h = host;
+	const struct listing *l = listing;
 
 	json_object_update_new(h->latest,
-			       json_pack("{so so so sf}", "batches", json_count(h->batches),
-					 "batches_lost", json_count(h->lost), "samples",
+			       json_pack("{so so sf}", "batches", json_count(h->batches), "samples",
 					 json_count(h->samples), "overhead_percent",
 					 100 * h->overhead_ns / h->capacity_ns));
-	json_array_append(list, h->latest);
+	json_object_update_new(h->latest, arrivals_of_host(l->arrivals, name, h->unreported));
+	json_array_append(l->hosts, h->latest);
 	return FALSE;
 }
 
@@ -88,10 +95,15 @@ static int by_name(const void *a, const void *b, void *unused)
 int answer_fleet(const struct question *q, json_t *answer, struct error *err)
 {
 	g_autoptr(GTree) hosts = g_tree_new_full(by_name, NULL, g_free, host_free);
-	json_t *list = json_array();
+	g_autoptr(Arrivals) arrivals = NULL;
 	int rc = q->store->ops->runs(q->store, q->selection, add_run, hosts, err);
 
-	g_tree_foreach(hosts, append_host, list);
-	json_object_set_new(answer, "hosts", list);
-	return rc < 0 ? rc : add_cross_checks(q, answer, err);
+	if (rc < 0 || (rc = arrivals_read(q, &arrivals, err)) < 0)
+		return rc;
+
+	struct listing listing = { arrivals, json_array() };
+	g_tree_foreach(hosts, append_host, &listing);
+	json_object_set_new(answer, "hosts", listing.hosts);
+	json_object_set_new(answer, "other_hosts", arrivals_of_others(arrivals));
+	return add_cross_checks(q, answer, err);
 }

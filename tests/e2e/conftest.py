@@ -60,8 +60,8 @@ def start(tmp_path):
 
 @pytest.fixture
 def start_collector(start, tmp_path):
-    def launch(address="127.0.0.1:0", prefix=()):
-        daemon = start(*prefix, harness.COLLECTOR, "--listen", address, "--data", tmp_path / "data")
+    def launch(address="127.0.0.1:0", prefix=(), flags=(), data=tmp_path / "data"):
+        daemon = start(*prefix, harness.COLLECTOR, "--listen", address, "--data", data, *flags)
         daemon.url = daemon.says(r"listening on (\S+)")[1]
         daemon.address = daemon.url.removeprefix("http://")
         return daemon

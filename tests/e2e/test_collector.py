@@ -29,9 +29,9 @@ def without_range(answer):
 def test_a_collector_answers_as_the_recording_does(collector, recording, pieces):
     for piece in pieces:
         assert post(collector, piece) == (200, {"schema": 1, "duplicate": False})
-    for query in (["report"], ["report", "--by", "leaf,region", "--label", "host=~web-.+"],
-                  ["report", "--step", "1s", "--sort", "faults_per_ms"], ["overhead"], ["labels"],
-                  ["fleet"]):
+    for query in (["fleet"], ["report"], ["overhead"], ["labels"],
+                  ["report", "--by", "leaf,region", "--label", "host=~web-.+"],
+                  ["report", "--step", "1s", "--sort", "faults_per_ms"]):
         assert without_range(ask(*query, collector.url)) == without_range(ask(*query, recording))
     by_variable = saccade("labels", env={**os.environ, "SACCADE_URL": collector.url + "/"})
     assert by_variable.stdout == saccade("labels", recording).stdout
