@@ -26,7 +26,7 @@ def metric(collector, name):
 
 def with_new_names(batch, count=1):
     for _ in range(count):
-        batch.functions.add(name=os.urandom(8).hex())
+        batch.modules.add(id=os.urandom(20).hex(), name="plugin.so")
     return batch
 
 
@@ -54,13 +54,13 @@ def test_an_expired_batch_stays_in_hourly_sums_and_is_refused_when_resent(start_
 
 def test_the_oldest_go_when_the_store_passes_its_size(start_collector):
     collector = start_collector(flags=("--max-size", "16MiB"))
+    heavy = batch_of("")
+    for _ in range(8000):
+        heavy.overhead.add(kind="k" + os.urandom(15).hex(), count=1)
     for number in range(40):
-        batch = batch_of(f"web-{number:02}", age=100 - number)
-        for _ in range(1000):
-            batch.losses.add(reason="r" + os.urandom(15).hex(), count=1)
-        for _ in range(4000):
-            batch.overhead.add(kind="k" + os.urandom(15).hex(), count=1)
-        assert post(collector, batch)[0] == 200
+        heavy.run_id, heavy.labels[0].value = os.urandom(16), f"web-{number:02}"
+        heavy.start_unix_ns += 10**9
+        assert post(collector, heavy)[0] == 200
     wait_for(lambda: metric(collector, "expired_batches_total") > 0 and
              metric(collector, "store_bytes") <= metric(collector, "store_limit_bytes") == 16 << 20)
     kept = [host["host"] for host in ask("fleet", collector.url)["hosts"]]
