@@ -13,6 +13,7 @@ enum status {
 	STATUS_DONE = 0,
 	STATUS_FAILED = 1,
 	STATUS_USAGE = 2,
+	STATUS_REGRESSION = 3,
 	STATUS_NO_DATA = 4,
 };
 

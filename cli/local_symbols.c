@@ -88,13 +88,13 @@ static void read_candidate(struct local_symbols *l, const struct candidate *c)
 		g_hash_table_replace(l->indexes, (void *)c->file.id, g_steal_pointer(&index));
 }
 
-int local_symbols_match(struct local_symbols *l, struct store *store, struct error *err)
+int local_symbols_match(struct local_symbols *l, struct store *const *stores, struct error *err)
 {
-	int rc = store->ops->modules(store, note_module, l, err);
 	bool matched = false;
 
-	if (rc < 0)
-		return rc;
+	for (; *stores; stores++)
+		if ((*stores)->ops->modules(*stores, note_module, l, err) < 0)
+			return -EIO;
 	ARRAY_EACH(const struct candidate, c, l->candidates) {
 		if (c->file.kind == DEBUG_PROGRAM && g_hash_table_contains(l->wanted, c->file.id)) {
 			read_candidate(l, c);

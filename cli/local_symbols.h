@@ -8,8 +8,8 @@ typedef struct local_symbols LocalSymbols;
 
 /* Lists the files under paths, which is NULL-terminated. Fails if a named one is of no use. */
 int local_symbols_open(const char *const *paths, struct local_symbols **out, struct error *err);
-/* Reads those that match a module in the store, and says on standard error if none does. */
-int local_symbols_match(struct local_symbols *l, struct store *store, struct error *err);
+/* Reads those that match a module in the stores, which end with NULL, and says if none does. */
+int local_symbols_match(struct local_symbols *l, struct store *const *stores, struct error *err);
 /* An index_source's find(). */
 GBytes *local_symbols_find(void *l, const char *id);
 void local_symbols_free(struct local_symbols *l);

@@ -13,6 +13,7 @@ static const struct command {
 } commands[] = {
 	{ "record", "profile a command, a process or this host into a file", record_main },
 	{ "report", "show where CPU time went, and each function's metrics", report_main },
+	{ "diff", "say which functions cost more than before, and why", diff_main },
 	{ "overhead", "show what profiling cost", overhead_main },
 	{ "labels", "list the labels and their values", labels_main },
 	{ "fleet", "list the hosts that report to a collector", fleet_main },

@@ -56,6 +56,11 @@ static const char *find_source(const struct args *args)
 	return g_file_test(DEFAULT_RECORDING, G_FILE_TEST_EXISTS) ? DEFAULT_RECORDING : NULL;
 }
 
+static const char *later_recording(const struct args *args)
+{
+	return *args->operands ? args->operands[1] : NULL;
+}
+
 static bool same_file(const char *a, const char *b)
 {
 	struct stat sa, sb;
@@ -94,7 +99,8 @@ static int ask(const struct query_command *command, const struct format *format,
 {
 	g_auto(GStrv) symbols = symbol_paths(args);
 	struct source source = { where, params_get(args->flags, "token-file"),
-				 params_get(args->flags, "ca-file"), (const char *const *)symbols };
+				 params_get(args->flags, "ca-file"), (const char *const *)symbols,
+				 later_recording(args) };
 	g_autoptr(GArray) params = ARRAY_OF(struct param);
 	g_autoptr(GString) text = g_string_new(NULL);
 	json_auto_t *answer = NULL;
@@ -116,7 +122,33 @@ static int ask(const struct query_command *command, const struct format *format,
 			 "reports without stacks or tasks have data, in whole hours",
 			 json_string_value(json_object_get(answer, "detail_since")));
 	format->render(answer, &(struct view){ text, output ? 0 : terminal_width() });
-	return write_output(output, text, &err) < 0 ? log_fail(&err, STATUS_FAILED) : STATUS_DONE;
+	if (write_output(output, text, &err) < 0)
+		return log_fail(&err, STATUS_FAILED);
+	return (int)(command->conclude ? command->conclude(answer) : STATUS_DONE);
+}
+
+static int check_sources(const struct query_command *command, const struct usage *usage,
+			 const struct args *args, const char *where)
+{
+	const char *later = later_recording(args), *output = params_get(args->flags, "output");
+	const char *extra = later && command->compares ? args->operands[2] : later;
+
+	if (!where)
+		return usage_fail(usage,
+				  "name a recording or a collector's URL, or set SACCADE_URL");
+	if (extra)
+		return usage_fail(usage, "unexpected argument '%s'; name one source%s", extra,
+				  command->compares ? ", or two recordings" : "");
+	if (later && (source_is_url(where) || source_is_url(later)))
+		return usage_fail(usage, "two sources must both be recordings; with a URL, give "
+					 "--before and --after, --at, or labels");
+	if (params_get(args->flags, "symbols") && source_is_url(where))
+		return usage_fail(usage, "--symbols is for a recording; give a collector its debug "
+					 "files with: saccade symbols upload URL PATH");
+	if (output && (same_file(output, where) || (later && same_file(output, later))))
+		return usage_fail(usage, "-o would overwrite the recording %s; name another file",
+				  same_file(output, where) ? where : later);
+	return STATUS_DONE;
 }
 
 int query_command_run(const struct query_command *command, int argc, char **argv)
@@ -135,13 +167,14 @@ int query_command_run(const struct query_command *command, int argc, char **argv
 		{ "ca-file", 0, "FILE", "trust these certificates for https" },
 		{ 0 },
 	};
-	const struct usage usage = { name,
-				     "[SOURCE] [FLAGS]",
-				     about,
-				     { command->own_flags,
-				       command->shows_names ? symbols_flags : NULL, selection_flags,
-				       flags },
-				     false };
+	const struct usage usage = {
+		name,
+		command->compares ? "(BEFORE AFTER | [SOURCE]) [FLAGS]" : "[SOURCE] [FLAGS]",
+		about,
+		{ command->own_flags, command->shows_names ? symbols_flags : NULL, selection_flags,
+		  flags },
+		false
+	};
 	AUTO_ARGS struct args args = { 0 };
 	int status;
 
@@ -158,18 +191,8 @@ int query_command_run(const struct query_command *command, int argc, char **argv
 
 		return usage_fail(&usage, "unknown format '%s'; %s", wanted, hint);
 	}
-	if (!where)
-		return usage_fail(&usage,
-				  "name a recording or a collector's URL, or set SACCADE_URL");
-	if (args.operands[0] && args.operands[1])
-		return usage_fail(&usage, "unexpected argument '%s'; name one source",
-				  args.operands[1]);
-	if (params_get(args.flags, "symbols") && source_is_url(where))
-		return usage_fail(&usage,
-				  "--symbols is for a recording; give a collector its debug "
-				  "files with: saccade symbols upload URL PATH");
-	if (output && same_file(output, where))
-		return usage_fail(&usage, "-o would overwrite the recording %s; name another file",
-				  where);
+	status = check_sources(command, &usage, &args, where);
+	if (status != STATUS_DONE)
+		return status;
 	return ask(command, format, &args, where, g_strcmp0(output, "-") == 0 ? NULL : output);
 }

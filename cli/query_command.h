@@ -19,9 +19,11 @@ struct format {
 
 struct query_command {
 	const char *name, *about;
-	const struct flag *own_flags; /* or NULL */
-	struct format formats[4];     /* the default first; json is added */
-	bool shows_names;             /* and so takes --symbols */
+	const struct flag *own_flags;                  /* or NULL */
+	struct format formats[4];                      /* the default first; json is added */
+	bool shows_names;                              /* and so takes --symbols */
+	bool compares;                                 /* and so takes a second recording */
+	enum status (*conclude)(const json_t *answer); /* may be NULL */
 };
 
 int query_command_run(const struct query_command *command, int argc, char **argv);

@@ -23,17 +23,29 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(CURL, curl_easy_cleanup)
 
 /* A date means the asker's zone, so it is resolved here. An age is left to the collector's clock.
  */
-static const char *with_zone(const struct param *p, struct words *room)
+static void append_time(GString *out, const char *text)
 {
 	struct error unused;
 	int64_t ns;
+	bool is_date = strcmp(text, "now") != 0 && parse_duration(text, &ns, &unused) < 0 &&
+		       parse_time(text, 0, &ns, &unused) == 0;
 
-	if ((strcmp(p->name, "since") != 0 && strcmp(p->name, "until") != 0) ||
-	    strcmp(p->value, "now") == 0 || parse_duration(p->value, &ns, &unused) == 0 ||
-	    parse_time(p->value, 0, &ns, &unused) < 0)
-		return p->value;
-	*room = format_time(ns);
-	return room->text;
+	g_string_append_uri_escaped(out, is_date ? format_time(ns).text : text, NULL, FALSE);
+}
+
+static void append_value(GString *out, const struct param *p)
+{
+	static const char *const of_times[] = { "since", "until", "at", "before", "after", NULL };
+	g_auto(GStrv) ends = g_strsplit(p->value, "..", -1);
+
+	if (!g_strv_contains(of_times, p->name)) {
+		g_string_append_uri_escaped(out, p->value, NULL, FALSE);
+		return;
+	}
+	for (char **end = ends; *end; end++) {
+		g_string_append(out, end > ends ? ".." : "");
+		append_time(out, g_strstrip(*end));
+	}
 }
 
 static char *url_for(const char *base, const char *query, const GArray *params)
@@ -43,10 +55,8 @@ static char *url_for(const char *base, const char *query, const GArray *params)
 	char separator = '?';
 
 	ARRAY_EACH(const struct param, p, params) {
-		struct words room;
-
 		g_string_append_printf(url, "%c%s=", separator, p->name);
-		g_string_append_uri_escaped(url, with_zone(p, &room), NULL, FALSE);
+		append_value(url, p);
 		separator = '&';
 	}
 	return g_string_free(url, FALSE);

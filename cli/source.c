@@ -37,9 +37,12 @@ static int load_batch(void *ctx, const struct recording_entry *entry, struct err
 		      err);
 }
 
-static int load(const char *path, struct store *store, bool *partial, struct error *err)
+static int load(const char *path, struct store **store, bool *partial, struct error *err)
 {
-	struct loading loading = { store, monotonic_ns() + PROGRESS_EVERY_NS };
+	if (store_open_sqlite(NULL, store, err) < 0)
+		return -EIO;
+
+	struct loading loading = { *store, monotonic_ns() + PROGRESS_EVERY_NS };
 	struct recording_damage damage;
 	int rc = recording_read(path, load_batch, &loading, &damage, err);
 
@@ -52,8 +55,8 @@ static int load(const char *path, struct store *store, bool *partial, struct err
 	}
 	if (rc < 0)
 		return -EIO;
-	*partial = damage.places > 0;
-	if (*partial)
+	*partial |= damage.places > 0;
+	if (damage.places > 0)
 		log_warn(
 			"%s is cut or damaged in %u place%s, and only its whole batches are shown: %s",
 			path, damage.places, damage.places == 1 ? "" : "s", damage.first.text);
@@ -64,22 +67,23 @@ int source_ask(const struct source *s, const char *name, const GArray *params, j
 	       struct error *err)
 {
 	g_autoptr(Store) store = NULL;
+	g_autoptr(Store) later = NULL;
 	g_autoptr(LocalSymbols) symbols = NULL;
 	bool partial = false;
 
 	if (source_is_url(s->where))
 		return remote_ask(s, name, params, answer, err);
 
-	int rc = store_open_sqlite(NULL, &store, err);
-	if (rc == 0 && s->symbols)
-		rc = local_symbols_open(s->symbols, &symbols, err);
+	int rc = s->symbols ? local_symbols_open(s->symbols, &symbols, err) : 0;
 	if (rc == 0)
-		rc = load(s->where, store, &partial, err);
+		rc = load(s->where, &store, &partial, err);
+	if (rc == 0 && s->later)
+		rc = load(s->later, &later, &partial, err);
 	if (rc == 0 && symbols)
-		rc = local_symbols_match(symbols, store, err);
+		rc = local_symbols_match(symbols, (struct store *[]){ store, later, NULL }, err);
 
 	struct index_source indexes = { local_symbols_find, symbols };
-	struct query query = { name, params, unix_ns(), 0, symbols ? &indexes : NULL };
+	struct query query = { name, params, unix_ns(), 0, symbols ? &indexes : NULL, later };
 
 	if (rc == 0)
 		rc = query_run(store, &query, answer, err);

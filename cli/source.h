@@ -9,7 +9,8 @@ struct source {
 	const char *where; /* a path or a URL */
 	const char *token_file, *ca_file;
 	const char *const
-		*symbols; /* paths of debug files for a recording; NULL if there are none */
+		*symbols;  /* paths of debug files for a recording; NULL if there are none */
+	const char *later; /* the recording of a diff's second side; or NULL */
 };
 
 bool source_is_url(const char *where);

@@ -167,6 +167,8 @@ static struct response get_index(struct routes *routes, const struct request *re
 static const struct route table[] = {
 	{ "GET", "/v1/report", ROLE_READ, LANE_QUERY, BODY_NONE, get_query,
 	  "CPU time and metrics; try ?by=service&since=15m" },
+	{ "GET", "/v1/diff", ROLE_READ, LANE_QUERY, BODY_NONE, get_query,
+	  "what changed; try ?at=15m" },
 	{ "GET", "/v1/overhead", ROLE_READ, LANE_QUERY, BODY_NONE, get_query,
 	  "what profiling cost" },
 	{ "GET", "/v1/labels", ROLE_READ, LANE_QUERY, BODY_NONE, get_query,

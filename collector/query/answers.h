@@ -11,13 +11,18 @@ struct question {
 	const GArray *params;
 	const struct index_source *indexes; /* or NULL */
 	int64_t now_ns;
+	bool has_default_range;
+	struct store *later_store; /* or NULL */
 };
 
 int answer_report(const struct question *q, json_t *answer, struct error *err);
+int answer_diff(const struct question *q, json_t *answer, struct error *err);
 int answer_overhead(const struct question *q, json_t *answer, struct error *err);
 int answer_labels(const struct question *q, json_t *answer, struct error *err);
 int answer_fleet(const struct question *q, json_t *answer, struct error *err);
 
+/* Sets "since", "until", "partial" and any "detail_since". */
+void query_set_range(struct store *store, int64_t since_ns, int64_t until_ns, json_t *answer);
 /* Adds "lost", the samples that are in no batch, and "losses" of every kind by reason. */
 int add_losses(const struct question *q, json_t *answer, struct error *err);
 int add_cross_checks(const struct question *q, json_t *answer, struct error *err);

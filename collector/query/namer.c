@@ -96,6 +96,13 @@ json_t *namer_name(struct namer *n, const struct function_name *f)
 	return namer_place(f);
 }
 
+bool namer_knows(struct namer *n, const struct function_name *f)
+{
+	struct indexed_function found;
+
+	return *f->name || (look_up(n, f, &found) && *found.name);
+}
+
 json_t *namer_source(struct namer *n, const struct function_name *f)
 {
 	struct indexed_function found;

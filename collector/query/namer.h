@@ -12,6 +12,8 @@ struct namer *namer_new(const struct index_source *indexes);
 json_t *namer_place(const struct function_name *f);
 /* A new string: the agent's name, or else a late one, or else its place. */
 json_t *namer_name(struct namer *n, const struct function_name *f);
+/* Whether that is a name, and not its place. */
+bool namer_knows(struct namer *n, const struct function_name *f);
 /* A new reference to {"file", "line"}, which are null beside a "reason" where unknown. */
 json_t *namer_source(struct namer *n, const struct function_name *f);
 void namer_free(struct namer *n);

@@ -24,6 +24,7 @@ static const struct kind {
 	int (*answer)(const struct question *q, json_t *answer, struct error *err);
 } kinds[] = {
 	{ "report", report_flags, answer_report },
+	{ "diff", diff_flags, answer_diff },
 	{ "overhead", overhead_flags, answer_overhead },
 	{ "labels", NULL, answer_labels },
 	{ "fleet", NULL, answer_fleet },
@@ -148,6 +149,18 @@ static int find_range(struct store *store, const struct query *q, const struct s
 	return rc;
 }
 
+void query_set_range(struct store *store, int64_t since_ns, int64_t until_ns, json_t *answer)
+{
+	int64_t detail_since_ns = store->ops->status(store).detail_since_ns;
+	bool partial = since_ns < detail_since_ns;
+
+	json_object_del(answer, "detail_since");
+	json_object_update_new(
+		answer, json_pack("{ss ss sb ss*}", "since", format_time(since_ns).text, "until",
+				  format_time(until_ns).text, "partial", partial, "detail_since",
+				  partial ? format_time(detail_since_ns).text : NULL));
+}
+
 int query_run(struct store *store, const struct query *q, json_t **out, struct error *err)
 {
 	const struct kind *kind = find_kind(q->name);
@@ -166,16 +179,11 @@ int query_run(struct store *store, const struct query *q, json_t **out, struct e
 	if (rc < 0)
 		return rc;
 
-	int64_t detail_since_ns = store->ops->status(store).detail_since_ns;
-	json_auto_t *answer =
-		json_pack("{si ss ss sb}", "schema", QUERY_SCHEMA, "since",
-			  format_time(range.start_ns).text, "until", format_time(range.end_ns).text,
-			  "partial", range.start_ns < detail_since_ns);
+	json_auto_t *answer = json_pack("{si}", "schema", QUERY_SCHEMA);
 
-	if (range.start_ns < detail_since_ns)
-		json_object_set_new(answer, "detail_since",
-				    json_string(format_time(detail_since_ns).text));
-	rc = kind->answer(&(struct question){ store, &selection, q->params, q->indexes, q->now_ns },
+	query_set_range(store, range.start_ns, range.end_ns, answer);
+	rc = kind->answer(&(struct question){ store, &selection, q->params, q->indexes, q->now_ns,
+					      q->default_age_ns != 0, q->later_store },
 			  answer, err);
 	if (rc == 0)
 		*out = json_incref(answer);

@@ -17,11 +17,13 @@ struct query {
 	int64_t now_ns;
 	int64_t default_age_ns; /* for a missing `since`; 0 means all that the store has */
 	const struct index_source *indexes; /* for late names; or NULL */
+	struct store *later_store;          /* where a diff finds its second side; or NULL */
 };
 
 /* Parameters have the names of these flags: those of every query, and those of one. */
 extern const struct flag selection_flags[];
 extern const struct flag report_flags[];
+extern const struct flag diff_flags[];
 extern const struct flag overhead_flags[];
 
 bool query_exists(const char *name);

@@ -87,7 +87,7 @@ static json_t *keys_of(const struct gatherer *g, const struct cell *cell)
 	const struct plan *plan = g->plan;
 	json_t *json = json_object();
 
-	if (plan->grouping.step_ns)
+	if (plan->grouping.step_ns && !plan->onlooker)
 		json_object_set_new(json, "time", json_string(format_time(cell->time_ns).text));
 	for (guint i = 0; i < plan->keys->len; i++)
 		add_key(json, plan->keys->pdata[i], g, cell);
@@ -129,8 +129,22 @@ static struct row *find_row(struct gatherer *g, const struct cell *cell)
 	return row;
 }
 
+static void add_sums(struct gatherer *g, struct row *row, const struct cell *cell, guint set)
+{
+	row_sums_add(row ? &row->sums : &g->rows->whole, cell, set);
+	if (g->plan->onlooker)
+		g->plan->onlooker->on_cell(g->plan->onlooker->ctx, row, cell);
+}
+
+/* row may be NULL. */
 static void add_places(struct gatherer *g, struct row *row, const struct cell *cell)
 {
+	const struct onlooker *o = g->plan->onlooker;
+
+	if (o && o->on_function)
+		o->on_function(o->ctx, row, cell->function, namer_knows(g->namer, cell->function));
+	if (o || !row)
+		return;
 	if (plan_has_key(g->plan, "function"))
 		places_add(&row->function_places, namer_source(g->namer, cell->function),
 			   cell->tally.cpu_ns);
@@ -152,8 +166,7 @@ static struct row *find_frame_row(struct gatherer *g, const struct cell *cell,
 		as_own.function = frame;
 		as_own.leaf = cell->leaf ? frame : NULL;
 		g_ptr_array_add(g->frame_rows, find_row(g, &as_own));
-		if (g->frame_rows->pdata[number])
-			add_places(g, g->frame_rows->pdata[number], &as_own);
+		add_places(g, g->frame_rows->pdata[number], &as_own);
 	}
 	return g->frame_rows->pdata[number];
 }
@@ -181,7 +194,7 @@ static void add_to_each_frame(struct gatherer *g, const struct cell *cell, guint
 			continue;
 		row->last_cell = g->cells;
 		row->self_ns += i == first ? cell->tally.cpu_ns : 0;
-		row_sums_add(&row->sums, cell, set);
+		add_sums(g, row, cell, set);
 	}
 }
 
@@ -201,17 +214,16 @@ static void add_cell(void *ctx, const struct cell *cell)
 	row_sums_add(&g->rows->selected, cell, set);
 	if (!is_in_focus(g, cell))
 		return;
-	row_sums_add(&g->rows->whole, cell, set);
+	add_sums(g, NULL, cell, set);
 	if (g->plan->cut.inclusive) {
 		add_to_each_frame(g, cell, set);
 		return;
 	}
 
 	struct row *row = find_row(g, cell);
-	if (row) {
-		row_sums_add(&row->sums, cell, set);
-		add_places(g, row, cell);
-	}
+	if (row)
+		add_sums(g, row, cell, set);
+	add_places(g, row, cell);
 }
 
 int rows_gather(const struct question *q, const struct plan *plan, struct rows **out,
