@@ -43,7 +43,7 @@ endfunction()
 function(part name)
   cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "USES;EXTRA")
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.c)
-  list(FILTER sources EXCLUDE REGEX "/main\\.c$")
+  list(FILTER sources EXCLUDE REGEX "/main\\.c$|/node_modules/")
   add_library(${name} STATIC ${sources} ${ARG_EXTRA})
   target_link_libraries(${name} PUBLIC ${ARG_USES})
   sanitize(${name})
@@ -129,8 +129,16 @@ endif()
 need(sqlite sqlite3 libsqlite3-dev)
 need(gnutls gnutls>=3.6 libgnutls28-dev)
 
+file(GLOB_RECURSE WEB_SOURCES CONFIGURE_DEPENDS collector/web/src/*)
+add_custom_command(
+  OUTPUT ${GENERATED}/page.c
+  COMMAND ${CMAKE_SOURCE_DIR}/collector/web/run.sh bundle.ts ${GENERATED}/page.c
+  DEPENDS ${WEB_SOURCES} collector/web/bundle.ts collector/web/package-lock.json
+  VERBATIM)
+
 part(collector USES batch metrics symbols PkgConfig::jansson PkgConfig::sqlite PkgConfig::microhttpd
-  PkgConfig::gnutls PkgConfig::curl Threads::Threads EXTRA ${GENERATED}/proto/store.pb-c.c)
+  PkgConfig::gnutls PkgConfig::curl Threads::Threads EXTRA ${GENERATED}/proto/store.pb-c.c
+  ${GENERATED}/page.c)
 add_executable(saccade-collector collector/main.c)
 target_link_libraries(saccade-collector collector)
 

@@ -40,7 +40,8 @@ static void add_headers(struct MHD_Response *out, const struct response *r)
 	MHD_add_response_header(out, "Content-Type", r->content_type);
 	MHD_add_response_header(out, "X-Content-Type-Options", "nosniff");
 	MHD_add_response_header(out, "Cross-Origin-Resource-Policy", "same-origin");
-	MHD_add_response_header(out, "Content-Security-Policy", "frame-ancestors 'none'");
+	MHD_add_response_header(out, "Content-Security-Policy",
+				r->policy ? r->policy : "frame-ancestors 'none'");
 	MHD_add_response_header(out, "Cache-Control", "no-store");
 	if (r->allow)
 		MHD_add_response_header(out, "Allow", r->allow);

@@ -13,6 +13,7 @@ struct response {
 	char *body;
 	enum refusal refusal;
 	char *why; /* of a refusal */
+	const char *policy; /* a page's Content-Security-Policy, or NULL */
 };
 
 struct response response_json(unsigned int status, json_t *owned);

@@ -12,6 +12,7 @@
 #include "collector/http/sender.h"
 #include "collector/ingest/ingest.h"
 #include "collector/query/query.h"
+#include "collector/web/page.h"
 
 #define QUERY_PREFIX "/v1/"
 #define DEFAULT_AGE_NS HOUR
@@ -161,14 +162,21 @@ static struct response get_metrics(struct routes *r, const struct request *reque
 				  g_string_free(all, FALSE) };
 }
 
+static struct response get_page(struct routes *routes, const struct request *request)
+{
+	return (struct response){ MHD_HTTP_OK, "text/html; charset=utf-8", NULL, g_strdup(web_page),
+				  .policy = web_site_policy };
+}
+
 static struct response get_index(struct routes *routes, const struct request *request);
 
-/* There is no route but these, and GET / lists them all. */
+/* There is no route but these, and GET /v1/ lists them all. */
 static const struct route table[] = {
 	{ "GET", "/v1/report", ROLE_READ, LANE_QUERY, BODY_NONE, get_query,
 	  "CPU time and metrics; try ?by=service&since=15m" },
 	{ "GET", "/v1/diff", ROLE_READ, LANE_QUERY, BODY_NONE, get_query,
 	  "what changed; try ?at=15m" },
+	{ "GET", "/v1/flame", ROLE_READ, LANE_QUERY, BODY_NONE, get_query, "the tree of stacks" },
 	{ "GET", "/v1/overhead", ROLE_READ, LANE_QUERY, BODY_NONE, get_query,
 	  "what profiling cost" },
 	{ "GET", "/v1/labels", ROLE_READ, LANE_QUERY, BODY_NONE, get_query,
@@ -180,7 +188,8 @@ static const struct route table[] = {
 	  "takes a batch" },
 	{ "POST", "/v1/symbols", ROLE_ADMIN, LANE_SYMBOLS, BODY_FILE, NULL, "takes a debug file" },
 	{ "GET", "/healthz", ROLE_ANYONE, LANE_NONE, BODY_NONE, get_health, "ok" },
-	{ "GET", "/", ROLE_ANYONE, LANE_NONE, BODY_NONE, get_index, "this page" },
+	{ "GET", "/v1/", ROLE_ANYONE, LANE_NONE, BODY_NONE, get_index, "this list" },
+	{ "GET", "/", ROLE_ANYONE, LANE_NONE, BODY_NONE, get_page, "the dashboard" },
 };
 
 static struct response get_index(struct routes *routes, const struct request *request)
@@ -220,12 +229,12 @@ struct response routes_admit(struct routes *routes, const char *method,
 {
 	const struct route *route = *out = find_route(request->path);
 	struct response r =
-		access_check_visitor(routes->access, visitor, route && route->answer == get_index);
+		access_check_visitor(routes->access, visitor, route && route->answer == get_page);
 
 	if (r.status)
 		return r;
 	if (!route)
-		return response_refusal(REFUSAL_ROUTE, "no such route; GET / lists them");
+		return response_refusal(REFUSAL_ROUTE, "no such route; GET /v1/ lists them");
 	if (strcmp(route->method, strcmp(method, "HEAD") == 0 ? "GET" : method) != 0) {
 		r = response_refusal(REFUSAL_METHOD, "wrong method for this route");
 		r.allow = route->method;

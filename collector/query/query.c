@@ -25,6 +25,7 @@ static const struct kind {
 } kinds[] = {
 	{ "report", report_flags, answer_report },
 	{ "diff", diff_flags, answer_diff },
+	{ "flame", flame_flags, answer_flame },
 	{ "overhead", overhead_flags, answer_overhead },
 	{ "labels", NULL, answer_labels },
 	{ "fleet", NULL, answer_fleet },

@@ -24,6 +24,7 @@ struct query {
 extern const struct flag selection_flags[];
 extern const struct flag report_flags[];
 extern const struct flag diff_flags[];
+extern const struct flag flame_flags[];
 extern const struct flag overhead_flags[];
 
 bool query_exists(const char *name);

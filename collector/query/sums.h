@@ -21,6 +21,7 @@ struct row_sums {
 
 /* set is the menu's number for the cell's counters. */
 void row_sums_add(struct row_sums *sums, const struct cell *cell, guint set);
+void row_sums_merge(struct row_sums *into, const struct row_sums *from);
 void row_sums_clear(struct row_sums *sums);
 
 static inline const struct serving *serving_of(const struct column *metric, const struct part *part)

@@ -135,7 +135,7 @@ class Site:
         return self.ask("/v1/batches", batches.encode(batch_of(host)), **options)
 
     def routes(self):
-        return re.findall(r"^  (GET|POST|[A-Z]+) +(/\S*) +(\w+)", self.ask("/").text, re.M)
+        return re.findall(r"^  (GET|POST|[A-Z]+) +(/\S*) +(\w+)", self.ask("/v1/").text, re.M)
 
     def refused(self, reason):
         text = self.ask("/metrics", token="admin").text

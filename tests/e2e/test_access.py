@@ -17,7 +17,7 @@ QUERIES = ("report", "overhead", "labels", "fleet")
 def test_every_route_refuses_no_token_and_each_wrong_kind(start_site):
     site = start_site(tls=True, tokens=True)
     routes = site.routes()
-    assert {path for _, path, kind in routes if kind == "none"} == {"/", "/healthz"}
+    assert {path for _, path, kind in routes if kind == "none"} == {"/", "/v1/", "/healthz"}
     documented = re.findall(r"`(?:GET |POST )?(/[\w/]*)`", (ROOT / "docs/api.md").read_text())
     assert set(documented) == {path for _, path, _ in routes}
     for method, path, kind in routes:
