@@ -79,7 +79,7 @@ find_program(PROTOC protoc REQUIRED)
 file(GLOB UBUNTU_TOOLS /usr/lib/linux-tools/*)
 find_program(BPFTOOL bpftool HINTS ${UBUNTU_TOOLS} PATHS /usr/sbin REQUIRED)
 
-foreach(name batch store)
+foreach(name batch store pprof push)
   add_custom_command(
     OUTPUT ${GENERATED}/proto/${name}.pb-c.c ${GENERATED}/proto/${name}.pb-c.h
     COMMAND ${PROTOC} --c_out=${GENERATED} -I ${CMAKE_SOURCE_DIR} proto/${name}.proto
@@ -127,10 +127,13 @@ if(SACCADE_AGENT_ONLY)
 endif()
 
 need(sqlite sqlite3 libsqlite3-dev)
+need(zlib zlib zlib1g-dev)
 need(gnutls gnutls>=3.6 libgnutls28-dev)
 
 part(collector USES batch metrics symbols PkgConfig::jansson PkgConfig::sqlite PkgConfig::microhttpd
-  PkgConfig::gnutls PkgConfig::curl Threads::Threads EXTRA ${GENERATED}/proto/store.pb-c.c)
+  PkgConfig::gnutls PkgConfig::curl PkgConfig::zlib Threads::Threads
+  EXTRA ${GENERATED}/proto/pprof.pb-c.c ${GENERATED}/proto/push.pb-c.c
+  ${GENERATED}/proto/store.pb-c.c)
 add_executable(saccade-collector collector/main.c)
 target_link_libraries(saccade-collector collector)
 

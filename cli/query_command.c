@@ -2,6 +2,7 @@
 
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/array.h"
 #include "base/log.h"
@@ -114,7 +115,8 @@ static int ask(const struct query_command *command, const struct format *format,
 	if (format->prepare)
 		format->prepare(params);
 
-	int rc = source_ask(&source, command->name, params, &answer, &err);
+	int rc = source_ask(&source, format->query ? format->query : command->name, params, &answer,
+			    &err);
 	if (rc < 0)
 		return log_fail(&err, rc == -EINVAL || rc == -E2BIG ? STATUS_USAGE : STATUS_FAILED);
 	if (json_is_string(json_object_get(answer, "detail_since")))
@@ -194,5 +196,10 @@ int query_command_run(const struct query_command *command, int argc, char **argv
 	status = check_sources(command, &usage, &args, where);
 	if (status != STATUS_DONE)
 		return status;
-	return ask(command, format, &args, where, g_strcmp0(output, "-") == 0 ? NULL : output);
+	if (g_strcmp0(output, "-") == 0)
+		output = NULL;
+	if (format->is_binary && !output && isatty(STDOUT_FILENO))
+		return usage_fail(&usage, "%s is binary; name a file with -o, or use a pipe",
+				  format->name);
+	return ask(command, format, &args, where, output);
 }

@@ -15,12 +15,14 @@ struct format {
 	void (*render)(json_t *answer, const struct view *view);
 	/* Changes the question (struct param) to suit the format. May be NULL. */
 	void (*prepare)(GArray *params);
+	const char *query; /* if it is not the command's own */
+	bool is_binary;
 };
 
 struct query_command {
 	const char *name, *about;
 	const struct flag *own_flags;                  /* or NULL */
-	struct format formats[4];                      /* the default first; json is added */
+	struct format formats[6];                      /* the default first; json is added */
 	bool shows_names;                              /* and so takes --symbols */
 	bool compares;                                 /* and so takes a second recording */
 	enum status (*conclude)(const json_t *answer); /* may be NULL */

@@ -277,6 +277,7 @@ int report_main(int argc, char **argv)
 			{ "table", report_render_table, limit_rows },
 			{ "csv", render_csv, NULL },
 			{ "folded", render_folded, ask_for_stacks },
+			{ "pprof", report_render_pprof, .query = "profile", .is_binary = true },
 		},
 		.shows_names = true,
 	};

@@ -18,4 +18,5 @@ bool report_is_mixed(const json_t *figure);
 /* Says on standard error why there are no rows. Returns false if there are some. */
 bool report_is_empty(json_t *answer);
 
+void report_render_pprof(json_t *answer, const struct view *view);
 void report_render_table(json_t *answer, const struct view *view);

@@ -171,6 +171,8 @@ static const struct route table[] = {
 	  "what changed; try ?at=15m" },
 	{ "GET", "/v1/overhead", ROLE_READ, LANE_QUERY, BODY_NONE, get_query,
 	  "what profiling cost" },
+	{ "GET", "/v1/profile", ROLE_READ, LANE_QUERY, BODY_NONE, get_query,
+	  "stacks with their modules and every counter, as for pprof" },
 	{ "GET", "/v1/labels", ROLE_READ, LANE_QUERY, BODY_NONE, get_query,
 	  "labels and their values" },
 	{ "GET", "/v1/fleet", ROLE_READ, LANE_QUERY, BODY_NONE, get_query, "hosts" },

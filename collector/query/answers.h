@@ -18,6 +18,7 @@ struct question {
 int answer_report(const struct question *q, json_t *answer, struct error *err);
 int answer_diff(const struct question *q, json_t *answer, struct error *err);
 int answer_overhead(const struct question *q, json_t *answer, struct error *err);
+int answer_profile(const struct question *q, json_t *answer, struct error *err);
 int answer_labels(const struct question *q, json_t *answer, struct error *err);
 int answer_fleet(const struct question *q, json_t *answer, struct error *err);
 

@@ -103,6 +103,19 @@ bool namer_knows(struct namer *n, const struct function_name *f)
 	return *f->name || (look_up(n, f, &found) && *found.name);
 }
 
+bool namer_is_called(struct namer *namer, const struct function_name *f, const char *wanted)
+{
+	json_auto_t *json = namer_name(namer, f);
+	const char *name = json_string_value(json);
+
+	if (g_str_has_prefix(name, wanted) && strchr("(", name[strlen(wanted)]))
+		return true;
+
+	/* What it was called before its debug file came. */
+	json_auto_t *before = *f->name ? NULL : namer_place(f);
+	return before && strcmp(json_string_value(before), wanted) == 0;
+}
+
 json_t *namer_source(struct namer *n, const struct function_name *f)
 {
 	struct indexed_function found;

@@ -14,6 +14,8 @@ json_t *namer_place(const struct function_name *f);
 json_t *namer_name(struct namer *n, const struct function_name *f);
 /* Whether that is a name, and not its place. */
 bool namer_knows(struct namer *n, const struct function_name *f);
+/* A C++ function also answers to its name without the parameters. */
+bool namer_is_called(struct namer *namer, const struct function_name *f, const char *wanted);
 /* A new reference to {"file", "line"}, which are null beside a "reason" where unknown. */
 json_t *namer_source(struct namer *n, const struct function_name *f);
 void namer_free(struct namer *n);

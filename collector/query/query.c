@@ -26,6 +26,7 @@ static const struct kind {
 	{ "report", report_flags, answer_report },
 	{ "diff", diff_flags, answer_diff },
 	{ "overhead", overhead_flags, answer_overhead },
+	{ "profile", profile_flags, answer_profile },
 	{ "labels", NULL, answer_labels },
 	{ "fleet", NULL, answer_fleet },
 };

@@ -25,6 +25,7 @@ extern const struct flag selection_flags[];
 extern const struct flag report_flags[];
 extern const struct flag diff_flags[];
 extern const struct flag overhead_flags[];
+extern const struct flag profile_flags[];
 
 bool query_exists(const char *name);
 /* Fails with -EINVAL or -E2BIG where the asker must change the question. */

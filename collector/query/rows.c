@@ -30,26 +30,12 @@ static void row_free(void *p)
 	g_free(row);
 }
 
-/* A C++ function also answers to its name without the parameters. */
-static bool is_called(struct namer *namer, const struct function_name *f, const char *wanted)
-{
-	json_auto_t *json = namer_name(namer, f);
-	const char *name = json_string_value(json);
-
-	if (g_str_has_prefix(name, wanted) && strchr("(", name[strlen(wanted)]))
-		return true;
-
-	/* What it was called before its debug file came. */
-	json_auto_t *before = *f->name ? NULL : namer_place(f);
-	return before && strcmp(json_string_value(before), wanted) == 0;
-}
-
 static bool recall_is_called(struct gatherer *g, GHashTable *known, const struct function_name *f,
 			     const char *wanted)
 {
 	if (!g_hash_table_contains(known, f))
 		g_hash_table_insert(known, (void *)f,
-				    GINT_TO_POINTER(1 + is_called(g->namer, f, wanted)));
+				    GINT_TO_POINTER(1 + namer_is_called(g->namer, f, wanted)));
 	return GPOINTER_TO_INT(g_hash_table_lookup(known, f)) - 1;
 }
 
