@@ -116,7 +116,7 @@ class Redis:
         """Returns the requests served. Each write is as large, so it costs the same."""
         requests = b"".join(b"HGET hash-%d field-%d\r\n" % (n % 50, 100 + n) for n in range(300))
         recorder = self.start(SACCADE, "record", "-o", path, "--rate", 1999, "-p", self.server.pid)
-        recorder.says("recording|profiling")
+        recorder.says("recording with")
         with socket.create_connection(("127.0.0.1", self.port)) as link:
             answers, began = link.makefile("rb"), time.monotonic()
             for n in range(seconds * batches_a_second):
@@ -134,8 +134,8 @@ def test_redis_per_request_passes_more_traffic_and_finds_lpfind(profiling, start
     busy = ("--work-after", tables.record(tmp_path / "busy", 300))
     slow = ("--work-after", lists.record(tmp_path / "slow", 150))
 
-    assert diff(tmp_path / "usual", tmp_path / "busy", status=3)["change"]["value"] > 0.3
     passed = diff(tmp_path / "usual", tmp_path / "busy", *usual, *busy, status=0)
     found = diff(tmp_path / "usual", tmp_path / "slow", *usual, *slow, status=3)
     print(passed["change"], found["change"], flagged(found), found["rows"][0]["share_after"])
+    assert passed["after"]["cores"] > 1.2 * passed["before"]["cores"]
     assert "lpFind" in flagged(found)

@@ -111,6 +111,12 @@ static bool has_mix_moved(struct court c, const GArray *pairs)
 	return false;
 }
 
+/* A gate needs no verdict to pass, but it must at least have been able to see a doubling. */
+static bool says_something(const struct change *c)
+{
+	return c->trend != TREND_INCONCLUSIVE || (c->tested && c->high < 1);
+}
+
 static int by_weight(const void *pa, const void *pb)
 {
 	const struct pair *a = pa, *b = pb;
@@ -142,7 +148,7 @@ struct judgement judge(const struct side sides[SIDES], const struct terms *t, bo
 	j.whole = whole.change;
 	if (!one_function) {
 		j.regression = whole.regression || newcomers_count;
-		j.decided = t->basis != PER_SHARE && whole.change.trend != TREND_INCONCLUSIVE;
+		j.decided = t->basis != PER_SHARE && says_something(&whole.change);
 	}
 	ARRAY_EACH(struct pair, p, j.pairs) {
 		try_pair(&c, p);
@@ -153,7 +159,7 @@ struct judgement judge(const struct side sides[SIDES], const struct terms *t, bo
 		else if (!p->costs[BEFORE]->row)
 			p->regression &= newcomers_count;
 		j.regression |= p->regression;
-		j.decided |= p->change.trend != TREND_INCONCLUSIVE;
+		j.decided |= says_something(&p->change);
 	}
 	j.mix_moved = has_mix_moved(c, j.pairs);
 	g_array_sort(j.pairs, by_weight);

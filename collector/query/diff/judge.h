@@ -8,7 +8,7 @@ struct judgement {
 	size_t tests;
 	struct change whole;
 	bool regression;
-	bool decided;   /* something has a verdict other than inconclusive */
+	bool decided;   /* the data was enough to show something */
 	bool mix_moved; /* some function's share has changed */
 };
 
