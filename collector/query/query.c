@@ -27,6 +27,7 @@ static const struct kind {
 	{ "diff", diff_flags, answer_diff },
 	{ "flame", flame_flags, answer_flame },
 	{ "overhead", overhead_flags, answer_overhead },
+	{ "profile", profile_flags, answer_profile },
 	{ "labels", NULL, answer_labels },
 	{ "fleet", NULL, answer_fleet },
 };
