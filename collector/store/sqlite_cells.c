@@ -21,11 +21,12 @@ struct answering {
 	GStringChunk *texts;
 };
 
+/* A batch's last sample may lie on its very end, so one that ends as the stretch starts counts. */
 static void read_blocks(struct answering *s, const struct stretch *time, const char *query)
 {
 	const struct grouping *by = s->scan.cells.by;
-	sqlite3_stmt *row = sql_query(s->reader.sql, query, "iii", time->since_ns, time->until_ns,
-				      (int64_t)(by->leaf || by->stack));
+	sqlite3_stmt *row = sql_query(s->reader.sql, query, "iii", MAX(time->since_ns, 0) - 1,
+				      time->until_ns, (int64_t)(by->leaf || by->stack));
 
 	while (sql_row(s->reader.sql, row))
 		scan_block(&s->scan, 1, row, time->since_ns, time->until_ns);
