@@ -102,7 +102,7 @@ static int tend(struct store *store, const struct tending *t, bool *more, struct
 	bool rolled = false, expired = false;
 	int aged = advance_clock(s, t->elapsed_ns, err);
 	int rolling = sqlite_roll(s, t, &rolled, err);
-	int expiring = sqlite_expire(s, &t->retention, &expired, err);
+	int expiring = sqlite_expire(s, t, rolling == 0 && rolled, &expired, err);
 
 	*more = (rolling == 0 && rolled) || (expiring == 0 && expired);
 	return MIN(aged, MIN(rolling, expiring));

@@ -18,6 +18,9 @@ struct books {
 	struct store_status status;
 };
 
+/* What a roll-up takes besides its cells, with its indexes. */
+#define ROLLUP_ROW_BYTES 128
+
 struct sqlite_store {
 	struct store store;
 	char *path; /* NULL in memory */
@@ -28,9 +31,11 @@ struct sqlite_store {
 	struct ids *ids;
 	GHashTable *spent; /* a host to the struct quota that it has used this hour */
 	struct sweep {
-		int64_t hour, id;
+		int64_t hour, batch_hour; /* of the oldest data, and of the oldest batch */
 		size_t table;
-	} sweep; /* how far the search for unused ids has come */
+		int64_t id, bytes_so_far;
+		int64_t name_bytes; /* what hour roll-ups held on to, at the end of the last */
+	} sweep;                    /* how far the search for unused ids has come */
 
 	int64_t checkpointed_ns; /* the tending thread's */
 
@@ -100,7 +105,9 @@ int sqlite_admit(struct sqlite_store *s, const struct arrival *a, bool *duplicat
 void sqlite_charge(struct sqlite_store *s, const char *host, struct quota added);
 /* Parts of tend. */
 int sqlite_roll(struct sqlite_store *s, const struct tending *t, bool *more, struct error *err);
-int sqlite_expire(struct sqlite_store *s, const struct retention *r, bool *more, struct error *err);
+/* While roll-ups are due, nothing goes for its age. */
+int sqlite_expire(struct sqlite_store *s, const struct tending *t, bool rollups_due, bool *more,
+		  struct error *err);
 
 int sqlite_add(struct store *s, const struct arrival *a, bool *duplicate, struct error *err);
 int sqlite_cells(struct store *s, const struct selection *sel, const struct grouping *by,

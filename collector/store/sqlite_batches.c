@@ -16,19 +16,20 @@ struct batch_memory sqlite_memory(sqlite3_stmt *row, int first)
 				      (uint64_t)sqlite3_column_int64(row, first + 3) };
 }
 
+/* Gaps are counted from `first`, which is past all that retention has removed. */
 int sqlite_runs(struct store *store, const struct selection *sel, run_fn *fn, void *ctx,
 		struct error *err)
 {
 	static const char query[] = WITH_CHOSEN
-		", spans AS (SELECT run, count(*) AS batches, min(sequence) AS first,"
+		", spans AS (SELECT run, count(*) AS batches, max(min(sequence),"
+		"    ifnull((SELECT expired + 1 FROM runs WHERE run = chosen.run), 0)) AS first,"
 		"  max(sequence) AS last, min(start_ns) AS start_ns, max(end_ns) AS end_ns,"
-
 		"  total(samples) AS samples, total(wire_bytes) AS wire_bytes,"
 		"  total(overhead_ns) AS overhead_ns,"
 		"  total(1.0 * (end_ns - start_ns) * cpus) AS capacity_ns FROM chosen GROUP BY run) "
 		"SELECT host, engine, agent_version, label_set, rate, effective_rate, probe_ns,"
 		"  window_ns, config_version, cpus, r.start_ns, r.end_ns, r.batches,"
-		"  last - first + 1 - (SELECT count(*) FROM batches"
+		"  max(last - first + 1, 0) - (SELECT count(*) FROM batches"
 		"    WHERE run = r.run AND sequence BETWEEN first AND last),"
 		"  batches_dropped, r.samples, r.wire_bytes, r.overhead_ns, capacity_ns,"
 		"  postmarked, event_rate, budget_cores, shed,"

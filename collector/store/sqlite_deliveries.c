@@ -20,7 +20,7 @@ static void read_contacts(struct reader *r, const struct delivery_request *reque
 static void read_drops(struct reader *r, const struct delivery_request *request)
 {
 	static const char query[] =
-		"SELECT host, reason, postmarked, total(last - first + 1 - (SELECT count(*)"
+		"SELECT host, reason, postmarked, total(last - first + 1 - expired - (SELECT count(*)"
 		"  FROM batches WHERE run = d.run AND sequence BETWEEN first AND last)) AS lost "
 		"FROM drops d WHERE received_ns >= ? AND received_ns < ? "
 		"GROUP BY 1, 2, 3 HAVING lost > 0";

@@ -36,7 +36,7 @@ static void note_drop(struct sqlite_store *s, const struct arrival *a, const str
 
 		sqlite3_reset(q);
 		if (known > first)
-			sql_run(s->writer, "INSERT INTO drops VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+			sql_run(s->writer, "INSERT INTO drops VALUES (?, ?, ?, ?, ?, ?, ?, ?, 0)",
 				"biissiii", d->run_id, sizeof(d->run_id), first,
 				MIN(known - 1, (int64_t)d->last), batch_host(a->batch), d->reason,
 				(int64_t)(a->receipt.postmark->sent_unix_ns != 0),

@@ -23,7 +23,7 @@ struct turn {
 	struct unrolled due;
 	GArray *sources; /* ids */
 	GArray *made;
-	int64_t kept_ns; /* of the oldest source */
+	int64_t kept_ns, newest_ns; /* when the oldest and the newest of the batches came */
 	size_t bytes;
 };
 
@@ -34,33 +34,37 @@ static void made_clear(void *made)
 }
 
 /* The first period from ?1 on that has pending sources, and when its oldest and newest came. */
-#define NEXT_PERIOD(time, pending)                                                                 \
-	"WITH p AS MATERIALIZED (SELECT " time " / ?2 * ?2 AS ns " pending " AND " time            \
-	" >= ?1 ORDER BY " time                                                                    \
-	" LIMIT 1) SELECT ns, min(kept_ns), max(kept_ns) FROM p, (SELECT " time                    \
-	" AS at, kept_ns " pending ") WHERE at >= ns AND at < ns + ?2 GROUP BY ns"
+/* clang-format off */
+#define NEXT_PERIOD(time, newest, pending)                                                         \
+	"WITH p AS MATERIALIZED (SELECT " time " / ?2 * ?2 AS ns " pending                         \
+	"  AND " time " >= ?1 ORDER BY " time " LIMIT 1) "                                         \
+	"SELECT ns, min(kept_ns), max(newest) FROM p,"                                             \
+	"  (SELECT " time " AS at, kept_ns, " newest " AS newest " pending ") "                    \
+	"WHERE at >= ns AND at < ns + ?2 GROUP BY ns"
+/* clang-format on */
 #define PENDING_BATCHES "FROM batches INDEXED BY pending_batches WHERE pending"
 #define PENDING_ROLLUPS "FROM rollups INDEXED BY pending_rollups WHERE pending AND level = ?3"
 
 static bool find_due(struct turn *turn, enum level level, const struct tending *t, int64_t clock_ns)
 {
+	static const char of_batches[] = NEXT_PERIOD("start_ns", "kept_ns", PENDING_BATCHES);
+	static const char of_rollups[] = NEXT_PERIOD("period_ns", "newest_ns", PENDING_ROLLUPS);
 	struct sql *sql = turn->reader.sql;
 	int64_t length = level_period_ns[level];
 
 	for (int64_t from = 0;; from = turn->due.period_ns + length) {
-		sqlite3_stmt *q =
-			level == LEVEL_MINUTE
-				? sql_query(sql, NEXT_PERIOD("start_ns", PENDING_BATCHES), "ii",
-					    from, length)
-				: sql_query(sql, NEXT_PERIOD("period_ns", PENDING_ROLLUPS), "iii",
-					    from, length, (int64_t)level - 1);
+		sqlite3_stmt *q = level == LEVEL_MINUTE
+					  ? sql_query(sql, of_batches, "ii", from, length)
+					  : sql_query(sql, of_rollups, "iii", from, length,
+						      (int64_t)level - 1);
 
 		if (!sql_row(sql, q))
 			return false;
 		turn->kept_ns = sqlite3_column_int64(q, 1);
-		turn->due = (struct unrolled){ level, sqlite3_column_int64(q, 0),
-					       clock_ns - turn->kept_ns,
-					       clock_ns - sqlite3_column_int64(q, 2) };
+		turn->newest_ns = sqlite3_column_int64(q, 2);
+		turn->due =
+			(struct unrolled){ level, sqlite3_column_int64(q, 0),
+					   clock_ns - turn->kept_ns, clock_ns - turn->newest_ns };
 		if (rollup_is_due(&turn->due, t))
 			return true;
 	}
@@ -171,6 +175,15 @@ static void read_rollups(struct turn *turn)
 		more = merge_one(turn, q);
 }
 
+static int64_t hold_labels(struct sqlite_store *s, const json_t *labels)
+{
+	int64_t id = ids_of_label_set(s->ids, labels);
+
+	sql_run(s->writer, "UPDATE label_sets SET in_rollups = 1 WHERE id = ? AND NOT in_rollups",
+		"i", id);
+	return id;
+}
+
 static int write_turn(struct sqlite_store *s, const struct turn *turn, struct error *err)
 {
 	enum level level = turn->due.level;
@@ -182,11 +195,11 @@ static int write_turn(struct sqlite_store *s, const struct turn *turn, struct er
 		size_t len;
 		const void *cells = g_bytes_get_data(m->cells, &len);
 
-		sql_run(sql, "INSERT INTO rollups VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", "iiiiiib",
-			(int64_t)m->shape, (int64_t)level, m->period_ns,
-			m->labels ? ids_of_label_set(s->ids, m->labels) : m->label_set,
-			turn->kept_ns, (int64_t)(level != LEVEL_HOUR), cells, len);
-		s->books.hour_bytes += level == LEVEL_HOUR ? (int64_t)len : 0;
+		sql_run(sql, "INSERT INTO rollups VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
+			"iiiiiiib", (int64_t)m->shape, (int64_t)level, m->period_ns,
+			m->labels ? hold_labels(s, m->labels) : m->label_set, turn->kept_ns,
+			turn->newest_ns, (int64_t)(level != LEVEL_HOUR), cells, len);
+		s->books.hour_bytes += level == LEVEL_HOUR ? (int64_t)len + ROLLUP_ROW_BYTES : 0;
 	}
 	ids_take_added(s->ids); /* they are no host's doing */
 	ARRAY_EACH(const int64_t, id, turn->sources)

@@ -110,22 +110,24 @@ static const char to_version_4[] =
 	"UPDATE losses SET end_ns = (SELECT end_ns FROM batches WHERE id = batch);"
 	"CREATE INDEX losses_by_end ON losses (end_ns);"
 
+	/* kept_ns is that of the oldest batch in it, and newest_ns that of the newest. */
 	"CREATE TABLE rollups (id INTEGER PRIMARY KEY, shape INT NOT NULL, level INT NOT NULL,"
 	"  period_ns INT NOT NULL, label_set INT NOT NULL, kept_ns INT NOT NULL,"
-	"  pending INT NOT NULL, cells BLOB NOT NULL);"
+	"  newest_ns INT NOT NULL, pending INT NOT NULL, cells BLOB NOT NULL);"
 	"CREATE INDEX rollups_by_period ON rollups (shape, level, period_ns, label_set);"
-	"CREATE INDEX rollups_by_age ON rollups (level, kept_ns);"
-	"CREATE INDEX pending_rollups ON rollups (level, period_ns, shape, label_set, kept_ns)"
-	"  WHERE pending;"
+	"CREATE INDEX rollups_by_age ON rollups (level, kept_ns, newest_ns, pending);"
+	"CREATE INDEX pending_rollups ON rollups (level, period_ns, shape, label_set, kept_ns,"
+	"  newest_ns) WHERE pending;"
 
 	"CREATE TABLE hosts (host TEXT PRIMARY KEY, label_set INT NOT NULL, kept_ns INT NOT NULL,"
 	"  heard_ns INT NOT NULL, interval_ns INT NOT NULL, postmarked INT NOT NULL,"
 	"  skew_ns INT NOT NULL, waiting INT NOT NULL) WITHOUT ROWID;"
 	"INSERT INTO hosts SELECT host, label_set, 0, max(received_ns), end_ns - start_ns, 0, 0, 0"
 	"  FROM batches GROUP BY host;"
+	/* `expired` counts those of a range that did come, and have since been removed. */
 	"CREATE TABLE drops (run BLOB, first INT NOT NULL, last INT, host TEXT NOT NULL,"
 	"  reason TEXT NOT NULL, postmarked INT NOT NULL, received_ns INT NOT NULL,"
-	"  kept_ns INT NOT NULL, PRIMARY KEY (run, last)) WITHOUT ROWID;"
+	"  kept_ns INT NOT NULL, expired INT NOT NULL, PRIMARY KEY (run, last)) WITHOUT ROWID;"
 	/* Of removed batches: those that claim to end later than most, and each run's last. */
 	"CREATE TABLE forgotten (run BLOB, sequence INT, end_ns INT NOT NULL,"
 	"  PRIMARY KEY (run, sequence)) WITHOUT ROWID;"
@@ -134,6 +136,7 @@ static const char to_version_4[] =
 	"  WITHOUT ROWID;"
 
 	"ALTER TABLE label_sets ADD COLUMN used INT NOT NULL DEFAULT 0;"
+	"ALTER TABLE label_sets ADD COLUMN in_rollups INT NOT NULL DEFAULT 0;"
 	"ALTER TABLE modules ADD COLUMN used INT NOT NULL DEFAULT 0;"
 	"ALTER TABLE functions ADD COLUMN used INT NOT NULL DEFAULT 0;"
 	"ALTER TABLE counter_sets ADD COLUMN used INT NOT NULL DEFAULT 0;";

@@ -135,7 +135,7 @@ struct drop_sum {
 /* Batches that are missing from a run, before one of the selected. */
 struct run_gap {
 	const char *host;
-	int64_t since_ns; /* 0 at the start of the run */
+	int64_t since_ns; /* 0 at the start of the run, or of what retention has left of it */
 	int64_t until_ns;
 	int64_t batches, dropped; /* those of them that are in some drop_sum */
 	bool postmarked;
@@ -151,7 +151,7 @@ struct delivery_request {
 
 /* INT64_MAX is no limit. */
 struct retention {
-	int64_t detail_ns, hours_ns; /* the second is for the hour roll-ups */
+	int64_t detail_ns, hours_ns; /* the second is for hour roll-ups, if it is longer */
 	int64_t max_bytes;
 };
 
