@@ -10,6 +10,7 @@ struct job {
 	struct error *err;
 	int rc;
 	bool done;
+	struct quota charged;
 };
 
 /* One batch on its way in, with the store's id for each of its entries. */
@@ -204,6 +205,14 @@ static void add_all(struct sqlite_store *s, const struct arrival *a)
 	add_accounts(s->writer, b, e.id);
 }
 
+/* Without the refund, retries against a full disk would use up the host's quota. */
+static void fail_job(struct sqlite_store *s, struct job *j, int rc, const struct error *why)
+{
+	sqlite_charge(s, batch_host(j->arrival->batch),
+		      (struct quota){ -j->charged.label_sets, -j->charged.names });
+	j->rc = error_set(j->err, rc, "cannot store the batch: %s", why->text);
+}
+
 static void do_jobs(struct sqlite_store *s, struct job *const *jobs, size_t n)
 {
 	struct error why;
@@ -215,14 +224,14 @@ static void do_jobs(struct sqlite_store *s, struct job *const *jobs, size_t n)
 		j->rc = sqlite_admit(s, j->arrival, j->duplicate, j->err);
 		if (j->rc == 0 && !*j->duplicate)
 			add_all(s, j->arrival);
-		sqlite_charge(s, batch_host(j->arrival->batch), ids_take_added(s->ids));
+		j->charged = ids_take_added(s->ids);
+		sqlite_charge(s, batch_host(j->arrival->batch), j->charged);
 	}
 
 	int rc = sqlite_commit(s, &why);
 	for (size_t i = 0; i < n; i++) {
 		if (rc < 0)
-			jobs[i]->rc =
-				error_set(jobs[i]->err, rc, "cannot store the batch: %s", why.text);
+			fail_job(s, jobs[i], rc, &why);
 		jobs[i]->done = true;
 	}
 }

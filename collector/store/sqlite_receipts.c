@@ -6,6 +6,26 @@
 #include "collector/store/sqlite.h"
 #include "collector/store/sqlite_ids.h"
 
+static struct quota *spent_by(struct sqlite_store *s, const char *host)
+{
+	struct quota *spent = g_hash_table_lookup(s->spent, host);
+
+	if (!spent)
+		g_hash_table_insert(s->spent, g_strdup(host), spent = g_new0(struct quota, 1));
+	return spent;
+}
+
+/* A host that is past its quota keeps the labels that it had, or each refusal could add a set. */
+static int64_t host_labels(struct sqlite_store *s, const struct batch *b)
+{
+	static const char query[] = "SELECT label_set FROM hosts WHERE host = ?";
+	int64_t id = 0;
+
+	if (spent_by(s, batch_host(b))->label_sets > s->store.quota.label_sets)
+		id = sql_number(s->writer, sql_query(s->writer, query, "s", batch_host(b)));
+	return id ? id : ids_of_labels(s->ids, b->labels, b->labels).all;
+}
+
 static void note_host(struct sqlite_store *s, const struct arrival *a)
 {
 	const struct batch *b = a->batch;
@@ -15,10 +35,9 @@ static void note_host(struct sqlite_store *s, const struct arrival *a)
 	sql_run(s->writer,
 		"INSERT OR REPLACE INTO hosts VALUES (?1, ?2, ?3, ?4, max(?5, ifnull("
 		"  (SELECT interval_ns * 3 / 4 FROM hosts WHERE host = ?1), 0)), ?6, ?7, ?8)",
-		"siiiiiii", batch_host(b), ids_of_labels(s->ids, b->labels, b->labels).all,
-		s->books.clock_ns, a->receipt.received_ns, b->duration_ns,
-		(int64_t)(p->sent_unix_ns != 0), p->sent_unix_ns - a->receipt.received_ns,
-		(int64_t)p->waiting);
+		"siiiiiii", batch_host(b), host_labels(s, b), s->books.clock_ns,
+		a->receipt.received_ns, b->duration_ns, (int64_t)(p->sent_unix_ns != 0),
+		p->sent_unix_ns - a->receipt.received_ns, (int64_t)p->waiting);
 }
 
 /* A report may repeat or extend an earlier one, and the table's ranges never overlap. */
@@ -43,15 +62,6 @@ static void note_drop(struct sqlite_store *s, const struct arrival *a, const str
 				a->receipt.received_ns, s->books.clock_ns);
 		first = after;
 	}
-}
-
-static struct quota *spent_by(struct sqlite_store *s, const char *host)
-{
-	struct quota *spent = g_hash_table_lookup(s->spent, host);
-
-	if (!spent)
-		g_hash_table_insert(s->spent, g_strdup(host), spent = g_new0(struct quota, 1));
-	return spent;
 }
 
 void sqlite_charge(struct sqlite_store *s, const char *host, struct quota added)
