@@ -29,7 +29,8 @@ static void read_blocks(struct answering *s, const struct stretch *time, const c
 				      time->until_ns, (int64_t)(by->leaf || by->stack));
 
 	while (sql_row(s->reader.sql, row))
-		scan_block(&s->scan, 1, row, time->since_ns, time->until_ns);
+		if (!scan_block(&s->scan, 1, row, time->since_ns, time->until_ns))
+			sql_fail(s->reader.sql, -EIO, DAMAGED_SAMPLES);
 }
 
 /* A period's sums are its own roll-ups, and whatever is pending below them. */

@@ -3,6 +3,8 @@
  * `pending` until the transaction that adds its sums, so a query finds it in just one place.
  */
 #include "base/clock.h"
+#include "base/log.h"
+#include "base/units.h"
 #include "collector/store/sqlite_ids.h"
 #include "collector/store/sqlite_scan.h"
 
@@ -82,6 +84,14 @@ static int by_rollup_then_function(const void *pa, const void *pb)
 	return COMPARE(a->function, b->function);
 }
 
+/* Failing would stop all roll-ups at this source, for as long as it is kept. */
+static void leave_out(const struct turn *turn)
+{
+	if (turn->reader.sql->rc == 0)
+		log_warn(DAMAGED_SAMPLES "; the roll-up of %s lacks them",
+			 format_time(turn->due.period_ns).text);
+}
+
 static void pack_minutes(struct turn *turn, struct scan *s)
 {
 	GPtrArray *all = s->cells.all;
@@ -121,7 +131,8 @@ static void read_batches(struct turn *turn)
 	while (scans[SHAPE_FUNCTIONS].cells.all->len + scans[SHAPE_HOSTS].cells.all->len <
 		       MOST_CELLS &&
 	       turn->sources->len < MOST_SOURCES && sql_row(sql, q)) {
-		scan_block(scans, SHAPES, q, 0, INT64_MAX);
+		if (!scan_block(scans, SHAPES, q, 0, INT64_MAX))
+			leave_out(turn);
 		g_array_append_vals(turn->sources, &(int64_t){ sqlite3_column_int64(q, 3) }, 1);
 	}
 	for (enum shape i = 0; i < SHAPES; i++) {
@@ -149,7 +160,7 @@ static bool merge_one(struct turn *turn, sqlite3_stmt *q)
 
 		if (!cells_add_packed(&cells, (struct cell_key){ 0 }, packed,
 				      (size_t)sqlite3_column_bytes(row, 0)))
-			sql_fail(sql, -EIO, "the store is damaged: a roll-up cannot be unpacked");
+			leave_out(turn);
 		g_array_append_val(turn->sources, id);
 		more = sql_row(sql, q);
 	} while (more && cells.all->len < MOST_CELLS &&

@@ -5,7 +5,6 @@
 #include "base/clock.h"
 
 #define MAX_FRAMES (16 * MAX_CELLS)
-#define DAMAGED "the store is damaged: some samples cannot be unpacked"
 
 /* One block's turn in one scan. */
 struct pass {
@@ -147,7 +146,7 @@ static void add_block(struct pass *p, double rate)
 	check_size(p->scan);
 }
 
-void scan_block(struct scan *scans, size_t n, sqlite3_stmt *row, int64_t since_ns, int64_t until_ns)
+bool scan_block(struct scan *scans, size_t n, sqlite3_stmt *row, int64_t since_ns, int64_t until_ns)
 {
 	const struct grouping *by = scans->cells.by;
 	const void *samples = sqlite3_column_blob(row, 2);
@@ -156,10 +155,8 @@ void scan_block(struct scan *scans, size_t n, sqlite3_stmt *row, int64_t since_n
 
 	if (!block_open(&block, samples, (size_t)sqlite3_column_bytes(row, 2), stacks,
 			stacks ? (size_t)sqlite3_column_bytes(row, 3) : 0) ||
-	    ((by->leaf || by->stack) && !stacks)) {
-		sql_fail(scans->reader->sql, -EIO, DAMAGED);
-		return;
-	}
+	    ((by->leaf || by->stack) && !stacks))
+		return false;
 	for (size_t i = 0; i < n; i++) {
 		g_autofree uint32_t *numbers =
 			g_new0(uint32_t, by->stack ? block_nodes(&block) : 0);
@@ -168,6 +165,7 @@ void scan_block(struct scan *scans, size_t n, sqlite3_stmt *row, int64_t since_n
 					  until_ns, numbers },
 			  sqlite3_column_double(row, 1));
 	}
+	return true;
 }
 
 void scan_rollup(struct scan *s, sqlite3_stmt *row)
@@ -177,6 +175,6 @@ void scan_rollup(struct scan *s, sqlite3_stmt *row)
 	const void *packed = sqlite3_column_blob(row, 2);
 
 	if (!cells_add_packed(&s->cells, key, packed, (size_t)sqlite3_column_bytes(row, 2)))
-		sql_fail(s->reader->sql, -EIO, DAMAGED);
+		sql_fail(s->reader->sql, -EIO, DAMAGED_SAMPLES);
 	check_size(s);
 }

@@ -5,8 +5,10 @@
 #include "collector/store/rollup.h"
 #include "collector/store/sqlite.h"
 
-/* What scan_blocks() needs of a row, with the tables as b and k. */
+/* What scan_block() needs of a row, with the tables as b and k. */
 #define BLOCK_COLUMNS "b.start_ns, b.effective_rate, k.samples"
+
+#define DAMAGED_SAMPLES "the store is damaged: some samples cannot be unpacked"
 
 struct scan_frame {
 	int64_t function;
@@ -27,9 +29,9 @@ void scan_init(struct scan *s, struct reader *r, const struct grouping *by, enum
 void scan_clear(struct scan *s);
 /*
  * Adds what lies within the times to each of n scans. row has BLOCK_COLUMNS and, if they go by
- * leaf or stack, k.stacks.
+ * leaf or stack, k.stacks. Returns false, and adds nothing, if the block is damaged.
  */
-void scan_block(struct scan *scans, size_t n, sqlite3_stmt *row, int64_t since_ns,
+bool scan_block(struct scan *scans, size_t n, sqlite3_stmt *row, int64_t since_ns,
 		int64_t until_ns);
 /* row has a roll-up's period_ns, label_set and cells. */
 void scan_rollup(struct scan *s, sqlite3_stmt *row);
