@@ -203,10 +203,13 @@ int store_open_sqlite(const char *path, struct store **out, struct error *err)
 int store_copy_sqlite(const char *from, const char *to, struct error *err)
 {
 	g_autoptr(Sql) source = sql_open(from, SQLITE_OPEN_READONLY);
-	g_autoptr(Sql) copy = sql_open(to, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE);
 
 	if (sql_result(source, err) < 0)
 		return error_wrap(err, -EIO, "cannot read %s", from);
+
+	g_autoptr(Sql) copy = sql_open(to, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE);
+	if (sql_result(copy, err) < 0)
+		return error_wrap(err, -EIO, "cannot write %s", to);
 
 	/* One step is one snapshot; with several, each commit would start it over. */
 	sqlite3_backup *backup = sqlite3_backup_init(copy->db, "main", source->db, "main");
