@@ -2,6 +2,7 @@
 
 #include <ftw.h>
 #include <glib/gstdio.h>
+#include <sqlite3.h>
 #include <stdlib.h>
 
 #include "collector/ingest/ingest.h"
@@ -173,6 +174,58 @@ bool fixture_store(struct store *store, struct batch *b)
 		ingest(store, b, (struct receipt){ 1000, FIXTURE_START_NS }, &duplicate, &err), 0);
 	batch_free(b);
 	return duplicate;
+}
+
+int fixture_send(struct store *store, struct batch *b, int64_t now_ns, const struct postmark *p)
+{
+	struct postmark plain = { now_ns };
+	struct error err;
+	bool duplicate;
+
+	assert_int_equal(batch_validate(b, &err), 0);
+
+	int rc = ingest(store, b, (struct receipt){ 1000, now_ns, p ? p : &plain }, &duplicate,
+			&err);
+	batch_free(b);
+	return rc < 0 ? rc : duplicate;
+}
+
+void fixture_tend(struct store *store, struct tending t)
+{
+	struct error err;
+	bool more = true;
+
+	for (int turns = 0; more; turns++, t.elapsed_ns = 0) {
+		assert_true(turns < 10000);
+		if (store->ops->tend(store, &t, &more, &err) < 0)
+			fail_msg("%s", err.text);
+	}
+}
+
+struct store *fixture_open_store(const char *name)
+{
+	g_autofree char *path = scratch_path(name);
+	struct store *store = NULL;
+	struct error err;
+
+	if (store_open_sqlite(path, &store, &err) < 0)
+		fail_msg("%s", err.text);
+	return store;
+}
+
+int64_t fixture_sql(const char *name, const char *query)
+{
+	g_autofree char *path = scratch_path(name);
+	sqlite3_stmt *q;
+	sqlite3 *db;
+
+	assert_int_equal(sqlite3_open(path, &db), SQLITE_OK);
+	assert_int_equal(sqlite3_prepare_v2(db, query, -1, &q, NULL), SQLITE_OK);
+
+	int64_t number = sqlite3_step(q) == SQLITE_ROW ? sqlite3_column_int64(q, 0) : 0;
+	assert_int_equal(sqlite3_finalize(q), SQLITE_OK);
+	sqlite3_close(db);
+	return number;
 }
 
 json_t *fixture_ask(struct store *store, const char *query, const char *text, struct error *err)

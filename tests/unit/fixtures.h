@@ -69,6 +69,16 @@ void fixture_add(struct batch *b, unsigned int times, struct fixture_sample samp
 struct store *fixture_empty_store(void);
 /* Frees the batch. Returns whether it was a duplicate. */
 bool fixture_store(struct store *store, struct batch *b);
+/* As an upload; frees the batch. Gives 0, DUPLICATE or a negative errno. p may be NULL. */
+int fixture_send(struct store *store, struct batch *b, int64_t now_ns, const struct postmark *p);
+#define DUPLICATE 1
+#define KEEP_ALL ((struct retention){ INT64_MAX, INT64_MAX, INT64_MAX })
+/* Until nothing more is due. */
+void fixture_tend(struct store *store, struct tending t);
+/* In the scratch folder; it may exist. */
+struct store *fixture_open_store(const char *name);
+/* Asks SQLite itself, for what no query shows. */
+int64_t fixture_sql(const char *name, const char *query);
 /* params is "name=value&..", unescaped. NULL, with err set, if the query fails. */
 json_t *fixture_ask(struct store *store, const char *query, const char *params, struct error *err);
 /* These fail the test if the query does. */
