@@ -123,25 +123,28 @@ static void note_stored(struct exporter *e, struct parcel *p)
 	keeper_release(e->keeper, p, &e->postmark);
 }
 
-static const char *remedy(long status)
+static const char *remedy(const struct link_answer *a)
 {
-	if (status == 401 || status == 403)
+	if (a->status == 401 || a->status == 403)
 		return "; check --token-file and --cert-file";
-	return status / 100 == 3 ? "; redirects are not followed, so give --collector the new URL"
-				 : "";
+	if (a->status / 100 == 3)
+		return "; redirects are not followed, so give --collector the new URL";
+	if (a->status && a->status < 429 && retry_is_foreign(a->detail))
+		return "; that is not a collector's answer, so check --collector and any proxy";
+	return "";
 }
 
 static void retry_later(struct exporter *e, struct parcel *p, const struct link_answer *a,
 			const char *what)
 {
 	bool first = g_hash_table_size(e->causes) == 0;
-	bool hopeless =
-		backlog_note_failure(e->backlog, p, retry_outcome(a->status) == OUTCOME_BUSY);
+	bool busy = retry_outcome(a->status, a->detail) == OUTCOME_BUSY;
+	bool hopeless = backlog_note_failure(e->backlog, p, busy);
 
 	if (g_hash_table_add(e->causes, g_memdup2(&a->cause, sizeof(a->cause))))
 		log_warn("%s: %s%s; keeping batches and retrying",
 			 first ? "cannot deliver to the collector" : "delivery still fails", what,
-			 remedy(a->status));
+			 remedy(a));
 	e->stalls += a->stalled;
 	e->asked_to_wait = a->retry_after_s > 0;
 	e->retry_at_ms = uv_now(e->wake.loop) +
@@ -170,7 +173,7 @@ static void on_done(void *ctx, const struct link_answer *a)
 {
 	struct exporter *e = ctx;
 	struct parcel *p = g_steal_pointer(&e->backlog->in_flight);
-	enum outcome outcome = retry_outcome(a->status);
+	enum outcome outcome = retry_outcome(a->status, a->detail);
 	g_autofree char *what = a->status ? g_strdup_printf("HTTP %ld %s", a->status, a->detail)
 					  : g_strdup(a->detail);
 

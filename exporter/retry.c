@@ -12,12 +12,20 @@
 #define MAX_ASKED_S 300
 #define PACE_MS 40
 
-enum outcome retry_outcome(long status)
+bool retry_is_foreign(const char *body)
 {
-	if (status == 200)
-		return OUTCOME_STORED;
+	return *body && *body != '{';
+}
+
+enum outcome retry_outcome(long status, const char *body)
+{
 	if (status == 429 || status == 503)
 		return OUTCOME_BUSY;
+	/* A login page says 200 to every batch, and a TLS port that gets plain text says 400. */
+	if (retry_is_foreign(body))
+		return OUTCOME_RETRY;
+	if (status == 200)
+		return OUTCOME_STORED;
 	/* Other answers are about the collector or the way to it, which someone can mend. */
 	return status == 400 || status == 413 || status == 422 ? OUTCOME_REFUSED : OUTCOME_RETRY;
 }

@@ -1,6 +1,7 @@
 /* What to do after an upload, and when. No system calls. random is uniform in [0, 1). */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 enum outcome {
@@ -10,8 +11,10 @@ enum outcome {
 	OUTCOME_REFUSED, /* this batch will never be accepted, and must not block the rest */
 };
 
-/* status is HTTP's, or 0 if no answer came. */
-enum outcome retry_outcome(long status);
+/* status is HTTP's, or 0 if no answer came. The start of the body is enough. */
+enum outcome retry_outcome(long status, const char *body);
+/* Whether an answer cannot be the collector's, which is JSON. A proxy may leave the body out. */
+bool retry_is_foreign(const char *body);
 /* The wait after this many failures in a row. asked_s is the answer's Retry-After, or 0. */
 uint64_t retry_delay_ms(unsigned int failures, int64_t asked_s, double random);
 /* From the start of one upload to that of the next, if that one is not fresh. */

@@ -10,14 +10,18 @@ static void only_a_verdict_on_the_batch_itself_drops_it(void **state)
 {
 	static const long worth_retrying[] = { 0, 204, 301, 401, 403, 404, 408, 500 };
 
-	assert_int_equal(retry_outcome(200), OUTCOME_STORED);
-	assert_int_equal(retry_outcome(400), OUTCOME_REFUSED);
-	assert_int_equal(retry_outcome(413), OUTCOME_REFUSED);
-	assert_int_equal(retry_outcome(422), OUTCOME_REFUSED);
-	assert_int_equal(retry_outcome(429), OUTCOME_BUSY);
-	assert_int_equal(retry_outcome(503), OUTCOME_BUSY);
+	assert_int_equal(retry_outcome(200, "{}"), OUTCOME_STORED);
+	assert_int_equal(retry_outcome(400, "{}"), OUTCOME_REFUSED);
+	assert_int_equal(retry_outcome(413, "{}"), OUTCOME_REFUSED);
+	assert_int_equal(retry_outcome(422, "{}"), OUTCOME_REFUSED);
+	assert_int_equal(retry_outcome(200, ""), OUTCOME_STORED);
+	assert_int_equal(retry_outcome(200, "<html>"), OUTCOME_RETRY);
+	assert_int_equal(retry_outcome(400, "Client sent an HTTP request"), OUTCOME_RETRY);
+	assert_int_equal(retry_outcome(503, "<html>"), OUTCOME_BUSY);
+	assert_int_equal(retry_outcome(429, "{}"), OUTCOME_BUSY);
+	assert_int_equal(retry_outcome(503, "{}"), OUTCOME_BUSY);
 	for (size_t i = 0; i < G_N_ELEMENTS(worth_retrying); i++)
-		assert_int_equal(retry_outcome(worth_retrying[i]), OUTCOME_RETRY);
+		assert_int_equal(retry_outcome(worth_retrying[i], "{}"), OUTCOME_RETRY);
 }
 
 static void waits_double_up_to_a_ceiling_and_are_jittered(void **state)
