@@ -189,6 +189,9 @@ int main(int argc, char **argv)
 		return log_fail(&err, STATUS_USAGE);
 	if (hide_password(argv, settings.collector))
 		log_warn("the process list briefly showed the URL's password; use --config");
+	/* Whoever renews these may ask for a reload, which each upload does anyway. */
+	if (settings.token_file || settings.ca_file || settings.cert_file)
+		signal(SIGHUP, SIG_IGN);
 	signal(SIGPIPE, SIG_IGN);
 	/* A limit on file sizes is one more kind of full disk. */
 	signal(SIGXFSZ, SIG_IGN);

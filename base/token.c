@@ -65,7 +65,7 @@ int token_read(const char *path, char **token, struct error *err)
 	int rc = read_tokens(path, tokens, err);
 
 	if (rc < 0)
-		return error_wrap(err, rc, "cannot read the token");
+		return error_wrap(err, rc, "token-file");
 	if (tokens->len > 1)
 		return error_set(
 			err, -EINVAL,

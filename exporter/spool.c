@@ -36,12 +36,18 @@ static int sync_folder(const char *path, struct error *err)
 	return fd < 0 || fsync(fd) < 0 ? error_sys(err, "cannot write to %s", path) : 0;
 }
 
-/* The folder may be wiped while the agent runs, and the lock with it. */
+static bool is_claimed(const struct spool *s)
+{
+	struct stat locked, named;
+
+	return fstat(s->lock_fd, &locked) == 0 && stat(s->state_dir, &named) == 0 &&
+	       locked.st_dev == named.st_dev && locked.st_ino == named.st_ino;
+}
+
+/* The folder may be wiped or moved while the agent runs, and the lock with it. */
 static int make_folder(struct spool *s, struct error *err)
 {
-	struct stat st;
-
-	if (fstat(s->lock_fd, &st) < 0 || st.st_nlink == 0) {
+	if (!is_claimed(s)) {
 		close_fd(&s->lock_fd);
 		if (claim(s, err) < 0)
 			return -EIO;

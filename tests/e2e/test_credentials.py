@@ -2,6 +2,7 @@
 import base64
 import contextlib
 import os
+import signal
 import ssl
 from pathlib import Path
 
@@ -90,7 +91,11 @@ def test_a_token_is_rotated_without_loss_and_is_never_shown(profiling, start, tm
             else (401, {}, "unknown: " + upload.headers["Authorization"]))
         agent.says("HTTP 401 unknown: Bearer .* check --token-file")
         token.write_text("new-secret\n")
-        wait_for(lambda: "new-secret" in relay.uploads[-1].headers["Authorization"])
+        agent.process.send_signal(signal.SIGHUP)
+        wait_for(lambda: sum("new-secret" in upload.headers["Authorization"]
+                             for upload in relay.uploads) > 1)
+        sealed = rig.metrics(agent)["batches_sealed_total"]
+        wait_for(lambda: rig.metrics(agent)["batches_sealed_total"] > sealed + 1)
         agent.stop()
     assert relay.uploads[0].headers["Authorization"] == "Bearer old-secret"
     assert none_is_missing(relay) and not elsewhere.uploads
@@ -132,7 +137,7 @@ def test_proxy_variables_are_honoured(profiling, start, tmp_path):
 
 
 @pytest.mark.parametrize("flags, status, message", [
-    (("--token-file", "/no/such"), 1, "cannot read the token in /no/such"),
+    (("--token-file", "/no/such"), 1, "token-file: cannot read /no/such"),
     (("--ca-file", __file__.replace("test_credentials", "rig")), 1, "give a PEM file"),
     (("--key-file", "key.pem"), 2, "add cert-file"),
     (("--spool-size", "1KiB"), 2, "use 16KiB to"),

@@ -42,11 +42,11 @@ def come_back(relay):
 
 
 def test_a_batch_is_on_disk_from_before_it_is_sent_until_its_200(relay, spooling, state):
-    on_disk = []
+    on_disk, others = [], [(204, {}, "")]
 
     def script(upload):
         on_disk.append(spooled(state)[upload.id].read_bytes() == upload.body)
-        return (204, {}, "") if len(on_disk) == 1 else None
+        return others.pop() if others else None
 
     relay.script = script
     agent = spooling()
@@ -56,6 +56,17 @@ def test_a_batch_is_on_disk_from_before_it_is_sent_until_its_200(relay, spooling
     agent.stop()
     assert on_disk == [True] * len(relay.uploads)
     assert relay.uploads[0].id in relay.taken() and not spooled(state)
+
+
+def test_a_page_that_is_not_the_collectors_costs_no_batch(relay, spooling):
+    pages = [(200, {}, "<html>Please log in"), (400, {}, "plain HTTP was sent to an HTTPS port")]
+    relay.script = lambda upload: pages.pop(0) if pages else None
+    agent = spooling()
+    wait_for(lambda: len(relay.uploads) > 2)
+    agent.stop()
+    assert {upload.id for upload in relay.uploads[:2]} <= {
+        upload.id for upload in relay.uploads[2:]}
+    assert agent.output().count("not a collector's answer") == 2 and not relay.drops()
 
 
 def test_a_slow_disk_holds_up_sending_and_not_sampling(profiling, relay, start, state):
@@ -149,7 +160,6 @@ def test_clones_and_a_wiped_folder_count_nothing_twice(relay, spooling, state, s
     wait_for(lambda: [upload.id for upload in relay.uploads if upload.status == 200].count(
         shared[-1]) == 2)
     state.rename(tmp_path / "wiped")
-    wait_for(lambda: shutil.rmtree(tmp_path / "wiped", ignore_errors=True) or state.exists())
     wait_for((state / "spool.1/ledger").exists)
     one_line(run(AGENT, "--collector", relay.url, "--state-dir", state, status=1), "another agent")
     for agent in agents:
