@@ -109,6 +109,7 @@ static int serve_health(struct program *p, const struct settings *s, int listen_
 {
 	p->health.engine = engine_names[agent_info(p->agent)->engine];
 	p->health.interval_ns = s->interval_ns;
+	p->health.is_public = !listen_is_loopback(listen_fd);
 	p->health.last_sealed_ns = monotonic_ns();
 	return endpoint_start(listen_fd, &p->health, &p->endpoint, err);
 }

@@ -122,7 +122,8 @@ static void put_last_batch(GString *out, const struct summary *s)
 
 static void put_run(GString *out, const struct health *h)
 {
-	g_autofree char *run = text_hex(h->run_id, sizeof(h->run_id));
+	/* Whoever knows all of it can send batches that make this host's pass for duplicates. */
+	g_autofree char *run = text_hex(h->run_id, h->is_public ? 4 : sizeof(h->run_id));
 
 	declare(out, "run_info", "What this start's batches are known by.");
 	g_string_append_printf(out, PREFIX "run_info{run=\"%s\"} 1\n", run);

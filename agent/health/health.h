@@ -11,6 +11,7 @@ struct health {
 	struct summary sealed;
 	struct delivery delivery;
 	uint8_t run_id[16]; /* once there is a batch */
+	bool is_public;     /* other hosts may ask */
 };
 
 /* A new text with a line for each thing that is wrong, or NULL if all is well. */

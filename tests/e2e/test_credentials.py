@@ -102,13 +102,14 @@ def test_a_token_is_rotated_without_loss_and_is_never_shown(profiling, start, tm
     assert "secret" not in agent.output() and "plain text" not in agent.output()
 
 
-def test_a_password_is_hidden_and_plain_text_beyond_loopback_is_announced(profiling, start):
+def test_beyond_loopback_secrets_are_hidden_and_plain_text_is_announced(profiling, start):
     with contextlib.ExitStack() as stack:
         network = rig.Network(stack)
         relay = stack.enter_context(network.within(network.far, lambda: Relay(host=network.FAR)))
-        agent = start(*network.prefix, AGENT, *QUICK,
+        agent = start(*network.prefix, AGENT, *QUICK, "--listen", f"{network.NEAR}:0",
                       "--collector=" + relay.url.replace("//", "//me:secret@"))
-        wait_for(relay.taken)
+        [(run_id, _), *_] = wait_for(relay.taken)
+        assert network.within(network.near, lambda: rig.metrics(agent))["run"] == run_id[:8]
         assert "secret" not in Path(f"/proc/{agent.pid}/cmdline").read_text() + agent.output()
         agent.stop()
     assert base64.b64decode(relay.uploads[0].headers["Authorization"].split()[1]) == b"me:secret"
