@@ -18,7 +18,8 @@ def test_every_route_refuses_no_token_and_each_wrong_kind(start_site):
     site = start_site(tls=True, tokens=True)
     routes = site.routes()
     assert {path for _, path, kind in routes if kind == "none"} == {"/", "/healthz"}
-    documented = re.findall(r"`(?:GET |POST )?(/[\w/]*)`", (ROOT / "docs/api.md").read_text())
+    rows = re.findall(r"(?m)^\| `(?:GET|POST) [^|]*", (ROOT / "docs/api.md").read_text())
+    documented = re.findall(r"/[\w/]*", " ".join(rows))
     assert set(documented) == {path for _, path, _ in routes}
     for method, path, kind in routes:
         assert method == "GET" or kind == ("ingest" if path == "/v1/batches" else "admin")
@@ -146,7 +147,7 @@ def test_certificates_reload_and_bad_ones_keep_the_old(start_site, tmp_path):
 
 def test_the_commands_need_the_token_and_a_collector_that_they_trust(start_site, tmp_path):
     site = start_site(tls=True, tokens=True)
-    trust, stranger = ("--ca-file", site.ca.cert), certificate(tmp_path / "other", "authority")
+    trust, stranger = ("--ca-file", site.ca.cert), certificate(tmp_path / "other", "other")
     for query in QUERIES:
         saccade(query, site.url, *trust, "--token-file", tmp_path / "read")
     for command, token in ((("fleet", site.url), "read"),
@@ -161,6 +162,9 @@ def test_the_commands_need_the_token_and_a_collector_that_they_trust(start_site,
                            ((*right, "--ca-file", stranger.cert), "cannot trust"),
                            ((*right, "--ca-file", tmp_path / "none"), "--ca-file")):
             one_line(saccade(*command, *flags, status=1), why)
+    namesake = certificate(tmp_path / "namesake", "authority")
+    one_line(saccade("fleet", site.url, "--ca-file", namesake.cert, "--token-file",
+                     tmp_path / "read", status=1))
     one_line(saccade("fleet", f"https://127.0.0.1:{site.port}", *trust, status=1), "cannot trust")
     one_line(saccade("fleet", f"http://localhost:{site.port}", status=1), "https")
 
