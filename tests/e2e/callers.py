@@ -108,6 +108,8 @@ class Site:
 
     def socket(self, context=None):
         link = socket.create_connection(("127.0.0.1", self.port), timeout=60)
+        # Or a request would wait 40 ms for the handshake's last acknowledgement.
+        link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         if not self.ca:
             return link
         return (context or self.context()).wrap_socket(link, server_hostname="localhost")

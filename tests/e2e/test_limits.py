@@ -164,13 +164,15 @@ def test_bombs_slow_clients_and_idle_connections_leave_it_serving(start_site, tl
     heavy = with_samples(400000)
     idle = [socket.create_connection(("127.0.0.1", site.port)) for _ in range(5800 * tls)]
     idle += open_idle(site, 10000 - len(idle))
-    assert site.refused("crowded") >= 10000 - 4096
+    # On a slow host, some of them meet a deadline before they have to give way.
+    assert len(answered(idle)) >= 10000 - 4096 and site.refused("crowded") > 0
+    before = site.refused("slow")
     headers, bodies, hogs = open_slow(site)
 
     with concurrent.futures.ThreadPoolExecutor(13) as pool:
         blasts = [pool.submit(site.ask, "/v1/batches", body) for body in [heavy] + bombs * 3]
         deadline = time.monotonic() + 40
-        while site.refused("slow") < 100 or not all(blast.done() for blast in blasts):
+        while site.refused("slow") < before + 100 or not all(blast.done() for blast in blasts):
             assert time.monotonic() < deadline
             assert site.ask("/healthz").status == site.ask("/v1/labels").status == 200
             assert site.send().status == 200
@@ -180,7 +182,7 @@ def test_bombs_slow_clients_and_idle_connections_leave_it_serving(start_site, tl
             time.sleep(0.3)
     assert blasts[0].result().status == 200
     assert {blast.result().status for blast in blasts[1:]} == {400, 413}
-    wait_for(lambda: site.refused("slow") == len(headers + bodies + hogs))
+    wait_for(lambda: site.refused("slow") == before + len(headers + bodies + hogs))
     print(f"peak {memory_mib(site, 'VmHWM')} MiB, then {memory_mib(site, 'VmRSS')} MiB")
     assert memory_mib(site, "VmHWM") < 512
     assert len(site.daemon.output().splitlines()) < 60

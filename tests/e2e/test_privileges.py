@@ -31,7 +31,8 @@ def test_two_capabilities_are_enough_and_the_agent_says_what_more_would_buy(stag
     actors = [stage.actor(program(stage / "public"), "wait", "spin", 100),
               stage.actor(stage / "private", "wait", "spin", 100),
               stage.actor(program(stage / "replaced", "host_"), "load", library(stage / "lib.so"),
-                          "wait", "spin", 100)]
+                          "wait", "spin", 100, "wait")]
+    # Only its process still has it, which therefore outlives the agents.
     (stage / "lib.so").unlink()
     # LeakSanitizer has to trace the agent, which forbids that to its own user.
     environment = dict(os.environ, ASAN_OPTIONS=os.environ["ASAN_OPTIONS"] + ":detect_leaks=0")
@@ -44,7 +45,8 @@ def test_two_capabilities_are_enough_and_the_agent_says_what_more_would_buy(stag
             agents.append(start(*as_nobody(stage, *capabilities), "--collector", relay.url,
                                 "--state-dir", state, "--rate", "499", "--budget", "100%",
                                 "--memory-limit", "4GiB", "--interval", "300ms", env=environment))
-            agents[-1].says("profiling with")
+        for agent in agents:
+            agent.says("profiling with")
         for actor in actors:
             actor.go()
         for agent in agents:
