@@ -109,6 +109,7 @@ static int serve_health(struct program *p, const struct settings *s, int listen_
 {
 	p->health.engine = engine_names[agent_info(p->agent)->engine];
 	p->health.interval_ns = s->interval_ns;
+	p->health.is_public = !listen_is_loopback(listen_fd);
 	p->health.last_sealed_ns = monotonic_ns();
 	return endpoint_start(listen_fd, &p->health, &p->endpoint, err);
 }
@@ -189,6 +190,9 @@ int main(int argc, char **argv)
 		return log_fail(&err, STATUS_USAGE);
 	if (hide_password(argv, settings.collector))
 		log_warn("the process list briefly showed the URL's password; use --config");
+	/* Whoever renews these may ask for a reload, which each upload does anyway. */
+	if (settings.token_file || settings.ca_file || settings.cert_file)
+		signal(SIGHUP, SIG_IGN);
 	signal(SIGPIPE, SIG_IGN);
 	/* A limit on file sizes is one more kind of full disk. */
 	signal(SIGXFSZ, SIG_IGN);

@@ -2,6 +2,7 @@
 import base64
 import contextlib
 import os
+import signal
 import ssl
 from pathlib import Path
 
@@ -90,20 +91,25 @@ def test_a_token_is_rotated_without_loss_and_is_never_shown(profiling, start, tm
             else (401, {}, "unknown: " + upload.headers["Authorization"]))
         agent.says("HTTP 401 unknown: Bearer .* check --token-file")
         token.write_text("new-secret\n")
-        wait_for(lambda: "new-secret" in relay.uploads[-1].headers["Authorization"])
+        agent.process.send_signal(signal.SIGHUP)
+        wait_for(lambda: sum("new-secret" in upload.headers["Authorization"]
+                             for upload in relay.uploads) > 1)
+        sealed = rig.metrics(agent)["batches_sealed_total"]
+        wait_for(lambda: rig.metrics(agent)["batches_sealed_total"] > sealed + 1)
         agent.stop()
     assert relay.uploads[0].headers["Authorization"] == "Bearer old-secret"
     assert none_is_missing(relay) and not elsewhere.uploads
     assert "secret" not in agent.output() and "plain text" not in agent.output()
 
 
-def test_a_password_is_hidden_and_plain_text_beyond_loopback_is_announced(profiling, start):
+def test_beyond_loopback_secrets_are_hidden_and_plain_text_is_announced(profiling, start):
     with contextlib.ExitStack() as stack:
         network = rig.Network(stack)
         relay = stack.enter_context(network.within(network.far, lambda: Relay(host=network.FAR)))
-        agent = start(*network.prefix, AGENT, *QUICK,
+        agent = start(*network.prefix, AGENT, *QUICK, "--listen", f"{network.NEAR}:0",
                       "--collector=" + relay.url.replace("//", "//me:secret@"))
-        wait_for(relay.taken)
+        [(run_id, _), *_] = wait_for(relay.taken)
+        assert network.within(network.near, lambda: rig.metrics(agent))["run"] == run_id[:8]
         assert "secret" not in Path(f"/proc/{agent.pid}/cmdline").read_text() + agent.output()
         agent.stop()
     assert base64.b64decode(relay.uploads[0].headers["Authorization"].split()[1]) == b"me:secret"
@@ -132,7 +138,7 @@ def test_proxy_variables_are_honoured(profiling, start, tmp_path):
 
 
 @pytest.mark.parametrize("flags, status, message", [
-    (("--token-file", "/no/such"), 1, "cannot read the token in /no/such"),
+    (("--token-file", "/no/such"), 1, "token-file: cannot read /no/such"),
     (("--ca-file", __file__.replace("test_credentials", "rig")), 1, "give a PEM file"),
     (("--key-file", "key.pem"), 2, "add cert-file"),
     (("--spool-size", "1KiB"), 2, "use 16KiB to"),
