@@ -3,6 +3,8 @@
  * `pending` until the transaction that adds its sums, so a query finds it in just one place.
  */
 #include "base/clock.h"
+#include "base/log.h"
+#include "base/units.h"
 #include "collector/store/sqlite_ids.h"
 #include "collector/store/sqlite_scan.h"
 
@@ -23,7 +25,7 @@ struct turn {
 	struct unrolled due;
 	GArray *sources; /* ids */
 	GArray *made;
-	int64_t kept_ns; /* of the oldest source */
+	int64_t kept_ns, newest_ns; /* when the oldest and the newest of the batches came */
 	size_t bytes;
 };
 
@@ -34,33 +36,37 @@ static void made_clear(void *made)
 }
 
 /* The first period from ?1 on that has pending sources, and when its oldest and newest came. */
-#define NEXT_PERIOD(time, pending)                                                                 \
-	"WITH p AS MATERIALIZED (SELECT " time " / ?2 * ?2 AS ns " pending " AND " time            \
-	" >= ?1 ORDER BY " time                                                                    \
-	" LIMIT 1) SELECT ns, min(kept_ns), max(kept_ns) FROM p, (SELECT " time                    \
-	" AS at, kept_ns " pending ") WHERE at >= ns AND at < ns + ?2 GROUP BY ns"
+/* clang-format off */
+#define NEXT_PERIOD(time, newest, pending)                                                         \
+	"WITH p AS MATERIALIZED (SELECT " time " / ?2 * ?2 AS ns " pending                         \
+	"  AND " time " >= ?1 ORDER BY " time " LIMIT 1) "                                         \
+	"SELECT ns, min(kept_ns), max(newest) FROM p,"                                             \
+	"  (SELECT " time " AS at, kept_ns, " newest " AS newest " pending ") "                    \
+	"WHERE at >= ns AND at < ns + ?2 GROUP BY ns"
+/* clang-format on */
 #define PENDING_BATCHES "FROM batches INDEXED BY pending_batches WHERE pending"
 #define PENDING_ROLLUPS "FROM rollups INDEXED BY pending_rollups WHERE pending AND level = ?3"
 
 static bool find_due(struct turn *turn, enum level level, const struct tending *t, int64_t clock_ns)
 {
+	static const char of_batches[] = NEXT_PERIOD("start_ns", "kept_ns", PENDING_BATCHES);
+	static const char of_rollups[] = NEXT_PERIOD("period_ns", "newest_ns", PENDING_ROLLUPS);
 	struct sql *sql = turn->reader.sql;
 	int64_t length = level_period_ns[level];
 
 	for (int64_t from = 0;; from = turn->due.period_ns + length) {
-		sqlite3_stmt *q =
-			level == LEVEL_MINUTE
-				? sql_query(sql, NEXT_PERIOD("start_ns", PENDING_BATCHES), "ii",
-					    from, length)
-				: sql_query(sql, NEXT_PERIOD("period_ns", PENDING_ROLLUPS), "iii",
-					    from, length, (int64_t)level - 1);
+		sqlite3_stmt *q = level == LEVEL_MINUTE
+					  ? sql_query(sql, of_batches, "ii", from, length)
+					  : sql_query(sql, of_rollups, "iii", from, length,
+						      (int64_t)level - 1);
 
 		if (!sql_row(sql, q))
 			return false;
 		turn->kept_ns = sqlite3_column_int64(q, 1);
-		turn->due = (struct unrolled){ level, sqlite3_column_int64(q, 0),
-					       clock_ns - turn->kept_ns,
-					       clock_ns - sqlite3_column_int64(q, 2) };
+		turn->newest_ns = sqlite3_column_int64(q, 2);
+		turn->due =
+			(struct unrolled){ level, sqlite3_column_int64(q, 0),
+					   clock_ns - turn->kept_ns, clock_ns - turn->newest_ns };
 		if (rollup_is_due(&turn->due, t))
 			return true;
 	}
@@ -76,6 +82,14 @@ static int by_rollup_then_function(const void *pa, const void *pb)
 	if (a->labels != b->labels)
 		return COMPARE(a->labels, b->labels);
 	return COMPARE(a->function, b->function);
+}
+
+/* Failing would stop all roll-ups at this source, for as long as it is kept. */
+static void leave_out(const struct turn *turn)
+{
+	if (turn->reader.sql->rc == 0)
+		log_warn(DAMAGED_SAMPLES "; the roll-up of %s lacks them",
+			 format_time(turn->due.period_ns).text);
 }
 
 static void pack_minutes(struct turn *turn, struct scan *s)
@@ -117,7 +131,8 @@ static void read_batches(struct turn *turn)
 	while (scans[SHAPE_FUNCTIONS].cells.all->len + scans[SHAPE_HOSTS].cells.all->len <
 		       MOST_CELLS &&
 	       turn->sources->len < MOST_SOURCES && sql_row(sql, q)) {
-		scan_block(scans, SHAPES, q, 0, INT64_MAX);
+		if (!scan_block(scans, SHAPES, q, 0, INT64_MAX))
+			leave_out(turn);
 		g_array_append_vals(turn->sources, &(int64_t){ sqlite3_column_int64(q, 3) }, 1);
 	}
 	for (enum shape i = 0; i < SHAPES; i++) {
@@ -145,7 +160,7 @@ static bool merge_one(struct turn *turn, sqlite3_stmt *q)
 
 		if (!cells_add_packed(&cells, (struct cell_key){ 0 }, packed,
 				      (size_t)sqlite3_column_bytes(row, 0)))
-			sql_fail(sql, -EIO, "the store is damaged: a roll-up cannot be unpacked");
+			leave_out(turn);
 		g_array_append_val(turn->sources, id);
 		more = sql_row(sql, q);
 	} while (more && cells.all->len < MOST_CELLS &&
@@ -171,6 +186,15 @@ static void read_rollups(struct turn *turn)
 		more = merge_one(turn, q);
 }
 
+static int64_t hold_labels(struct sqlite_store *s, const json_t *labels)
+{
+	int64_t id = ids_of_label_set(s->ids, labels);
+
+	sql_run(s->writer, "UPDATE label_sets SET in_rollups = 1 WHERE id = ? AND NOT in_rollups",
+		"i", id);
+	return id;
+}
+
 static int write_turn(struct sqlite_store *s, const struct turn *turn, struct error *err)
 {
 	enum level level = turn->due.level;
@@ -182,11 +206,11 @@ static int write_turn(struct sqlite_store *s, const struct turn *turn, struct er
 		size_t len;
 		const void *cells = g_bytes_get_data(m->cells, &len);
 
-		sql_run(sql, "INSERT INTO rollups VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", "iiiiiib",
-			(int64_t)m->shape, (int64_t)level, m->period_ns,
-			m->labels ? ids_of_label_set(s->ids, m->labels) : m->label_set,
-			turn->kept_ns, (int64_t)(level != LEVEL_HOUR), cells, len);
-		s->books.hour_bytes += level == LEVEL_HOUR ? (int64_t)len : 0;
+		sql_run(sql, "INSERT INTO rollups VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)",
+			"iiiiiiib", (int64_t)m->shape, (int64_t)level, m->period_ns,
+			m->labels ? hold_labels(s, m->labels) : m->label_set, turn->kept_ns,
+			turn->newest_ns, (int64_t)(level != LEVEL_HOUR), cells, len);
+		s->books.hour_bytes += level == LEVEL_HOUR ? (int64_t)len + ROLLUP_ROW_BYTES : 0;
 	}
 	ids_take_added(s->ids); /* they are no host's doing */
 	ARRAY_EACH(const int64_t, id, turn->sources)
