@@ -14,6 +14,7 @@ static const struct command {
 	{ "record", "profile a command, a process or this host into a file", record_main },
 	{ "report", "show where CPU time went, and each function's metrics", report_main },
 	{ "diff", "say which functions cost more than before, and why", diff_main },
+	{ "top", "watch the busiest functions of this host or a fleet", top_main },
 	{ "overhead", "show what profiling cost", overhead_main },
 	{ "labels", "list the labels and their values", labels_main },
 	{ "fleet", "list the hosts that report to a collector", fleet_main },

@@ -9,7 +9,6 @@
 #include "base/outfile.h"
 #include "base/text.h"
 #include "cli/commands.h"
-#include "cli/source.h"
 #include "cli/terminal.h"
 #include "collector/query/json.h"
 #include "collector/query/query.h"
@@ -99,9 +98,9 @@ static int ask(const struct query_command *command, const struct format *format,
 	       const struct args *args, const char *where, const char *output)
 {
 	g_auto(GStrv) symbols = symbol_paths(args);
-	struct source source = { where, params_get(args->flags, "token-file"),
-				 params_get(args->flags, "ca-file"), (const char *const *)symbols,
-				 later_recording(args) };
+	AUTO_SOURCE struct source source = { where, params_get(args->flags, "token-file"),
+					     params_get(args->flags, "ca-file"),
+					     (const char *const *)symbols, later_recording(args) };
 	g_autoptr(GArray) params = ARRAY_OF(struct param);
 	g_autoptr(GString) text = g_string_new(NULL);
 	json_auto_t *answer = NULL;
@@ -115,8 +114,9 @@ static int ask(const struct query_command *command, const struct format *format,
 	if (format->prepare)
 		format->prepare(params);
 
-	int rc = source_ask(&source, format->query ? format->query : command->name, params, &answer,
-			    &err);
+	int rc = format->ask ? format->ask(&source, params, &answer, &err)
+			     : source_ask(&source, format->query ? format->query : command->name,
+					  params, &answer, &err);
 	if (rc < 0)
 		return log_fail(&err, rc == -EINVAL || rc == -E2BIG ? STATUS_USAGE : STATUS_FAILED);
 	if (json_is_string(json_object_get(answer, "detail_since")))

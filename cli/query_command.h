@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "base/flags.h"
+#include "cli/source.h"
 
 struct view {
 	GString *out;
@@ -17,6 +17,8 @@ struct format {
 	void (*prepare)(GArray *params);
 	const char *query; /* if it is not the command's own */
 	bool is_binary;
+	/* In place of one query, for a format that needs several. May be NULL. */
+	int (*ask)(struct source *s, const GArray *params, json_t **answer, struct error *err);
 };
 
 struct query_command {

@@ -278,6 +278,7 @@ int report_main(int argc, char **argv)
 			{ "csv", render_csv, NULL },
 			{ "folded", render_folded, ask_for_stacks },
 			{ "pprof", report_render_pprof, .query = "profile", .is_binary = true },
+			{ "html", report_render_html, .ask = report_ask_for_page },
 		},
 		.shows_names = true,
 	};

@@ -18,5 +18,9 @@ bool report_is_mixed(const json_t *figure);
 /* Says on standard error why there are no rows. Returns false if there are some. */
 bool report_is_empty(json_t *answer);
 
+/* All that the page shows, as one object. */
+int report_ask_for_page(struct source *s, const GArray *params, json_t **answers,
+			struct error *err);
+void report_render_html(json_t *answers, const struct view *view);
 void report_render_pprof(json_t *answer, const struct view *view);
 void report_render_table(json_t *answer, const struct view *view);

@@ -87,8 +87,8 @@ static void add_stack(struct pprof *p, const json_t *stack, const GArray *frames
 	const char *name;
 	json_t *value;
 
-	values[0] = number_at(stack, "samples");
-	values[1] = number_at(stack, "cpu_ns");
+	values[PPROF_SAMPLES] = number_at(stack, "samples");
+	values[PPROF_CPU] = number_at(stack, "cpu_ns");
 	for (size_t i = 0; i < counters; i++)
 		values[PPROF_FIRST_EVENT + i] =
 			json_number_value(json_array_get(json_object_get(stack, "counts"), i));

@@ -63,33 +63,43 @@ static int load(const char *path, struct store **store, bool *partial, struct er
 	return 0;
 }
 
-int source_ask(const struct source *s, const char *name, const GArray *params, json_t **answer,
+static int load_all(struct source *s, struct error *err)
+{
+	int rc = s->symbols ? local_symbols_open(s->symbols, &s->names, err) : 0;
+
+	if (rc == 0)
+		rc = load(s->where, &s->store, &s->partial, err);
+	if (rc == 0 && s->later)
+		rc = load(s->later, &s->later_store, &s->partial, err);
+	if (rc == 0 && s->names)
+		rc = local_symbols_match(s->names,
+					 (struct store *[]){ s->store, s->later_store, NULL }, err);
+	return rc;
+}
+
+int source_ask(struct source *s, const char *name, const GArray *params, json_t **answer,
 	       struct error *err)
 {
-	g_autoptr(Store) store = NULL;
-	g_autoptr(Store) later = NULL;
-	g_autoptr(LocalSymbols) symbols = NULL;
-	bool partial = false;
-
-	if (source_is_url(s->where))
+	if (!s->store && source_is_url(s->where))
 		return remote_ask(s, name, params, answer, err);
 
-	int rc = s->symbols ? local_symbols_open(s->symbols, &symbols, err) : 0;
-	if (rc == 0)
-		rc = load(s->where, &store, &partial, err);
-	if (rc == 0 && s->later)
-		rc = load(s->later, &later, &partial, err);
-	if (rc == 0 && symbols)
-		rc = local_symbols_match(symbols, (struct store *[]){ store, later, NULL }, err);
-
-	struct index_source indexes = { local_symbols_find, symbols };
-	struct query query = { name, params, unix_ns(), 0, symbols ? &indexes : NULL, later };
+	int rc = s->store ? 0 : load_all(s, err);
+	struct index_source indexes = { local_symbols_find, s->names };
+	struct query query = { name,          params, unix_ns(), 0, s->names ? &indexes : NULL,
+			       s->later_store };
 
 	if (rc == 0)
-		rc = query_run(store, &query, answer, err);
+		rc = query_run(s->store, &query, answer, err);
 	if (rc == 0)
 		rc = label_tests_check(err);
 	if (rc == 0)
-		json_object_set_new(*answer, "partial", json_boolean(partial));
+		json_object_set_new(*answer, "partial", json_boolean(s->partial));
 	return rc;
+}
+
+void source_clear(struct source *s)
+{
+	g_clear_pointer(&s->store, store_close);
+	g_clear_pointer(&s->later_store, store_close);
+	g_clear_pointer(&s->names, local_symbols_free);
 }

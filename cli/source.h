@@ -11,11 +11,19 @@ struct source {
 	const char *const
 		*symbols;  /* paths of debug files for a recording; NULL if there are none */
 	const char *later; /* the recording of a diff's second side; or NULL */
+
+	/* Recordings are read once, at the first question. */
+	struct store *store, *later_store;
+	struct local_symbols *names;
+	bool partial;
 };
+
+void source_clear(struct source *s);
+#define AUTO_SOURCE __attribute__((cleanup(source_clear)))
 
 bool source_is_url(const char *where);
 /* params holds struct param. Fails with -EINVAL or -E2BIG if the question is at fault. */
-int source_ask(const struct source *s, const char *query, const GArray *params, json_t **answer,
+int source_ask(struct source *s, const char *query, const GArray *params, json_t **answer,
 	       struct error *err);
 /* The half of that for a URL. */
 int remote_ask(const struct source *s, const char *query, const GArray *params, json_t **answer,

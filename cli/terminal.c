@@ -7,6 +7,7 @@
 #include "base/units.h"
 
 #define NARROWEST 20
+#define USUAL_HEIGHT 24
 
 size_t terminal_width(void)
 {
@@ -21,6 +22,14 @@ size_t terminal_width(void)
 	if (columns && parse_integer(columns, 1, UINT16_MAX, &asked, &unused) == 0)
 		width = width ? MIN(width, asked) : asked;
 	return width ? (size_t)MAX(width, NARROWEST) : 0;
+}
+
+size_t terminal_height(void)
+{
+	struct winsize size = { 0 };
+
+	return ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_row ? size.ws_row
+									   : USUAL_HEIGHT;
 }
 
 int terminal_print(const GString *text, struct error *err)

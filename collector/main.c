@@ -36,7 +36,7 @@ static const struct usage usage = {
 	"[FLAGS]",
 	"Stores the batches that agents send, and answers queries.\n"
 	"`saccade-collector backup FOLDER` copies its data, also while it runs.",
-	{ http_flags, flags, policy_flags },
+	{ http_flags, flags, policy_flags, export_flags },
 	false,
 };
 
@@ -54,7 +54,7 @@ static int read_naming(const GArray *params, struct naming *n, struct error *err
 	ARRAY_EACH(const struct param, p, params) {
 		if (strcmp(p->name, "debuginfod") != 0)
 			continue;
-		if (download_check_url(p->value, err) < 0)
+		if (download_check_url(p->value, "https://debuginfod.example.org", err) < 0)
 			return error_wrap(err, -EINVAL, "--debuginfod");
 		g_ptr_array_add(n->servers, (void *)p->value);
 	}
@@ -99,7 +99,8 @@ static int open_store(const char *dir, const struct policy *policy, struct store
 }
 
 static int serve(int *listen_fd, const char *url, const char *dir, struct http_options *http,
-		 const struct naming *naming, const struct policy *policy, struct error *err)
+		 const struct naming *naming, const struct policy *policy,
+		 const struct export_opts *exporting, struct error *err)
 {
 	g_autofree char *symbols = g_build_filename(dir, DATA_SYMBOLS, NULL);
 	g_autoptr(Limiter) senders = limiter_new((int)http->max_rate);
@@ -109,6 +110,7 @@ static int serve(int *listen_fd, const char *url, const char *dir, struct http_o
 	g_autoptr(Tender) tender = NULL;
 	g_autoptr(Shelf) shelf = NULL;
 	g_autoptr(Debuginfod) debuginfod = NULL;
+	g_autoptr(Exports) exports = NULL;
 	sigset_t signals;
 
 	/* The other threads inherit this, and leave the signals to sigwait(). */
@@ -124,12 +126,15 @@ static int serve(int *listen_fd, const char *url, const char *dir, struct http_o
 		rc = open_store(dir, policy, &store, &tender, err);
 	if (rc == 0)
 		rc = shelf_open(symbols, (uint64_t)naming->max_file_bytes, &shelf, err);
+	if (rc == 0)
+		rc = exports_start(exporting, &exports, err);
 	if (rc < 0)
 		return rc;
 
 	struct routes routes = { .store = store,
 				 .tender = tender,
 				 .shelf = shelf,
+				 .exports = exports,
 				 .access = access,
 				 .senders = senders,
 				 .readers = readers };
@@ -156,6 +161,8 @@ int main(int argc, char **argv)
 	g_autoptr(GPtrArray) servers = g_ptr_array_new();
 	struct naming naming = { servers };
 	AUTO_HTTP_OPTIONS struct http_options http = { 0 };
+	g_autoptr(GPtrArray) pins = g_ptr_array_new();
+	struct export_opts exporting = { pins };
 	struct policy policy;
 	struct error err;
 	int status;
@@ -174,7 +181,8 @@ int main(int argc, char **argv)
 		return usage_fail(&usage, "unknown store; the only one is sqlite");
 	if (http_options_read(args.flags, &http, &err) < 0 ||
 	    read_naming(args.flags, &naming, &err) < 0 ||
-	    policy_read(args.flags, &policy, &err) < 0)
+	    policy_read(args.flags, &policy, &err) < 0 ||
+	    export_opts_read(args.flags, &exporting, &err) < 0)
 		return usage_fail(&usage, "%s", err.text);
 
 	g_autofree char *dir = data_folder(args.flags);
@@ -191,7 +199,7 @@ int main(int argc, char **argv)
 	signal(SIGPIPE, SIG_IGN);
 	/* A write past a limit on file size then fails like one to a full disk. */
 	signal(SIGXFSZ, SIG_IGN);
-	return serve(&fd, url, dir, &http, &naming, &policy, &err) < 0
+	return serve(&fd, url, dir, &http, &naming, &policy, &exporting, &err) < 0
 		       ? log_fail(&err, STATUS_FAILED)
 		       : STATUS_DONE;
 }

@@ -4,8 +4,8 @@
 
 #include "base/clock.h"
 #include "base/lock.h"
+#include "base/prometheus.h"
 #include "collector/export/accounts.h"
-#include "collector/export/exposition.h"
 #include "collector/export/reading.h"
 #include "collector/query/arrivals.h"
 
@@ -169,16 +169,17 @@ static void put_sums(struct census *c, struct roll *r, int64_t now_ns, GString *
 	double highest = 0;
 	LOCKED(&c->lock);
 
-	exposition_put_one(out, "fleet_capacity_seconds_total", "CPU time that the hosts had.",
+	prometheus_put_one(out, "fleet_capacity_seconds_total", "CPU time that the hosts had.",
 			   c->capacity_s);
-	exposition_put_one(out, "fleet_overhead_seconds_total", "CPU time that profiling took.",
+	prometheus_put_one(out, "fleet_overhead_seconds_total", "CPU time that profiling took.",
 			   c->overhead_s);
-	exposition_put_one(out, "fleet_budget_seconds_total", "CPU time that budgets allowed it.",
+	prometheus_put_one(out, "fleet_budget_seconds_total", "CPU time that budgets allowed it.",
 			   c->budget_s);
-	exposition_put_one(out, "fleet_lost_samples_total", "Samples that are in no batch.", c->lost);
-	exposition_declare(out, "fleet_losses_total", "What agents lost or throttled.");
+	prometheus_put_one(out, "fleet_lost_samples_total", "Samples that are in no batch.",
+			   c->lost);
+	prometheus_declare(out, "fleet_losses_total", "What agents lost or throttled.");
 	for (g_hash_table_iter_init(&it, c->losses); g_hash_table_iter_next(&it, &name, &value);)
-		exposition_put(out, "fleet_losses_total", LABELS("reason", name), *(double *)value);
+		prometheus_put(out, "fleet_losses_total", LABELS("reason", name), *(double *)value);
 	sweep(c, now_ns);
 	for (g_hash_table_iter_init(&it, c->hosts); g_hash_table_iter_next(&it, &name, &value);) {
 		const struct spending *s = value;
@@ -189,7 +190,7 @@ static void put_sums(struct census *c, struct roll *r, int64_t now_ns, GString *
 			enrol(r, OVER_BUDGET, name);
 	}
 	if (highest > 0)
-		exposition_put_one(out, "fleet_highest_budget_ratio",
+		prometheus_put_one(out, "fleet_highest_budget_ratio",
 				   "The most that a host has lately spent of its budget.", highest);
 }
 
@@ -209,14 +210,15 @@ void census_describe(struct census *c, struct store *store, int64_t now_ns, GStr
 	enum state first = read_contacts(store, &r) == 0 ? REPORTING : OVER_BUDGET;
 
 	put_sums(c, &r, now_ns, out);
-	exposition_declare(out, "fleet_hosts", "Hosts that were heard from within a day.");
+	prometheus_declare(out, "fleet_hosts", "Hosts that were heard from within a day.");
 	for (enum state s = first; s < STATES; s++)
-		exposition_put(out, "fleet_hosts", LABELS("state", state_names[s]), r.counts[s]);
-	exposition_declare(out, "fleet_host_trouble", "1 for the first hosts in each bad state.");
+		prometheus_put(out, "fleet_hosts", LABELS("state", state_names[s]), r.counts[s]);
+	prometheus_declare(out, "fleet_host_trouble", "1 for the first hosts in each bad state.");
 	for (enum state s = first; s < STATES; s++)
 		for (GTreeNode *n = g_tree_node_first(r.named[s]); n; n = g_tree_node_next(n))
-			exposition_put(out, "fleet_host_trouble",
-				       LABELS("host", g_tree_node_key(n), "state", state_names[s]), 1);
+			prometheus_put(out, "fleet_host_trouble",
+				       LABELS("host", g_tree_node_key(n), "state", state_names[s]),
+				       1);
 	for (enum state s = 0; s < STATES; s++)
 		g_tree_unref(r.named[s]);
 }

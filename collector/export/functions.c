@@ -9,7 +9,7 @@
 
 #include "base/intern.h"
 #include "base/lock.h"
-#include "collector/export/exposition.h"
+#include "base/prometheus.h"
 #include "collector/ingest/ingest.h"
 
 /* The amounts are CPU seconds, and then these two for each event. */
@@ -206,7 +206,8 @@ static void copy_series(void *listing, const struct entry *e, uint64_t used)
 {
 	struct listing *l = listing;
 	struct series s = { g_string_chunk_insert_const(l->texts, e->service),
-			    g_string_chunk_insert(l->texts, e->function), used, l->amounts->len, e->n };
+			    g_string_chunk_insert(l->texts, e->function), used, l->amounts->len,
+			    e->n };
 
 	g_array_append_val(l->series, s);
 	g_array_append_vals(l->amounts, e->amounts, (guint)e->n);
@@ -232,9 +233,9 @@ static void put_events(const struct listing *l, const char *name, bool watched, 
 	ARRAY_EACH(const struct series, s, l->series) {
 		for (guint e = 0; e < MAX_EVENTS; e++)
 			if (s->used >> COUNT(e) & 1 || s->used >> WATCHED(e) & 1)
-				exposition_put(out, name,
-					       LABELS("service", s->service, "function", s->function,
-						      "event", l->events[e]),
+				prometheus_put(out, name,
+					       LABELS("service", s->service, "function",
+						      s->function, "event", l->events[e]),
 					       amount(l, s, watched ? WATCHED(e) : COUNT(e)));
 	}
 }
@@ -247,18 +248,18 @@ void functions_describe(struct functions *f, int64_t now_ns, bool from_zero, GSt
 	struct listing l = { texts, series, amounts };
 
 	take_listing(f, now_ns, from_zero, &l);
-	exposition_declare(out, "function_cpu_seconds_total",
+	prometheus_declare(out, "function_cpu_seconds_total",
 			   "CPU time, with the kernel's work for the function.");
 	ARRAY_EACH(const struct series, s, series)
-		exposition_put(out, "function_cpu_seconds_total",
+		prometheus_put(out, "function_cpu_seconds_total",
 			       LABELS("service", s->service, "function", s->function),
 			       amount(&l, s, 0));
-	exposition_declare(out, "function_events_total", "Events, estimated from event samples.");
+	prometheus_declare(out, "function_events_total", "Events, estimated from event samples.");
 	put_events(&l, "function_events_total", false, out);
-	exposition_declare(out, "function_watched_seconds_total",
+	prometheus_declare(out, "function_watched_seconds_total",
 			   "The CPU time in which those were counted; divide by this.");
 	put_events(&l, "function_watched_seconds_total", true, out);
-	exposition_put_one(out, "function_crowded_batches_total",
+	prometheus_put_one(out, "function_crowded_batches_total",
 			   "Batches with a kind of event for which no series was left.",
 			   (double)l.crowded);
 }

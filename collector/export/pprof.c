@@ -157,8 +157,8 @@ void pprof_add_sample(struct pprof *p, const struct pprof_sample *s)
 	sample.n_labels = n_labels;
 	sample.labels = each;
 	append(p->parts, PART(.n_samples = 1, .samples = &one));
-	p->samples += s->values[0];
-	p->cpu_ns += s->values[1];
+	p->samples += s->values[PPROF_SAMPLES];
+	p->cpu_ns += s->values[PPROF_CPU];
 }
 
 size_t pprof_size(const struct pprof *p)

@@ -20,7 +20,11 @@ struct pprof_sample {
 	const char *const *labels; /* names and values in turn, NULL-terminated; or NULL */
 };
 
-#define PPROF_FIRST_EVENT 2
+enum {
+	PPROF_SAMPLES,
+	PPROF_CPU,
+	PPROF_FIRST_EVENT,
+};
 
 struct pprof *pprof_new(int64_t start_unix_ns, int64_t duration_ns);
 /* Before the first sample. */

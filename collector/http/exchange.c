@@ -210,11 +210,14 @@ enum MHD_Result exchange_begin(struct desk *desk, struct MHD_Connection *connect
 	struct exchange *x = *out = g_new(struct exchange, 1);
 
 	*x = (struct exchange){ desk, connection, peer, .job = { .done = on_done, .ctx = x } };
-	x->request = (struct request){ .path = path,
-				       .client = peer->address,
-				       .params = ARRAY_OF(struct param),
-				       .body = g_byte_array_new(),
-				       .postmark = header(x, POSTMARK_HEADER) };
+	x->request =
+		(struct request){ .path = path,
+				  .client = peer->address,
+				  .params = ARRAY_OF(struct param),
+				  .body = g_byte_array_new(),
+				  .postmark = header(x, POSTMARK_HEADER),
+				  .is_scrape = header(x, "X-Prometheus-Scrape-Timeout-Seconds") !=
+					       NULL };
 	MHD_get_connection_values(connection, MHD_GET_ARGUMENT_KIND, add_param, x->request.params);
 	x->answer = admit(x, method);
 	x->request.hosts = (const char *const *)peer->tls.hosts;

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/log.h"
+#include "base/prometheus.h"
 #include "collector/http/rate.h"
 
 /* For each reason: ten lines at once, and then one a minute. */
@@ -66,9 +67,8 @@ void refusals_note(struct refusals *r, enum refusal reason, const char *client, 
 
 void refusals_describe(const struct refusals *r, GString *out)
 {
-	g_string_append(out, "# HELP saccade_refusals_total Requests and connections turned away.\n"
-			     "# TYPE saccade_refusals_total counter\n");
+	prometheus_declare(out, "refusals_total", "Requests and connections turned away.");
 	for (int i = REFUSAL_NONE + 1; i < REFUSAL_COUNT; i++)
-		g_string_append_printf(out, "saccade_refusals_total{reason=\"%s\"} %llu\n",
-				       reasons[i].name, atomic_load(&r->counts[i]));
+		prometheus_put(out, "refusals_total", LABELS("reason", reasons[i].name),
+			       (double)r->counts[i]);
 }

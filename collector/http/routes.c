@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/labels.h"
+#include "base/prometheus.h"
 #include "batch/codec.h"
 #include "batch/envelope.h"
 #include "collector/http/question.h"
@@ -71,6 +72,8 @@ static struct response store_batch(struct routes *routes, const struct request *
 		routes->duplicate++;
 	} else {
 		debuginfod_note_batch(routes->debuginfod, b);
+		exports_add(routes->exports, b,
+			    &(struct index_source){ shelf_find, routes->shelf });
 		routes->stored++;
 		routes->samples += b->samples->len;
 		routes->bytes += body->len;
@@ -125,41 +128,36 @@ static struct response get_health(struct routes *routes, const struct request *r
 	return (struct response){ MHD_HTTP_OK, PLAIN_TEXT, NULL, g_strdup("ok\n") };
 }
 
+static void put_result(GString *out, const char *name, const char *result, uint64_t count)
+{
+	prometheus_put(out, name, LABELS("result", result), (double)count);
+}
+
 static struct response get_metrics(struct routes *r, const struct request *request)
 {
 	struct debuginfod_counts asked = debuginfod_counts(r->debuginfod);
-	char *text = g_strdup_printf(
-		"# HELP saccade_batches_total Batches received, by what became of them.\n"
-		"# TYPE saccade_batches_total counter\n"
-		"saccade_batches_total{result=\"stored\"} %llu\n"
-		"saccade_batches_total{result=\"duplicate\"} %llu\n"
-		"saccade_batches_total{result=\"refused\"} %llu\n"
-		"saccade_batches_total{result=\"failed\"} %llu\n"
-		"# HELP saccade_samples_total Samples stored.\n"
-		"# TYPE saccade_samples_total counter\n"
-		"saccade_samples_total %llu\n"
-		"# HELP saccade_batch_bytes_total Compressed bytes of the batches stored.\n"
-		"# TYPE saccade_batch_bytes_total counter\n"
-		"saccade_batch_bytes_total %llu\n"
-		"# HELP saccade_debuginfod_requests_total Requests to debuginfod servers.\n"
-		"# TYPE saccade_debuginfod_requests_total counter\n"
-		"saccade_debuginfod_requests_total{result=\"fetched\"} %llu\n"
-		"saccade_debuginfod_requests_total{result=\"missed\"} %llu\n"
-		"saccade_debuginfod_requests_total{result=\"failed\"} %llu\n"
-		"# HELP saccade_debuginfod_dropped_total Build IDs given up to make room for newer ones.\n"
-		"# TYPE saccade_debuginfod_dropped_total counter\n"
-		"saccade_debuginfod_dropped_total %llu\n",
-		atomic_load(&r->stored), atomic_load(&r->duplicate), atomic_load(&r->refused),
-		atomic_load(&r->failed), atomic_load(&r->samples), atomic_load(&r->bytes),
-		asked.fetched, asked.missed, asked.failed, asked.dropped);
+	GString *out = g_string_new(NULL);
 
-	GString *all = g_string_new(text);
-
-	g_free(text);
-	refusals_describe(&r->refusals, all);
-	tender_describe(r->tender, all);
+	prometheus_declare(out, "batches_total", "Batches received, by what became of them.");
+	put_result(out, "batches_total", "stored", r->stored);
+	put_result(out, "batches_total", "duplicate", r->duplicate);
+	put_result(out, "batches_total", "refused", r->refused);
+	put_result(out, "batches_total", "failed", r->failed);
+	prometheus_put_one(out, "samples_total", "Samples stored.", (double)r->samples);
+	prometheus_put_one(out, "batch_bytes_total", "Compressed bytes of the batches stored.",
+			   (double)r->bytes);
+	prometheus_declare(out, "debuginfod_requests_total", "Requests to debuginfod servers.");
+	put_result(out, "debuginfod_requests_total", "fetched", asked.fetched);
+	put_result(out, "debuginfod_requests_total", "missed", asked.missed);
+	put_result(out, "debuginfod_requests_total", "failed", asked.failed);
+	prometheus_put_one(out, "debuginfod_dropped_total",
+			   "Build IDs given up to make room for newer ones.",
+			   (double)asked.dropped);
+	refusals_describe(&r->refusals, out);
+	tender_describe(r->tender, out);
+	exports_describe(r->exports, r->store, request->is_scrape, out);
 	return (struct response){ MHD_HTTP_OK, "text/plain; version=0.0.4; charset=utf-8", NULL,
-				  g_string_free(all, FALSE) };
+				  g_string_free(out, FALSE) };
 }
 
 static struct response get_page(struct routes *routes, const struct request *request)
@@ -177,6 +175,7 @@ static const struct route table[] = {
 	{ "GET", "/v1/diff", ROLE_READ, LANE_QUERY, BODY_NONE, get_query,
 	  "what changed; try ?at=15m" },
 	{ "GET", "/v1/flame", ROLE_READ, LANE_QUERY, BODY_NONE, get_query, "the tree of stacks" },
+	{ "GET", "/v1/timeline", ROLE_READ, LANE_QUERY, BODY_NONE, get_query, "cores over time" },
 	{ "GET", "/v1/overhead", ROLE_READ, LANE_QUERY, BODY_NONE, get_query,
 	  "what profiling cost" },
 	{ "GET", "/v1/profile", ROLE_READ, LANE_QUERY, BODY_NONE, get_query,
@@ -185,7 +184,7 @@ static const struct route table[] = {
 	  "labels and their values" },
 	{ "GET", "/v1/fleet", ROLE_READ, LANE_QUERY, BODY_NONE, get_query, "hosts" },
 	{ "GET", "/metrics", ROLE_READ, LANE_METRICS, BODY_NONE, get_metrics,
-	  "its own counters, for Prometheus" },
+	  "counters of functions, the fleet and itself, for Prometheus" },
 	{ "POST", "/v1/batches", ROLE_INGEST, LANE_INGEST, BODY_BATCH, post_batch,
 	  "takes a batch" },
 	{ "POST", "/v1/symbols", ROLE_ADMIN, LANE_SYMBOLS, BODY_FILE, NULL, "takes a debug file" },

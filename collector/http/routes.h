@@ -3,6 +3,7 @@
 
 #include <stdatomic.h>
 
+#include "collector/export/exports.h"
 #include "collector/http/access.h"
 #include "collector/http/lanes.h"
 #include "collector/http/rate.h"
@@ -13,6 +14,7 @@ struct routes {
 	struct store *store;
 	struct tender *tender;
 	struct shelf *shelf;
+	struct exports *exports;
 	struct debuginfod *debuginfod; /* or NULL */
 	struct access *access;
 	struct limiter *senders, *readers; /* by host, and by address */
@@ -28,6 +30,7 @@ struct request {
 	GByteArray *body;
 	const char *postmark; /* that header, or NULL */
 	bool is_large;        /* it is in LANE_LARGE */
+	bool is_scrape;       /* from Prometheus or its like */
 };
 
 enum body {

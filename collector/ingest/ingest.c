@@ -5,7 +5,6 @@
 
 #include "base/intern.h"
 
-#define NO_FUNCTION UINT32_MAX
 #define MOST_HAZARD 0.75
 
 static const struct batch_module *module_of(const struct batch *b, uint32_t function)
@@ -20,33 +19,35 @@ static bool in_kernel(const struct batch *b, uint32_t function)
 	return module_of(b, function)->kernel;
 }
 
-/* user has each node's innermost function of user space. */
-static struct attribution attribute(const struct batch *b, const uint32_t *user, uint32_t stack)
+uint32_t *ingest_functions(const struct batch *b)
 {
-	uint32_t leaf = ARRAY_AT(b->nodes, struct batch_node, stack)->function;
-
-	return (struct attribution){ user[stack] == NO_FUNCTION ? leaf : user[stack],
-				     in_kernel(b, leaf), false, NAN };
-}
-
-/* Work in the kernel is charged to the user function that asked for it, if there is one. */
-static void find_functions(const struct batch *b, struct attribution *out)
-{
-	g_autofree uint32_t *user = g_new(uint32_t, b->nodes->len + 1);
+	uint32_t *charged = g_new(uint32_t, b->nodes->len + 1);
 
 	for (guint i = 0; i < b->nodes->len; i++) {
 		const struct batch_node *node = ARRAY_AT(b->nodes, struct batch_node, i);
+		bool is_asked = in_kernel(b, node->function) && node->caller != BATCH_NO_CALLER &&
+				!in_kernel(b, charged[node->caller]);
 
-		if (!in_kernel(b, node->function))
-			user[i] = node->function;
-		else
-			user[i] =
-				node->caller == BATCH_NO_CALLER ? NO_FUNCTION : user[node->caller];
+		charged[i] = is_asked ? charged[node->caller] : node->function;
 	}
+	return charged;
+}
+
+static struct attribution attribute(const struct batch *b, const uint32_t *charged, uint32_t stack)
+{
+	uint32_t leaf = ARRAY_AT(b->nodes, struct batch_node, stack)->function;
+
+	return (struct attribution){ charged[stack], in_kernel(b, leaf), false, NAN };
+}
+
+static void find_functions(const struct batch *b, struct attribution *out)
+{
+	g_autofree uint32_t *charged = ingest_functions(b);
+
 	ARRAY_EACH(const struct batch_sample, s, b->samples)
-		*out++ = attribute(b, user, s->stack);
+		*out++ = attribute(b, charged, s->stack);
 	ARRAY_EACH(const struct batch_event, e, b->events)
-		*out++ = attribute(b, user, e->stack);
+		*out++ = attribute(b, charged, e->stack);
 }
 
 static void find_cut_stacks(const struct batch *b, struct attribution *out)

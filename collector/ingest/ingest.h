@@ -9,3 +9,8 @@
  */
 int ingest(struct store *store, const struct batch *b, struct receipt receipt, bool *duplicate,
 	   struct error *err);
+/*
+ * A new array with each stack's function. Work in the kernel is charged to the user function that
+ * asked for it, if there is one.
+ */
+uint32_t *ingest_functions(const struct batch *b);

@@ -19,7 +19,7 @@ struct download {
 	struct error *err;
 };
 
-int download_check_url(const char *url, struct error *err)
+int download_check_url(const char *url, const char *example, struct error *err)
 {
 	g_autoptr(GUri) uri = g_uri_parse(url, G_URI_FLAGS_ENCODED, NULL);
 
@@ -28,9 +28,8 @@ int download_check_url(const char *url, struct error *err)
 	    g_uri_get_host(uri) && *g_uri_get_host(uri) && !g_uri_get_query(uri) &&
 	    !g_uri_get_fragment(uri))
 		return 0;
-	return error_set(err, -EINVAL,
-			 "'%s' is not a server's URL; write it like https://debuginfod.example.org",
-			 url);
+	return error_set(err, -EINVAL, "'%s' is not a server's URL; write it like %s", url,
+			 example);
 }
 
 static long status_of(CURL *curl)

@@ -12,7 +12,8 @@ struct question {
 	const struct index_source *indexes; /* or NULL */
 	int64_t now_ns;
 	bool has_default_range;
-	struct store *later_store; /* or NULL */
+	struct store *later_store;  /* or NULL */
+	int64_t since_ns, until_ns; /* the range, with the data's ends where it is open */
 };
 
 int answer_report(const struct question *q, json_t *answer, struct error *err);
@@ -20,6 +21,7 @@ int answer_diff(const struct question *q, json_t *answer, struct error *err);
 int answer_flame(const struct question *q, json_t *answer, struct error *err);
 int answer_overhead(const struct question *q, json_t *answer, struct error *err);
 int answer_profile(const struct question *q, json_t *answer, struct error *err);
+int answer_timeline(const struct question *q, json_t *answer, struct error *err);
 int answer_labels(const struct question *q, json_t *answer, struct error *err);
 int answer_fleet(const struct question *q, json_t *answer, struct error *err);
 

@@ -11,8 +11,6 @@
 #define SKEWED_NS (10 * SECOND)
 #define SILENT_INTERVALS 3
 #define SILENT_GRACE_NS (5 * SECOND)
-/* A host that was retired must not be called silent for good. */
-#define REMEMBERED_NS DAY
 
 struct standing {
 	struct contact contact; /* zeros if there was none, as in a recording; without its host */
@@ -96,13 +94,13 @@ void arrivals_free(struct arrivals *a)
 	g_free(a);
 }
 
-static bool is_silent(const struct contact *c, int64_t now_ns)
+bool contact_is_silent(const struct contact *c, int64_t now_ns)
 {
 	return c->heard_ns &&
 	       (now_ns - c->heard_ns - SILENT_GRACE_NS) / SILENT_INTERVALS > c->interval_ns;
 }
 
-static bool is_skewed(const struct contact *c)
+bool contact_is_skewed(const struct contact *c)
 {
 	return c->postmarked && llabs(c->skew_ns) > SKEWED_NS;
 }
@@ -118,7 +116,7 @@ json_t *arrivals_of_host(struct arrivals *a, const char *host, double unreported
 {
 	struct standing *s = standing_of(a, host);
 	const struct contact *c = &s->contact;
-	bool silent = is_silent(c, a->question->now_ns);
+	bool silent = contact_is_silent(c, a->question->now_ns);
 
 	s->described = true;
 	return json_pack("{so so? sO sO sb ss? so? so?}", "batches_lost",
@@ -127,7 +125,7 @@ json_t *arrivals_of_host(struct arrivals *a, const char *host, double unreported
 			 s->gaps, "silent", silent, "silent_since",
 			 silent ? format_time(c->heard_ns).text : NULL, "clock_skew_seconds",
 			 c->postmarked ? json_real(round((double)c->skew_ns / MS) / 1000) : NULL,
-			 "skewed", c->postmarked ? json_boolean(is_skewed(c)) : NULL);
+			 "skewed", c->postmarked ? json_boolean(contact_is_skewed(c)) : NULL);
 }
 
 static bool is_notable(const struct standing *s, const struct question *q)
@@ -135,8 +133,9 @@ static bool is_notable(const struct standing *s, const struct question *q)
 	const struct contact *c = &s->contact;
 
 	return !s->described && c->selected &&
-	       c->heard_ns >= q->selection->since_ns - REMEMBERED_NS &&
-	       (is_silent(c, q->now_ns) || is_skewed(c) || json_object_size(s->drops) > 0);
+	       c->heard_ns >= q->selection->since_ns - ARRIVALS_REMEMBERED_NS &&
+	       (contact_is_silent(c, q->now_ns) || contact_is_skewed(c) ||
+		json_object_size(s->drops) > 0);
 }
 
 json_t *arrivals_of_others(struct arrivals *a)

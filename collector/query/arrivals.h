@@ -1,7 +1,14 @@
 /* For `fleet`: which hosts are silent or have a wrong clock, and which batches never came. */
 #pragma once
 
+#include "base/clock.h"
 #include "collector/query/answers.h"
+
+/* A host that was retired must not be called silent for good. */
+#define ARRIVALS_REMEMBERED_NS DAY
+
+bool contact_is_silent(const struct contact *c, int64_t now_ns);
+bool contact_is_skewed(const struct contact *c);
 
 typedef struct arrivals Arrivals;
 

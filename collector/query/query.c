@@ -28,6 +28,7 @@ static const struct kind {
 	{ "flame", flame_flags, answer_flame },
 	{ "overhead", overhead_flags, answer_overhead },
 	{ "profile", profile_flags, answer_profile },
+	{ "timeline", timeline_flags, answer_timeline },
 	{ "labels", NULL, answer_labels },
 	{ "fleet", NULL, answer_fleet },
 };
@@ -185,7 +186,8 @@ int query_run(struct store *store, const struct query *q, json_t **out, struct e
 
 	query_set_range(store, range.start_ns, range.end_ns, answer);
 	rc = kind->answer(&(struct question){ store, &selection, q->params, q->indexes, q->now_ns,
-					      q->default_age_ns != 0, q->later_store },
+					      q->default_age_ns != 0, q->later_store,
+					      range.start_ns, range.end_ns },
 			  answer, err);
 	if (rc == 0)
 		*out = json_incref(answer);

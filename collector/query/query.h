@@ -26,6 +26,7 @@ extern const struct flag report_flags[];
 extern const struct flag diff_flags[];
 extern const struct flag flame_flags[];
 extern const struct flag overhead_flags[];
+extern const struct flag timeline_flags[];
 extern const struct flag profile_flags[];
 
 bool query_exists(const char *name);

@@ -1,6 +1,5 @@
 #include "collector/upkeep/tender.h"
 
-#include <inttypes.h>
 #include <poll.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -9,6 +8,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/log.h"
+#include "base/prometheus.h"
 
 #define IDLE_MS 1000
 /* Locks are not fair, so without it a long job could keep batches out. */
@@ -65,29 +65,18 @@ int tender_start(struct store *store, struct retention retention, struct tender 
 void tender_describe(const struct tender *t, GString *out)
 {
 	struct store_status status = t->store->ops->status(t->store);
-	const struct {
-		const char *name, *type, *help;
-		int64_t value;
-	} all[] = {
-		{ "store_bytes", "gauge", "The size of what the store holds.", status.bytes },
-		{ "store_limit_bytes", "gauge", "The size past which the oldest goes.",
-		  t->retention.max_bytes },
-		{ "rollup_pending_batches", "gauge", "Batches that are in no roll-up yet.",
-		  status.unrolled },
-		{ "expired_batches_total", "counter", "Batches removed for age or size.",
-		  status.expired },
-		{ "upkeep_failures_total", "counter", "Failed tries to roll up or remove data.",
-		  (int64_t)t->failures },
-	};
 
-	for (size_t i = 0; i < G_N_ELEMENTS(all); i++)
-		if (all[i].value != INT64_MAX)
-			g_string_append_printf(
-				out,
-				"# HELP saccade_%s %s\n# TYPE saccade_%s %s\nsaccade_%s %" PRId64
-				"\n",
-				all[i].name, all[i].help, all[i].name, all[i].type, all[i].name,
-				all[i].value);
+	prometheus_put_one(out, "store_bytes", "The size of what the store holds.",
+			   (double)status.bytes);
+	if (t->retention.max_bytes != INT64_MAX)
+		prometheus_put_one(out, "store_limit_bytes", "The size past which the oldest goes.",
+				   (double)t->retention.max_bytes);
+	prometheus_put_one(out, "rollup_pending_batches", "Batches that are in no roll-up yet.",
+			   (double)status.unrolled);
+	prometheus_put_one(out, "expired_batches_total", "Batches removed for age or size.",
+			   (double)status.expired);
+	prometheus_put_one(out, "upkeep_failures_total", "Failed tries to roll up or remove data.",
+			   (double)t->failures);
 }
 
 void tender_stop(struct tender *t)

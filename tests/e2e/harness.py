@@ -29,7 +29,8 @@ def require(present, what):
 
 
 def tool(name):
-    found = glob.glob(f"/usr/lib/linux-tools/*/{name}") or [shutil.which(name)]
+    found = (glob.glob(f"/usr/lib/linux-tools/*/{name}") or glob.glob(f"{ROOT}/build/tools/{name}")
+             or [shutil.which(name)])
     require(found[0], name)
     return found[0]
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import AGENT, ROOT, ask, best_engine, http, one_line, run, tool, wait_for
+from harness import AGENT, ask, best_engine, http, one_line, run, tool, wait_for
 
 
 def listening(agent):
@@ -28,8 +28,6 @@ def wakeups(agent):
 
 def test_metrics_agree_with_the_collector_and_health_follows_delivery(start_collector, start_agent,
                                                                       tmp_path):
-    unpacked = ROOT / "build/tools/promtool"
-    promtool = unpacked if unpacked.exists() else tool("promtool")
     config = tmp_path / "agent.yaml"
     config.write_text("listen: 127.0.0.1:0\n")
     collector = start_collector()
@@ -37,7 +35,7 @@ def test_metrics_agree_with_the_collector_and_health_follows_delivery(start_coll
     url = listening(agent)
     wait_for(lambda: scrape(url)["batches_delivered_total"] >= 2)
     assert http(url + "/healthz") == (200, "ok\n")
-    run(promtool, "check", "metrics", input=http(url + "/metrics")[1])
+    run(tool("promtool"), "check", "metrics", input=http(url + "/metrics")[1])
     collector.stop()
 
     wait_for(lambda: http(url + "/healthz")[0] == 503)

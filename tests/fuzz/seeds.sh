@@ -46,6 +46,10 @@ for query in 'report&by=function,service&sort=ipc&limit=2&since=15m&until=now' \
 	'report&by=stack&weight=cycles&focus=parse&host=web-1' \
 	'report&inclusive=true&function=main&service=api&since=2027-01-15T07:00:00+01:00' \
 	'overhead&by=kind,cpu,host&step=1m&until=2030-01-01' 'labels&label=service!~[a-c].*' \
+	'diff&before-label=host=web-1&after-label=host=web-2&per=share&threshold=5%' \
+	'diff&before=2h..5s&after=5s..now&work-before=1k&work-after=2' 'timeline&by=host&step=1s' \
+	'flame&metric=*&focus=main&limit=3' 'profile&by=host&weight=cycles&step=1s' \
 	'fleet&since=1h30m'; do
-	printf %s "$query" >"$1/query/$((i++))"
+	i=$((${i:-0} + 1))
+	printf %s "$query" >"$1/query/$i"
 done

@@ -1,11 +1,11 @@
-#include "collector/export/exposition.h"
+#include "base/prometheus.h"
 
 #include <string.h>
 
-void exposition_declare(GString *out, const char *name, const char *help)
+void prometheus_declare(GString *out, const char *name, const char *help)
 {
-	g_string_append_printf(out, "# HELP saccade_%s %s\n# TYPE saccade_%s %s\n", name, help, name,
-			       g_str_has_suffix(name, "_total") ? "counter" : "gauge");
+	g_string_append_printf(out, "# HELP saccade_%s %s\n# TYPE saccade_%s %s\n", name, help,
+			       name, g_str_has_suffix(name, "_total") ? "counter" : "gauge");
 }
 
 static void append_escaped(GString *out, const char *text)
@@ -22,7 +22,7 @@ static void append_escaped(GString *out, const char *text)
 	}
 }
 
-void exposition_put(GString *out, const char *name, const char *const *labels, double value)
+void prometheus_put(GString *out, const char *name, const char *const *labels, double value)
 {
 	char number[32];
 
@@ -37,8 +37,8 @@ void exposition_put(GString *out, const char *name, const char *const *labels, d
 	g_string_append(out, number);
 }
 
-void exposition_put_one(GString *out, const char *name, const char *help, double value)
+void prometheus_put_one(GString *out, const char *name, const char *help, double value)
 {
-	exposition_declare(out, name, help);
-	exposition_put(out, name, NULL, value);
+	prometheus_declare(out, name, help);
+	prometheus_put(out, name, NULL, value);
 }
