@@ -186,14 +186,14 @@ static const char *const rolled_questions[] = {
 	"by=host",
 	"by=host,service&label=zone=west",
 	"by=function,version&service=api",
-	"by=module&label=version!=1",
+	"by=function&label=version!=1",
 	"by=service&host=web-2",
 	"by=function&weight=page-faults",
 	"by=service&function=parse",
 	"by=zone&label=host=~web.*",
 };
 static const char *const raw_questions[] = { "by=function&host=web-1", "by=thread", "by=stack",
-					     "by=service&label=thread=worker" };
+					     "by=service&label=thread=worker", "by=module" };
 
 static char *question(const char *what, int64_t since_ns, int64_t until_ns, const char *step)
 {
