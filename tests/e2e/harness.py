@@ -38,7 +38,7 @@ def tool(name):
 def run(*command, status=0, **options):
     done = subprocess.run([str(word) for word in command], capture_output=True, timeout=120,
                           encoding="utf-8", errors="replace", **options)
-    assert done.returncode == status, done.stderr
+    assert done.returncode == status, done.stderr or done.stdout[-8000:]
     return done
 
 
