@@ -3,7 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "agent/describe.h"
+#include "agent/agent.h"
 #include "agent/signals.h"
 #include "base/clock.h"
 #include "base/log.h"

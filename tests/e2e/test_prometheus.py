@@ -102,7 +102,8 @@ def test_every_query_of_the_grafana_dashboard_agrees_with_report(collector, prom
             text = text.replace("$service", "(?s).*").replace("$top", "10")
             for labels, value in prometheus(text):
                 key = labels.get("function") or labels.get("service") or target["legendFormat"]
-                shown.setdefault(panel["title"], {})[key] = value
+                if key != "[other]" or value > 0:
+                    shown.setdefault(panel["title"], {})[key] = value
 
     expected = truths(collector.url, span)
     assert shown.keys() == expected.keys() == {panel["title"] for panel in board["panels"]}

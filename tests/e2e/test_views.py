@@ -31,12 +31,12 @@ def deployed(collector):
 
 def test_a_timeline_narrows_to_the_data_and_adds_up(deployed):
     for since in ("1h", "400d"):
-        line = get(deployed, f"timeline?service=api&by=version&since={since}")
+        line = get(deployed, f"timeline?by=version&since={since}")
         assert line["span"]["seconds"] == 30 and line["step_ns"] == 5 * 10**8
         assert [series["name"] for series in line["series"]] == ["2", "1"]
-    line = get(deployed, "timeline?service=api&by=absent&step=1s")
-    assert line["cores"] == pytest.approx([1.1] * 15 + [1.7] * 14 + [None])
-    assert line["series"] == [{"name": None, "cpu_seconds": 42, "cores": line["cores"]}]
+    line = get(deployed, "timeline?by=absent&step=1s")
+    assert line["cores"] == pytest.approx([1.6] * 15 + [2.2] * 14 + [None])
+    assert line["series"] == [{"name": None, "cpu_seconds": 57, "cores": line["cores"]}]
     assert get(deployed, "timeline?service=none")["span"] is None
     assert "2000 periods" in get(deployed, "timeline?step=1ms", 400)["error"]
     assert "'function'" in get(deployed, "timeline?by=function", 400)["error"]
