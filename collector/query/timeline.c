@@ -5,6 +5,8 @@
 #include "collector/query/answers.h"
 
 #define USUAL_STEPS 60
+/* Below a second, a step has few samples. */
+#define FEW_STEPS 20
 #define MOST_STEPS 2000
 #define MOST_SERIES 100
 #define NO_VALUE "" /* as a matcher sees a missing label */
@@ -39,7 +41,7 @@ static int64_t step_for(int64_t span_ns)
 	};
 
 	for (size_t i = 0; i < G_N_ELEMENTS(ladder); i++)
-		if (span_ns <= ladder[i] * USUAL_STEPS)
+		if (span_ns <= ladder[i] * (ladder[i] < SECOND ? FEW_STEPS : USUAL_STEPS))
 			return ladder[i];
 	return (span_ns / USUAL_STEPS / DAY + 1) * DAY;
 }

@@ -1,4 +1,5 @@
 """Sets the scenes in which collector/web/tests drives the dashboard."""
+import contextlib
 import http.client
 import http.server
 import os
@@ -31,8 +32,9 @@ class Proxy(http.server.BaseHTTPRequestHandler):
         self.send_response_only(answer.status)
         for header in answer.getheaders():
             self.send_header(*header)
-        self.end_headers()
-        self.wfile.write(answer.read())
+        with contextlib.suppress(ConnectionError):  # the page gives up what it no longer needs
+            self.end_headers()
+            self.wfile.write(answer.read())
         link.close()
 
     def log_message(self, *_):

@@ -87,7 +87,9 @@ def test_every_query_of_the_grafana_dashboard_agrees_with_report(collector, prom
 
     settle()
     began = time.time() - 0.5
-    batch = story.second_of("web-1")
+    # Enough for each function to win its series with the first batch.
+    batch = story.second_of("web-1", {stack: (2 * count, *rates)
+                                      for stack, (count, *rates) in story.USUAL.items()})
     batch.losses.add(reason="ring_full", count=3, samples=True)
     for piece in story.run_of(batch, began - 10, 10):
         story.send(collector.url, [piece])
@@ -113,6 +115,7 @@ def test_every_query_of_the_grafana_dashboard_agrees_with_report(collector, prom
         else:
             # Prometheus extrapolates to the ends of the range, which only ratios undo.
             margin = 0.1 if title.startswith(("Cores", "Samples")) else 0.001
+            assert shown[title].keys() == values.keys(), title
             assert shown[title] == pytest.approx(values, rel=margin), title
     [listed] = [each["definition"] for each in board["templating"]["list"] if "definition" in each]
     metric, label = re.fullmatch(r"label_values\((\w+), (\w+)\)", listed).groups()

@@ -32,7 +32,7 @@ def deployed(collector):
 def test_a_timeline_narrows_to_the_data_and_adds_up(deployed):
     for since in ("1h", "400d"):
         line = get(deployed, f"timeline?by=version&since={since}")
-        assert line["span"]["seconds"] == 30 and line["step_ns"] == 5 * 10**8
+        assert line["span"]["seconds"] == 30 and line["step_ns"] == 10**9
         assert [series["name"] for series in line["series"]] == ["2", "1"]
     line = get(deployed, "timeline?by=absent&step=1s")
     assert line["cores"] == pytest.approx([1.6] * 15 + [2.2] * 14 + [None])

@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import type { Flame } from "../src/data/answers";
 import { explain } from "../src/data/causes";
-import { zoned } from "../src/data/format";
+import { local, zoned } from "../src/data/format";
 import { findShift } from "../src/data/series";
 import { neighbours, Tree } from "../src/flame/tree";
 
@@ -72,6 +72,8 @@ test("no cause is named on a blurred or uncertain figure", () => {
 test("a date is the reader's, and all else is left to the collector", () => {
 	process.env.TZ = "Asia/Tokyo";
 	assert.equal(zoned(" 2030-01-31 14:05"), "2030-01-31T05:05:00.000Z");
+	assert.equal(local("2030-01-31T05:05:00Z"), "2030-01-31 14:05:00");
+	assert.equal(local("15m"), "15m");
 	assert.equal(zoned("2030-01-31"), "2030-01-30T15:00:00.000Z");
 	for (const text of ["15m", "2030-02-30", "2030-01-31 25:00", "2030-01-31T14:05:00Z"])
 		assert.equal(zoned(text), text);

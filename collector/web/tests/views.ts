@@ -110,7 +110,8 @@ test("empty and wrong selections say why", () =>
 		for (const [view, words] of Object.entries({
 			"functions?service=apy": /Nothing has the label service=apy.*api/,
 			"flame?label=zone%3Deu": /Nothing has the label zone.*version/,
-			"fleet?since=3d&until=2d": /No busy host reported/,
+			"functions?since=3d&until=2d": /No busy host reported/,
+			"fleet?host=web-3": /Nothing has the label host=web-3/,
 			"functions?since=yesterdy": /since:.*yesterdy/,
 			"compare?label=oops": /label:.*oops/,
 			"function?name=serve": /No time of its own.*Callees.*look_up/,

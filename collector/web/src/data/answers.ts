@@ -89,8 +89,8 @@ export interface Change {
 	change: Figure;
 	cores_before: number | null;
 	cores_after: number | null;
-	share_before: number;
-	share_after: number;
+	share_before: number | null;
+	share_after: number | null;
 	metrics_before: Figures;
 	metrics_after: Figures;
 }

@@ -53,6 +53,14 @@ export function zoned(text: string): string {
 	return new Date(`${parts[1]}T${parts[2] ?? "00:00"}`).toJSON() ?? text;
 }
 
+/** The reverse, where that is exact: the hour in which clocks go back comes twice. */
+export function local(text?: string): string | undefined {
+	const date = new Date(text?.endsWith("Z") ? text : NaN);
+	const shifted = new Date(+date - date.getTimezoneOffset() * 60000).toJSON() as string | null;
+	const plain = shifted?.replace("T", " ").replace(/(\.000)?Z$/, "");
+	return plain && Date.parse(zoned(plain)) === +date ? plain : text;
+}
+
 /** Spells out what would be invisible, or would turn the text around it backwards. */
 export function printable(name: string): string {
 	return name.replace(/[\p{Cc}\p{Cf}]/gu, (c) => `\\u{${c.codePointAt(0)!.toString(16)}}`);

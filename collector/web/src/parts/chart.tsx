@@ -78,16 +78,17 @@ function options({ place, lines, band, mark }: Props, width: number): uPlot.Opti
 		],
 		series: [
 			{ label: "At", value: (_, t) => (t == null ? "–" : toDate(t).toLocaleString("en-GB")) },
-			...lines.map(({ label }, i) => {
+			...lines.map(({ label, values }, i) => {
 				const stroke = colour(`series-${i}`);
 				const fill = i || band ? undefined : `${stroke}1f`;
 				return {
-					label: printable(label),
+					label: printable(label).replace(/^(.{24}).{2,}$/u, "$1…"),
 					stroke,
 					fill,
 					width: i ? 1.5 : 2,
 					value,
-					points: { size: 4, space: 30 },
+					// A step between two unknown ones has no line.
+					points: { size: 4, fill: stroke, show: values.slice(1, -1).includes(null) },
 				};
 			}),
 			...(band ? [edge, edge] : []),

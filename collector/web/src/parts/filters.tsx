@@ -2,7 +2,7 @@
 import { useState } from "preact/hooks";
 import { own } from "../data/answers";
 import { useAnswer } from "../data/ask";
-import { printable, zoned } from "../data/format";
+import { local, printable, zoned } from "../data/format";
 import { go, type Place } from "../data/place";
 import { Field, submitted } from "./controls";
 
@@ -64,11 +64,17 @@ export function Filters({ place }: { place: Place }) {
 				key={chosen.join()}
 				name="label"
 				label="Add a label"
-				example="region=eu, pod=~web.*"
+				example="region=eu"
 				hints={tests}
 			/>
-			<Field name="since" label="Since" example="1h" value={place.get("since")} hints={AGES} />
-			<Field name="until" label="Until" example="now" value={place.get("until")} />
+			<Field
+				name="since"
+				label="Since"
+				example="1h"
+				value={local(place.get("since"))}
+				hints={AGES}
+			/>
+			<Field name="until" label="Until" example="now" value={local(place.get("until"))} />
 			<button>Apply</button>
 			<Ages place={place} />
 			{chosen.length > 0 && (

@@ -73,12 +73,15 @@ function hostColumns(place: Place): Column<Host>[] {
 			title: "Overhead",
 			hint: "Of the host's capacity, against its budget",
 			rank: (h) => h.overhead_percent,
-			cell: (h) => (
-				<Bar share={spent(h)} tone={spent(h) > 1 ? "bad" : ""}>
-					{ofCapacity(h.overhead_percent)}{" "}
-					<small>{h.budget?.percent ? `of ${ofCapacity(h.budget.percent)}` : "no budget"}</small>
-				</Bar>
-			),
+			cell: (h) =>
+				h.overhead_percent == null ? (
+					"–"
+				) : (
+					<Bar share={spent(h)} tone={spent(h) > 1 ? "bad" : ""}>
+						{ofCapacity(h.overhead_percent)}{" "}
+						<small>{h.budget?.percent ? `of ${ofCapacity(h.budget.percent)}` : "no budget"}</small>
+					</Bar>
+				),
 		},
 		{
 			title: "Memory",

@@ -24,6 +24,11 @@ import { Await, Card, Caveats, NoSamples, Notice } from "../parts/notices";
 import { Table, type Column } from "../parts/table";
 
 const MOST_CHARTS = 7;
+const SPREADS = [
+	["host", "host"],
+	["version", "version"],
+	["cpu_model", "CPU model"],
+];
 
 interface Subject {
 	place: Place;
@@ -117,15 +122,15 @@ function Across({
 	question,
 	isIt,
 	label,
-	title,
-}: Subject & { label: string; title: string }) {
+	noun,
+}: Subject & { label: string; noun: string }) {
 	const asked = useAnswer("report", { ...period.fixed, ...question, by: `function,${label}` });
 	const table = (report: Report) => {
 		const rows = report.rows.filter(isIt);
 		const value = (row: Row) => row[label] as string | null;
 		const columns: Column<Row>[] = [
 			{
-				title: label,
+				title: noun,
 				kind: "name",
 				rank: value,
 				cell: (row) => (
@@ -146,7 +151,8 @@ function Across({
 		return <Table place={place} param={`sort-${label}`} columns={columns} rows={rows} page={8} />;
 	};
 	return (
-		<Card title={title}>
+		<Card title={`Across ${noun}s`}>
+			{" "}
 			{asked.failure?.message.includes("no sample has the label") ? (
 				<p class="note">
 					No sample has the label {label}. Give it with the agent's --label or --env-label.
@@ -246,14 +252,10 @@ function Page({ place, period, timeline }: Omit<Subject, "question" | "isIt">) {
 				<Await on={stacks}>
 					{(flame) => <Neighbours place={place} flame={flame} module={module} />}
 				</Await>
-				{row &&
-					!saved &&
-					[
-						["host", "Across hosts"],
-						["version", "Across versions"],
-						["cpu_model", "Across CPU models"],
-					].map(([label, title]) => <Across {...subject} label={label} title={title} />)}
 			</div>
+			{row &&
+				!saved &&
+				SPREADS.map(([label, noun]) => <Across {...subject} label={label} noun={noun} />)}
 		</>
 	);
 }

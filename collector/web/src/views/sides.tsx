@@ -1,6 +1,6 @@
 // What a comparison compares: the form, and the question that follows from the address.
 import type { Timeline } from "../data/answers";
-import { zoned } from "../data/format";
+import { local, zoned } from "../data/format";
 import { go, type Changes, type Place } from "../data/place";
 import { findShift } from "../data/series";
 import { Field, submitted } from "../parts/controls";
@@ -90,7 +90,7 @@ export function SidesForm({ place, at }: { place: Place; at?: string }) {
 					name={name}
 					label={label}
 					example={example}
-					value={place.get(name) ?? at}
+					value={local(place.get(name) ?? at)}
 				/>
 			))}
 			<label class="field">
