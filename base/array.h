@@ -12,6 +12,24 @@
 	     item && item < (type *)(void *)(array)->data + (array)->len; item++)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
+/* For the hottest loops: GLib divides at each append, which takes longer than all the rest. */
+struct vector {
+	void *data;
+	size_t len, room;
+};
+
+/* Makes room for n more, uninitialised, and gives the first. */
+static inline void *vector_extend(struct vector *v, size_t n, size_t size)
+{
+	if (!v->data || v->len + n > v->room) {
+		v->room = 2 * (v->len + n) + 16;
+		v->data = g_realloc_n(v->data, v->room, size);
+	}
+	v->len += n;
+	return (char *)v->data + (v->len - n) * size;
+}
+#define VECTOR_ADD(v, type, value) (*(type *)vector_extend(v, 1, sizeof(type)) = (value))
+
 /* For a small set of pointers. */
 static inline void array_add_once(GPtrArray *set, const void *item)
 {

@@ -9,8 +9,8 @@
 
 /* A GHashTable would take an allocation for each key, and most are a dozen bytes. */
 struct intern {
-	GString *keys; /* end to end */
-	GArray *ends;  /* size_t, by number */
+	GString *keys;      /* end to end */
+	struct vector ends; /* size_t, by number */
 	struct slot {
 		uint32_t hash, number; /* plus one; 0 if it is free */
 	} * slots;
@@ -21,8 +21,9 @@ struct intern *intern_new(void)
 {
 	struct intern *t = g_new(struct intern, 1);
 
-	*t = (struct intern){ g_string_new(NULL), ARRAY_OF(size_t),
-			      g_new0(struct slot, FIRST_SLOTS), FIRST_SLOTS - 1 };
+	*t = (struct intern){
+		g_string_new(NULL), { 0 }, g_new0(struct slot, FIRST_SLOTS), FIRST_SLOTS - 1
+	};
 	return t;
 }
 
@@ -45,7 +46,7 @@ static void grow(struct intern *t)
 
 static bool holds(const struct intern *t, uint32_t number, const void *key, size_t len)
 {
-	const size_t *end = ARRAY_AT(t->ends, size_t, number);
+	const size_t *end = (const size_t *)t->ends.data + number;
 	size_t start = number ? end[-1] : 0;
 
 	return *end - start == len && memcmp(t->keys->str + start, key, len) == 0;
@@ -64,11 +65,11 @@ uint32_t intern_add(struct intern *t, const void *key, size_t len, bool *added)
 	if (t->slots[at].number)
 		return t->slots[at].number - 1;
 	g_string_append_len(t->keys, key, (gssize)len);
-	g_array_append_val(t->ends, t->keys->len);
-	t->slots[at] = (struct slot){ hash, t->ends->len };
-	if (t->ends->len > t->mask / 4 * 3)
+	VECTOR_ADD(&t->ends, size_t, t->keys->len);
+	t->slots[at] = (struct slot){ hash, (uint32_t)t->ends.len };
+	if (t->ends.len > t->mask / 4 * 3)
 		grow(t);
-	return t->ends->len - 1;
+	return (uint32_t)t->ends.len - 1;
 }
 
 void intern_free(struct intern *t)
@@ -76,7 +77,7 @@ void intern_free(struct intern *t)
 	if (!t)
 		return;
 	g_string_free(t->keys, TRUE);
-	g_array_unref(t->ends);
+	g_free(t->ends.data);
 	g_free(t->slots);
 	g_free(t);
 }

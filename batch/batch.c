@@ -65,9 +65,12 @@ void batch_free(struct batch *b)
 
 const char *batch_text(struct batch *b, const char *text)
 {
-	g_autofree char *valid = g_utf8_make_valid(text, (gssize)strnlen(text, BATCH_MAX_TEXT + 4));
-	size_t len = strlen(valid);
+	size_t len = strnlen(text, BATCH_MAX_TEXT + 4);
+	g_autofree char *mended =
+		g_utf8_validate_len(text, len, NULL) ? NULL : g_utf8_make_valid(text, (gssize)len);
+	const char *valid = mended ? mended : text;
 
+	len = mended ? strlen(mended) : len;
 	if (len > BATCH_MAX_TEXT)
 		len = (size_t)(g_utf8_prev_char(valid + BATCH_MAX_TEXT + 1) - valid);
 	b->text_bytes += len;

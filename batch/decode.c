@@ -174,16 +174,18 @@ static void take_functions(struct batch *b, const Saccade__Batch *m)
 
 		g_array_append_val(b->modules, module);
 	}
+	g_array_set_size(b->functions, (guint)columns->n_name);
 	for (size_t i = 0; i < columns->n_name; i++) {
 		struct batch_function f = { columns->module[i], columns->start[i],
 					    batch_text(b, columns->name[i]) };
 
-		g_array_append_val(b->functions, f);
+		*ARRAY_AT(b->functions, struct batch_function, i) = f;
 	}
 }
 
 static void take_stacks(struct batch *b, const Saccade__Stacks *m)
 {
+	g_array_set_size(b->nodes, (guint)m->n_function);
 	for (uint32_t i = 0; i < m->n_function; i++) {
 		uint32_t distance = m->caller_distance[i];
 		/* A caller before the first node becomes the node itself, which is invalid. */
@@ -191,7 +193,7 @@ static void take_stacks(struct batch *b, const Saccade__Stacks *m)
 		struct batch_node node = { distance ? caller : BATCH_NO_CALLER, m->function[i],
 					   m->offset[i] };
 
-		g_array_append_val(b->nodes, node);
+		*ARRAY_AT(b->nodes, struct batch_node, i) = node;
 	}
 }
 
@@ -207,6 +209,7 @@ static void take_samples(struct batch *b, const Saccade__Samples *m)
 	uint64_t time_us = 0;
 	uint32_t next_count = 0;
 
+	g_array_set_size(b->samples, (guint)m->n_tid);
 	for (size_t i = 0; i < m->n_tid; i++) {
 		struct batch_sample s = {
 			.time_us = step_on(&time_us, m->time_step_us[i]),
@@ -224,7 +227,7 @@ static void take_samples(struct batch *b, const Saccade__Samples *m)
 
 		if (verdict_is_valid(s.verdict) && s.group < b->groups->len)
 			next_count += ARRAY_AT(b->groups, struct batch_group, s.group)->n_counters;
-		g_array_append_val(b->samples, s);
+		*ARRAY_AT(b->samples, struct batch_sample, i) = s;
 	}
 	g_array_append_vals(b->counts, m->counts, (guint)m->n_counts);
 }

@@ -114,6 +114,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--hosts", nargs="+", type=int, default=[1000, 100],
                         help="a fleet of each size, with a store of its own")
     parser.add_argument("--history", type=duration, default="1h")
+    parser.add_argument("--head-start", type=duration, metavar="TIME",
+                        help="backdate only this much of the history, and let the rest pass; "
+                             "quicker on a host that can barely outrun the fleet")
     parser.add_argument("--duration", type=duration, default="3m", help="of the live part")
     parser.add_argument("--recordings", type=Path, metavar="DIR",
                         help="where they are kept; BUILD/recordings by default")
@@ -145,7 +148,7 @@ def main() -> int:
         if not (args.build / program).exists():
             sys.exit(f"{args.build / program} is missing; run scripts/build")
     plan = Plan(args.build, recordings(args.build, args.recordings or args.build / "recordings"),
-                args.history, args.duration, args.seed, args.counters, args.collector_flags)
+                args.history, args.head_start or args.history, args.duration, args.seed, args.counters, args.collector_flags)
     fleets = []
     for hosts in args.hosts:
         with contextlib.ExitStack() as stack:

@@ -35,6 +35,7 @@ class Plan:
     build: Path
     recordings: list[Path]
     history: float
+    head_start: float
     duration: float
     seed: int
     counters: bool
@@ -115,19 +116,20 @@ class Trial:
         found = re.search(r"^saccade_rollup_pending_batches (\S+)", self.get("/metrics"), re.M)
         return float(found[1]) if found else 0
 
-    def history(self) -> Figures:
+    def history(self, until: float) -> Figures:
         """The generator goes on in real time by itself, so no hole follows."""
         first, progress = self.state(), Progress("seconds of history to send")
         while (behind := (last := self.state())["time"] - last["oldest_unsent_ns"] / 1e9) > 0.5:
             progress.wait(behind)
-        seconds, progress = last["time"] - first["time"], Progress("batches to roll up")
+        seconds = last["time"] - first["time"]
         rate = (last["batches"] - first["batches"]) / seconds
         say(f"  {last['batches']} batches of history went in at {rate:.0f} a second")
+        time.sleep(max(0, until - time.time()))
+        progress = Progress("batches to roll up")
         while (pending := self.pending()) > self.hosts * PENDING_SECONDS / INTERVAL:
             progress.wait(pending)
         settled = self.state()
         return {"batches": last["batches"], "seconds": seconds, "batches_a_second": rate,
-                "rollup_wait_seconds": settled["time"] - last["time"],
                 "cpu_us_a_sample": 1e6 * settled["cpu"] / max(1, settled["samples"]),
                 "peak_mib": usage.peak_mib(self.collector.pid)}
 
@@ -182,7 +184,7 @@ def floor(plan: Plan, hosts: int, folder: Path) -> Figures:
 def measure(plan: Plan, hosts: int, folder: Path) -> Figures:
     """Goes on from what an earlier run left in the folder, if anything."""
     data, note = folder / "data", folder / "sent.json"
-    since = time.time() - plan.history
+    since = time.time() - min(plan.history, plan.head_start)
     earlier = (json.loads(note.read_text()) if note.exists()
                else {"since": since, "until": since, "samples": 0})
     found: Figures = {"hosts": hosts}
@@ -194,8 +196,8 @@ def measure(plan: Plan, hosts: int, folder: Path) -> Figures:
     note.unlink(missing_ok=True)
     say(f"{hosts} hosts")
     with contextlib.ExitStack() as stack:
-        trial = Trial(stack, plan, hosts, data, max(since, earlier["until"]))
-        found["history"] = trial.history()
+        trial = Trial(stack, plan, hosts, data, max(time.time() - plan.history, earlier["until"]))
+        found["history"] = trial.history(earlier["since"] + plan.history)
         found["live"] = trial.live()
         found["fleet_seconds"] = trial.ask("fleet", since="1h")[0]
         found["by_service_seconds"] = trial.ask("report", by="service", since="1h")[0]

@@ -160,7 +160,8 @@ static void elect(struct account *owner, unsigned int places, int64_t now_ns)
 				holders->len ? g_ptr_array_remove_index(holders, holders->len - 1)
 					     : NULL;
 
-			if (!weakest || rival->rank < WINNING_FACTOR * weakest->rank + WINNING_MARGIN)
+			if (!weakest ||
+			    rival->rank < WINNING_FACTOR * weakest->rank + WINNING_MARGIN)
 				return;
 			weakest->placed = false;
 		}
@@ -239,7 +240,10 @@ static void settle(struct accounts *all, int64_t now_ns)
 void accounts_add(struct accounts *all, const struct entry *e, int64_t now_ns)
 {
 	struct account *service = member(all, &all->root, e->service, false);
-	struct account *function = member(all, service, e->function, e->pinned);
+	bool is_rest =
+		e->is_slight && !e->pinned && !g_hash_table_contains(service->members, e->function);
+	struct account *function =
+		member(all, service, is_rest ? ACCOUNTS_REST : e->function, e->pinned);
 
 	warm(service, e->amounts[0], now_ns);
 	warm(function, e->amounts[0], now_ns);
@@ -277,7 +281,8 @@ void accounts_list(struct accounts *all, int64_t now_ns, bool from_zero, series_
 				f->fresh[q] = 0;
 			}
 			f->shown = true;
-			fn(ctx, &(struct entry){ service->name, f->name, f->pinned, f->total, f->n },
+			fn(ctx,
+			   &(struct entry){ service->name, f->name, f->pinned, f->total, f->n },
 			   service->used);
 		}
 	}

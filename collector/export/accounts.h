@@ -22,6 +22,7 @@ struct entry {
 	bool pinned;           /* the function needs no place */
 	const double *amounts; /* the first is CPU seconds, which win places */
 	size_t n;
+	bool is_slight; /* too little to be worth remembering, unless the function is already */
 };
 
 /* Amounts past a series's n are zero. `used` has a bit for each that its service has ever had. */

@@ -18,6 +18,8 @@
 #define MAX_EVENTS ((ACCOUNTS_MAX_AMOUNTS - 1) / 2)
 /* Bounds the memory for a batch's sums, and how long it holds the lock at a time. */
 #define MAX_SUMS 4096
+/* Of its service's time in a batch. Most functions have less, and would only churn the accounts. */
+#define SLIGHT_SHARE 0.01
 
 struct functions {
 	GHashTable *pins;
@@ -41,6 +43,7 @@ struct sums {
 	size_t n;                /* amounts in each */
 	struct intern *numbers;
 	GArray *keys, *amounts; /* struct sum, and double */
+	double *seconds;        /* by service */
 };
 
 struct functions *functions_new(struct accounts_opts places, const char *const *pins)
@@ -115,6 +118,7 @@ static void post(struct sums *s)
 				   reading_safe(pin ? pin : name), pin != NULL,
 				   ARRAY_AT(s->amounts, double, entries->len * s->n), s->n };
 
+		e.is_slight = *e.amounts < SLIGHT_SHARE * s->seconds[key->service];
 		g_ptr_array_add(texts, (void *)e.service);
 		g_ptr_array_add(texts, (void *)e.function);
 		g_array_append_val(entries, e);
@@ -158,6 +162,7 @@ static void add_sample(struct sums *s, const struct batch_sample *sample)
 	double seconds = sample->period_us / 1e6;
 
 	amounts[0] += seconds;
+	s->seconds[s->reading->service_of[sample->label_set]] += seconds;
 	for (int i = 0; !sample->unwatched && i < BATCH_MAX_COUNTERS; i++) {
 		const struct reading_counter *c = &s->reading->counters[sample->group][i];
 
@@ -172,7 +177,8 @@ void functions_add(struct functions *f, struct reading *r, int64_t now_ns)
 	g_autofree guint *events = g_new(guint, r->events->len + 1);
 	g_autoptr(GArray) keys = ARRAY_OF(struct sum);
 	g_autoptr(GArray) amounts = ARRAY_OF(double);
-	struct sums s = { f, r, now_ns, charged, events, 1, intern_new(), keys, amounts };
+	g_autofree double *seconds = g_new0(double, r->services->len + 1);
+	struct sums s = { f, r, now_ns, charged, events, 1, intern_new(), keys, amounts, seconds };
 
 	number_events(&s);
 	ARRAY_EACH(const struct batch_sample, sample, r->batch->samples)

@@ -1,8 +1,7 @@
 #include "collector/store/columns.h"
 
+#include <string.h>
 #include <zstd.h>
-
-#include "base/array.h"
 
 #define LEVEL 1
 #define MAX_PLAIN_BYTES (1u << 30)
@@ -21,18 +20,9 @@ static void free_decompressor(void *context)
 static GPrivate compressor = G_PRIVATE_INIT(free_compressor);
 static GPrivate decompressor = G_PRIVATE_INIT(free_decompressor);
 
-void columns_put(struct column_draft *d, int column, uint64_t value)
-{
-	if (!d->integers[column])
-		d->integers[column] = g_array_sized_new(FALSE, FALSE, sizeof(value), 64);
-	g_array_append_val(d->integers[column], value);
-}
-
 void columns_put_reals(struct column_draft *d, int column, const double *values, size_t n)
 {
-	if (!d->reals[column])
-		d->reals[column] = ARRAY_OF(double);
-	g_array_append_vals(d->reals[column], values, (guint)n);
+	memcpy(vector_extend(&d->reals[column], n, sizeof(*values)), values, n * sizeof(*values));
 }
 
 static GBytes *compress(const void *plain, size_t len)
@@ -53,12 +43,6 @@ static GBytes *compress(const void *plain, size_t len)
 	return g_bytes_new_take(g_realloc(packed, n), n);
 }
 
-static void *steal(GArray **array, size_t *len)
-{
-	*len = *array ? (*array)->len : 0;
-	return *array ? g_array_free(g_steal_pointer(array), FALSE) : NULL;
-}
-
 GBytes *columns_pack(struct column_draft *d)
 {
 	Saccade__Column columns[MAX_COLUMNS], *list[MAX_COLUMNS];
@@ -66,9 +50,12 @@ GBytes *columns_pack(struct column_draft *d)
 
 	for (int i = 0; i < MAX_COLUMNS; i++) {
 		saccade__column__init(list[i] = &columns[i]);
-		columns[i].integers = steal(&d->integers[i], &columns[i].n_integers);
-		columns[i].reals = steal(&d->reals[i], &columns[i].n_reals);
+		columns[i].integers = d->integers[i].data;
+		columns[i].n_integers = d->integers[i].len;
+		columns[i].reals = d->reals[i].data;
+		columns[i].n_reals = d->reals[i].len;
 	}
+	*d = (struct column_draft){ 0 };
 	all.columns = list;
 	all.n_columns = MAX_COLUMNS;
 
@@ -80,6 +67,13 @@ GBytes *columns_pack(struct column_draft *d)
 		g_free(columns[i].reals);
 	}
 	return compress(plain, len);
+}
+
+size_t columns_measure(const void *data, size_t len)
+{
+	size_t size = ZSTD_findFrameCompressedSize(data, len);
+
+	return ZSTD_isError(size) ? 0 : size;
 }
 
 Columns *columns_unpack(const void *data, size_t len)

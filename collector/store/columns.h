@@ -1,25 +1,31 @@
 /* Columns of numbers, compressed into one value. Reading past a column's end gives 0. */
 #pragma once
 
-#include <glib.h>
 #include <stdint.h>
 
+#include "base/array.h"
 #include "proto/store.pb-c.h"
 
 #define MAX_COLUMNS 32
 
 /* For writing. Starts as all zeros. */
 struct column_draft {
-	GArray *integers[MAX_COLUMNS], *reals[MAX_COLUMNS];
+	struct vector integers[MAX_COLUMNS], reals[MAX_COLUMNS];
 };
 
-void columns_put(struct column_draft *d, int column, uint64_t value);
+static inline void columns_put(struct column_draft *d, int column, uint64_t value)
+{
+	VECTOR_ADD(&d->integers[column], uint64_t, value);
+}
+
 void columns_put_reals(struct column_draft *d, int column, const double *values, size_t n);
 /* Leaves the draft empty. */
 GBytes *columns_pack(struct column_draft *d);
 
 typedef Saccade__Columns Columns;
 
+/* The size of the first of several values that lie end to end; 0 if it is damaged. */
+size_t columns_measure(const void *data, size_t len);
 /* NULL if the bytes are damaged. */
 Columns *columns_unpack(const void *data, size_t len);
 void columns_free(Columns *c); /* accepts NULL */

@@ -4,6 +4,8 @@
 
 /* The usual batch that starts in a period has come this long after its end. */
 #define GRACE_NS (10 * SECOND)
+/* Queries read batches until they are rolled up, so a large fleet's minute is made in parts. */
+#define MANY_BATCHES 2000
 
 const int64_t level_period_ns[LEVELS] = { MINUTE, 10 * MINUTE, HOUR };
 
@@ -105,5 +107,6 @@ bool rollup_is_due(const struct unrolled *u, const struct tending *t)
 	int64_t patience_ns = MIN(2 * period, t->retention.detail_ns / 2);
 	bool is_over = u->period_ns + period + GRACE_NS + quiet_ns <= t->unix_ns;
 
-	return (is_over && u->newest_age_ns >= quiet_ns) || u->oldest_age_ns >= patience_ns;
+	return (is_over && u->newest_age_ns >= quiet_ns) || u->oldest_age_ns >= patience_ns ||
+	       (u->level == LEVEL_MINUTE && u->sources >= MANY_BATCHES);
 }

@@ -47,6 +47,7 @@ struct unrolled {
 	enum level level;
 	int64_t period_ns;
 	int64_t oldest_age_ns, newest_age_ns;
+	int64_t sources;
 };
 
 bool rollup_is_due(const struct unrolled *u, const struct tending *t);

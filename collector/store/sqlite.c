@@ -174,8 +174,8 @@ int store_open_sqlite(const char *path, struct store **out, struct error *err)
 	sqlite_prepare_schema(sql);
 	/* Readers then never block the writer, and a commit is on disk before its answer. */
 	sql_exec(sql, "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
-		      "PRAGMA wal_autocheckpoint = 4000; PRAGMA journal_size_limit = 67108864;"
-		      "PRAGMA cache_size = -16384");
+		      "PRAGMA wal_autocheckpoint = 12000; PRAGMA journal_size_limit = 67108864;"
+		      "PRAGMA cache_size = -65536");
 
 	struct books books = read_books(sql);
 	int rc = sql_result(sql, err);

@@ -18,7 +18,7 @@ struct entry {
 	struct sqlite_store *store;
 	const struct arrival *arrival;
 	int64_t id;
-	int64_t *label_sets, *functions;
+	int64_t *functions;
 	struct block_draft draft;
 };
 
@@ -40,7 +40,7 @@ static double overhead_ns(const struct batch *b)
 	return sum;
 }
 
-static int64_t link_labels(struct entry *e, const GArray *own)
+static struct label_ids link_labels(struct entry *e, const GArray *own)
 {
 	struct label_ids ids = ids_of_labels(e->store->ids, own, e->arrival->batch->labels);
 
@@ -48,7 +48,7 @@ static int64_t link_labels(struct entry *e, const GArray *own)
 		ids.all);
 	sql_run(e->store->writer, "INSERT OR IGNORE INTO batch_services VALUES (?, ?)", "ii", e->id,
 		ids.service);
-	return ids.all;
+	return ids;
 }
 
 static void add_batch(struct entry *e)
@@ -74,9 +74,27 @@ static void add_batch(struct entry *e)
 		(int64_t)(r->postmark && r->postmark->sent_unix_ns), overhead_ns(b));
 	books->longest_ns = MAX(books->longest_ns, b->duration_ns);
 	books->status.unrolled++;
+}
+
+static void add_label_sets(struct entry *e)
+{
+	const struct batch *b = e->arrival->batch;
+	g_autofree struct block_label_set *sets =
+		g_new(struct block_label_set, b->label_sets->len + 1);
+
 	link_labels(e, b->labels);
+	for (guint i = 0; i < b->label_sets->len; i++) {
+		struct label_ids ids = link_labels(e, b->label_sets->pdata[i]);
+
+		sets[i] = (struct block_label_set){ ids.all, ids.service };
+	}
+	ARRAY_EACH(const struct batch_sample, s, b->samples)
+		sets[s->label_set].sightings++;
+	ARRAY_EACH(const struct batch_event, v, b->events)
+		sets[v->label_set].sightings++;
+	block_plan_slices(sets, b->label_sets->len);
 	for (guint i = 0; i < b->label_sets->len; i++)
-		e->label_sets[i] = link_labels(e, b->label_sets->pdata[i]);
+		block_add_label_set(&e->draft, &sets[i]);
 }
 
 static void add_stacks(struct entry *e)
@@ -137,8 +155,8 @@ static void add_samples(struct entry *e)
 
 	ARRAY_EACH(const struct batch_sample, s, b->samples) {
 		struct block_sample sample = {
-			{ (int64_t)s->time_us, e->label_sets[s->label_set],
-			  e->functions[at->function], s->group, s->stack },
+			{ (int64_t)s->time_us, s->label_set, e->functions[at->function], s->group,
+			  s->stack },
 			s->verdict,
 			at->in_kernel,
 			at->cut,
@@ -157,7 +175,7 @@ static void add_samples(struct entry *e)
 		at++;
 	}
 	ARRAY_EACH(const struct batch_event, v, b->events) {
-		struct sighting seen = { (int64_t)v->time_us, e->label_sets[v->label_set],
+		struct sighting seen = { (int64_t)v->time_us, v->label_set,
 					 e->functions[at++->function], v->group, v->stack };
 
 		block_add_event(&e->draft, &(struct block_event){ seen, v->counter, v->weight });
@@ -166,9 +184,10 @@ static void add_samples(struct entry *e)
 
 void sqlite_add_block(struct sql *sql, int64_t batch, struct block_draft *draft)
 {
-	g_autoptr(GBytes) samples = columns_pack(&draft->samples);
-	g_autoptr(GBytes) stacks = columns_pack(&draft->stacks);
+	g_autoptr(GBytes) samples = NULL;
+	g_autoptr(GBytes) stacks = NULL;
 
+	block_pack(draft, &samples, &stacks);
 	sql_run(sql, "INSERT INTO blocks VALUES (?, ?, ?)", "ibb", batch,
 		g_bytes_get_data(samples, NULL), g_bytes_get_size(samples),
 		g_bytes_get_data(stacks, NULL), g_bytes_get_size(stacks));
@@ -193,11 +212,11 @@ static void add_accounts(struct sql *sql, const struct batch *b, int64_t batch_i
 static void add_all(struct sqlite_store *s, const struct arrival *a)
 {
 	const struct batch *b = a->batch;
-	g_autofree int64_t *label_sets = g_new0(int64_t, b->label_sets->len + 1);
 	g_autofree int64_t *functions = g_new0(int64_t, b->functions->len + 1);
-	struct entry e = { s, a, 0, label_sets, functions };
+	struct entry e = { s, a, 0, functions };
 
 	add_batch(&e);
+	add_label_sets(&e);
 	add_stacks(&e);
 	add_groups(&e);
 	add_samples(&e);

@@ -3,11 +3,16 @@
 #include <string.h>
 #include <xxhash.h>
 
-#include "base/intern.h"
 #include "collector/store/rollup.h"
 
-/* Each takes about 50 bytes. */
-#define MAX_REMEMBERED 1000000
+#define FIRST_SLOTS 1024
+#define MOST_SLOTS (1 << 21)
+#define PROBES 8
+
+struct memo {
+	XXH128_hash_t hash;
+	int64_t id; /* 0 if it is free, or until it is looked up */
+};
 
 struct ids {
 	struct sql *sql;
@@ -15,8 +20,8 @@ struct ids {
 	struct quota added;
 	uint64_t seed; /* secret, so that no agent can make its names pass for another's */
 	GString *key;
-	struct intern *hashes;
-	GArray *known; /* int64_t, by a hash's number; 0 until it is looked up */
+	struct memo *slots; /* a cache: at its full size, new keys take the place of others */
+	size_t mask;
 };
 
 #define TABLE(table, columns, marks)                                                               \
@@ -42,16 +47,14 @@ struct ids *ids_new(struct sql *sql, int64_t hour)
 			     hour,
 			     .seed = (uint64_t)g_random_int() << 32 | g_random_int(),
 			     g_string_new(NULL),
-			     intern_new(),
-			     ARRAY_OF(int64_t) };
+			     g_new0(struct memo, FIRST_SLOTS),
+			     FIRST_SLOTS - 1 };
 	return ids;
 }
 
 void ids_forget(struct ids *ids)
 {
-	intern_free(ids->hashes);
-	ids->hashes = intern_new();
-	g_array_set_size(ids->known, 0);
+	memset(ids->slots, 0, (ids->mask + 1) * sizeof(*ids->slots));
 }
 
 void ids_set_hour(struct ids *ids, int64_t hour)
@@ -71,8 +74,7 @@ struct quota ids_take_added(struct ids *ids)
 void ids_free(struct ids *ids)
 {
 	g_string_free(ids->key, TRUE);
-	intern_free(ids->hashes);
-	g_array_unref(ids->known);
+	g_free(ids->slots);
 	g_free(ids);
 }
 
@@ -88,18 +90,47 @@ static void extend_key(struct ids *ids, const char *text)
 	g_string_append_len(ids->key, text, (gssize)strlen(text) + 1);
 }
 
+/* Its own or a free one, or NULL. */
+static struct memo *find_slot(const struct ids *ids, XXH128_hash_t hash)
+{
+	for (size_t i = 0; i < PROBES; i++) {
+		struct memo *s = &ids->slots[(hash.low64 + i) & ids->mask];
+
+		if (!s->id || (s->hash.low64 == hash.low64 && s->hash.high64 == hash.high64))
+			return s;
+	}
+	return NULL;
+}
+
+static void grow(struct ids *ids)
+{
+	g_autofree struct memo *old = ids->slots;
+	size_t n = ids->mask + 1;
+
+	ids->slots = g_new0(struct memo, 2 * n);
+	ids->mask = 2 * n - 1;
+	for (const struct memo *s = old; s < old + n; s++) {
+		struct memo *place = s->id ? find_slot(ids, s->hash) : NULL;
+
+		if (place)
+			*place = *s;
+	}
+}
+
 /* Where the key's id is remembered, until the next call. */
 static int64_t *recall(struct ids *ids)
 {
 	XXH128_hash_t hash = XXH3_128bits_withSeed(ids->key->str, ids->key->len, ids->seed);
+	struct memo *s;
 
-	if (ids->known->len >= MAX_REMEMBERED)
-		ids_forget(ids);
-
-	uint32_t number = intern_add(ids->hashes, &hash, sizeof(hash), NULL);
-	if (number == ids->known->len)
-		g_array_set_size(ids->known, number + 1);
-	return ARRAY_AT(ids->known, int64_t, number);
+	while (!(s = find_slot(ids, hash)) && ids->mask + 1 < MOST_SLOTS)
+		grow(ids);
+	if (!s) {
+		s = &ids->slots[(hash.low64 + hash.high64 % PROBES) & ids->mask];
+		s->id = 0;
+	}
+	s->hash = hash;
+	return &s->id;
 }
 
 static int64_t look_up(struct ids *ids, const struct table *table, const char *types, ...)

@@ -40,7 +40,7 @@ static void made_clear(void *made)
 #define NEXT_PERIOD(time, newest, pending)                                                         \
 	"WITH p AS MATERIALIZED (SELECT " time " / ?2 * ?2 AS ns " pending                         \
 	"  AND " time " >= ?1 ORDER BY " time " LIMIT 1) "                                         \
-	"SELECT ns, min(kept_ns), max(newest) FROM p,"                                             \
+	"SELECT ns, min(kept_ns), max(newest), count(*) FROM p,"                                             \
 	"  (SELECT " time " AS at, kept_ns, " newest " AS newest " pending ") "                    \
 	"WHERE at >= ns AND at < ns + ?2 GROUP BY ns"
 /* clang-format on */
@@ -64,9 +64,9 @@ static bool find_due(struct turn *turn, enum level level, const struct tending *
 			return false;
 		turn->kept_ns = sqlite3_column_int64(q, 1);
 		turn->newest_ns = sqlite3_column_int64(q, 2);
-		turn->due =
-			(struct unrolled){ level, sqlite3_column_int64(q, 0),
-					   clock_ns - turn->kept_ns, clock_ns - turn->newest_ns };
+		turn->due = (struct unrolled){ level, sqlite3_column_int64(q, 0),
+					       clock_ns - turn->kept_ns, clock_ns - turn->newest_ns,
+					       sqlite3_column_int64(q, 3) };
 		if (rollup_is_due(&turn->due, t))
 			return true;
 	}

@@ -24,6 +24,9 @@ void scan_init(struct scan *s, struct reader *r, const struct grouping *by, enum
 			    intern_new(),
 			    intern_new() };
 	cells_init(&s->cells, by);
+	s->of_tasks = r->selection && !shape_can_select(SHAPE_HOSTS, r->selection);
+	for (const char *const *name = by->labels; name && *name; name++)
+		s->of_tasks |= !shape_has_label(SHAPE_HOSTS, *name);
 }
 
 void scan_clear(struct scan *s)
@@ -111,7 +114,9 @@ static const struct block_group *find_key(struct pass *p, const struct sighting 
 
 	if (time_ns < p->since_ns || time_ns >= p->until_ns)
 		return NULL;
-	*key = (struct cell_key){ .labels = label_group(p->scan, at->label_set) };
+	*key = (struct cell_key){ .labels = label_group(p->scan,
+							block_label_set(p->block, at->label_set,
+									p->scan->of_tasks)) };
 	if (!key->labels)
 		return NULL;
 	key->time_ns = step_of(by, time_ns);
@@ -146,16 +151,28 @@ static void add_block(struct pass *p, double rate)
 	check_size(p->scan);
 }
 
+static uint32_t wanted_slices(const struct scan *s, const struct block *b)
+{
+	uint32_t wanted = 0;
+
+	for (uint32_t i = 0; i < block_label_sets(b); i++)
+		if (reader_selects(s->reader, block_label_set(b, i, s->of_tasks)))
+			wanted |= 1U << block_slice_of(b, i);
+	return wanted;
+}
+
 bool scan_block(struct scan *scans, size_t n, sqlite3_stmt *row, int64_t since_ns, int64_t until_ns)
 {
 	const struct grouping *by = scans->cells.by;
 	const void *samples = sqlite3_column_blob(row, 2);
 	const void *stacks = by->leaf || by->stack ? sqlite3_column_blob(row, 3) : NULL;
+	size_t len = (size_t)sqlite3_column_bytes(row, 2);
 	AUTO_BLOCK struct block block = { 0 };
 
-	if (!block_open(&block, samples, (size_t)sqlite3_column_bytes(row, 2), stacks,
+	if (!block_open(&block, samples, len, stacks,
 			stacks ? (size_t)sqlite3_column_bytes(row, 3) : 0) ||
-	    ((by->leaf || by->stack) && !stacks))
+	    ((by->leaf || by->stack) && !stacks) ||
+	    !block_read_slices(&block, samples, len, wanted_slices(scans, &block)))
 		return false;
 	for (size_t i = 0; i < n; i++) {
 		g_autofree uint32_t *numbers =

@@ -23,6 +23,7 @@ struct scan {
 	GArray *frames;     /* struct scan_frame, by a key's stack less one */
 	GHashTable *groups; /* a label set's id to a key's labels */
 	struct intern *label_texts, *frame_numbers;
+	bool of_tasks; /* or else the far fewer label sets of services will do */
 };
 
 void scan_init(struct scan *s, struct reader *r, const struct grouping *by, enum shape shape);

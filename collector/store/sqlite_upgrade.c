@@ -10,8 +10,10 @@
 
 struct packer {
 	struct sql *sql;
+	struct ids *ids;
+	int64_t batch;
 	struct block_draft draft;
-	GHashTable *groups, *nodes; /* an id to its number in the block, plus one */
+	GHashTable *label_sets, *groups, *nodes; /* an id to its number in the block, plus one */
 	struct intern *functions;
 };
 
@@ -24,6 +26,23 @@ static void give_number(GHashTable *numbers, int64_t id)
 {
 	g_hash_table_insert(numbers, GSIZE_TO_POINTER(id),
 			    GUINT_TO_POINTER(g_hash_table_size(numbers) + 1));
+}
+
+static uint32_t find_label_set(struct packer *p, int64_t id)
+{
+	if (g_hash_table_contains(p->label_sets, GSIZE_TO_POINTER(id)))
+		return number_of(p->label_sets, id);
+
+	sqlite3_stmt *q = sql_query(p->sql, "SELECT labels FROM label_sets WHERE id = ?", "i", id);
+	json_auto_t *all = sql_row(p->sql, q) ? json_loads(sql_text(q, 0), 0, NULL) : NULL;
+	json_auto_t *labels = shape_labels(SHAPE_HOSTS, all);
+	int64_t service = ids_of_label_set(p->ids, labels);
+
+	sql_run(p->sql, "INSERT OR IGNORE INTO batch_services VALUES (?, ?)", "ii", p->batch,
+		service);
+	block_add_label_set(&p->draft, &(struct block_label_set){ id, service });
+	give_number(p->label_sets, id);
+	return number_of(p->label_sets, id);
 }
 
 static uint32_t find_group(struct packer *p, int64_t id)
@@ -80,7 +99,8 @@ static uint32_t find_node(struct packer *p, int64_t id, int depth)
 
 static struct sighting sighting_of(struct packer *p, sqlite3_stmt *q)
 {
-	struct sighting at = { sqlite3_column_int64(q, 0), sqlite3_column_int64(q, 1),
+	struct sighting at = { sqlite3_column_int64(q, 0),
+			       find_label_set(p, sqlite3_column_int64(q, 1)),
 			       sqlite3_column_int64(q, 2),
 			       find_group(p, sqlite3_column_int64(q, 3)) };
 
@@ -125,39 +145,29 @@ static void pack_events(struct packer *p, int64_t first, int64_t count)
 						       sqlite3_column_double(q, 6) });
 }
 
-static void pack_batch(struct sql *sql, sqlite3_stmt *batch)
+static void pack_batch(struct sql *sql, struct ids *ids, sqlite3_stmt *batch)
 {
+	g_autoptr(GHashTable) label_sets = g_hash_table_new(NULL, NULL);
 	g_autoptr(GHashTable) groups = g_hash_table_new(NULL, NULL);
 	g_autoptr(GHashTable) nodes = g_hash_table_new(NULL, NULL);
 	g_autoptr(Intern) functions = intern_new();
-	struct packer p = { sql, .groups = groups, nodes, functions };
+	struct packer p = {
+		sql,   ids,      sqlite3_column_int64(batch, 0), .label_sets = label_sets, groups,
+		nodes, functions
+	};
+	sqlite3_stmt *q =
+		sql_query(sql, "SELECT label_set FROM batch_labels WHERE batch = ?", "i", p.batch);
 
+	while (sql_row(sql, q))
+		find_label_set(&p, sqlite3_column_int64(q, 0));
 	pack_samples(&p, sqlite3_column_int64(batch, 1), sqlite3_column_int64(batch, 2));
 	pack_events(&p, sqlite3_column_int64(batch, 3), sqlite3_column_int64(batch, 4));
-	sqlite_add_block(sql, sqlite3_column_int64(batch, 0), &p.draft);
-}
-
-static void link_services(struct sql *sql)
-{
-	struct ids *ids = ids_new(sql, 0);
-	sqlite3_stmt *q = sql_query(sql,
-				    "SELECT batch, labels FROM batch_labels CROSS JOIN label_sets"
-				    "  ON id = label_set",
-				    "");
-
-	while (sql_row(sql, q)) {
-		json_auto_t *all = json_loads(sql_text(q, 1), 0, NULL);
-		json_auto_t *service = shape_labels(SHAPE_HOSTS, all);
-		int64_t batch = sqlite3_column_int64(q, 0);
-
-		sql_run(sql, "INSERT OR IGNORE INTO batch_services VALUES (?, ?)", "ii", batch,
-			ids_of_label_set(ids, service));
-	}
-	ids_free(ids);
+	sqlite_add_block(sql, p.batch, &p.draft);
 }
 
 void sqlite_pack_rows(struct sql *sql)
 {
+	struct ids *ids = ids_new(sql, 0);
 	int64_t batches = sql_number(sql, sql_query(sql, "SELECT count(*) FROM batches", ""));
 	sqlite3_stmt *q = sql_query(
 		sql, "SELECT id, first_sample, samples, first_event, events FROM batches", "");
@@ -165,7 +175,7 @@ void sqlite_pack_rows(struct sql *sql)
 	if (batches)
 		log_info("upgrading the store, which has %" G_GINT64_FORMAT " batches", batches);
 	while (sql_row(sql, q))
-		pack_batch(sql, q);
-	link_services(sql);
+		pack_batch(sql, ids, q);
+	ids_free(ids);
 	sql_reset(sql);
 }
