@@ -148,7 +148,8 @@ def main() -> int:
         if not (args.build / program).exists():
             sys.exit(f"{args.build / program} is missing; run scripts/build")
     plan = Plan(args.build, recordings(args.build, args.recordings or args.build / "recordings"),
-                args.history, args.head_start or args.history, args.duration, args.seed, args.counters, args.collector_flags)
+                args.history, args.head_start or args.history, args.duration, args.seed,
+                args.counters, args.collector_flags)
     fleets = []
     for hosts in args.hosts:
         with contextlib.ExitStack() as stack:

@@ -18,6 +18,9 @@ struct gatherer {
 	GPtrArray *frame_rows; /* by the number of a frame with its time and labels */
 };
 
+/* Stands for a row that has not been looked for. */
+static struct row unseen;
+
 static void row_free(void *p)
 {
 	struct row *row = p;
@@ -139,22 +142,45 @@ static void add_places(struct gatherer *g, struct row *row, const struct cell *c
 			   cell->tally.cpu_ns);
 }
 
-static struct row *find_frame_row(struct gatherer *g, const struct cell *cell,
-				  const struct function_name *frame)
+/* Where to remember the row of a cell's time and labels with these two. */
+static struct row **recall_row(struct gatherer *g, const struct cell *cell, const void *one,
+			       const void *other)
 {
-	uint64_t key[] = { (uint64_t)cell->time_ns, (uintptr_t)cell->labels, (uintptr_t)frame };
+	uint64_t key[] = { (uint64_t)cell->time_ns, (uintptr_t)cell->labels, (uintptr_t)one,
+			   (uintptr_t)other };
 	bool added;
 	uint32_t number = intern_add(g->frames, key, sizeof(key), &added);
 
-	if (added) {
+	if (added)
+		g_ptr_array_add(g->frame_rows, &unseen);
+	return (struct row **)&g->frame_rows->pdata[number];
+}
+
+static struct row *find_frame_row(struct gatherer *g, const struct cell *cell,
+				  const struct function_name *frame)
+{
+	struct row **row = recall_row(g, cell, frame, NULL);
+
+	if (*row == &unseen) {
 		struct cell as_own = *cell;
 
 		as_own.function = frame;
 		as_own.leaf = cell->leaf ? frame : NULL;
-		g_ptr_array_add(g->frame_rows, find_row(g, &as_own));
-		add_places(g, g->frame_rows->pdata[number], &as_own);
+		*row = find_row(g, &as_own);
+		add_places(g, *row, &as_own);
 	}
-	return g->frame_rows->pdata[number];
+	return *row;
+}
+
+/* A row has a cell for each set of counters. */
+static struct row *find_own_row(struct gatherer *g, const struct cell *cell)
+{
+	if (plan_has_key(g->plan, "stack"))
+		return find_row(g, cell);
+
+	struct row **row = recall_row(g, cell, cell->function, cell->leaf);
+
+	return *row == &unseen ? (*row = find_row(g, cell)) : *row;
 }
 
 /* The kernel's frames under a user's function are leaves, but not functions. */
@@ -206,7 +232,7 @@ static void add_cell(void *ctx, const struct cell *cell)
 		return;
 	}
 
-	struct row *row = find_row(g, cell);
+	struct row *row = find_own_row(g, cell);
 	if (row)
 		add_sums(g, row, cell, set);
 	add_places(g, row, cell);

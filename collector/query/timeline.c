@@ -123,7 +123,8 @@ static int narrow(const struct question *q, struct timeline *t, int64_t wanted_n
 		  struct error *err)
 {
 	while (t->samples) {
-		int64_t step_ns = wanted_ns ? wanted_ns : step_for(end_of(t) - start_of(t));
+		int64_t step_ns =
+			wanted_ns ? wanted_ns : MIN(t->step_ns, step_for(end_of(t) - start_of(t)));
 		AUTO_TIMELINE struct timeline finer = { t->label, start_of(t), end_of(t), step_ns };
 		int rc = step_ns == t->step_ns ? 0 : scan(q, &finer, err);
 
@@ -147,9 +148,11 @@ static int find_span(const struct question *q, const struct timeline *t, int64_t
 					       fine_ns };
 	AUTO_TIMELINE struct timeline tail = { t->label, MAX(t->since_ns, t->last_ns), end_of(t),
 					       fine_ns };
-	int rc = scan(q, &head, err);
+	/* These read batches. Data in a long range's own outer steps most likely goes on beyond. */
+	bool is_short = t->step_ns < MINUTE;
+	int rc = is_short || head.since_ns > q->since_ns ? scan(q, &head, err) : 0;
 
-	if (rc == 0)
+	if (rc == 0 && (is_short || tail.until_ns < q->until_ns))
 		rc = scan(q, &tail, err);
 	span[0] = start_of(head.samples ? &head : t);
 	span[1] = end_of(tail.samples ? &tail : t);
@@ -234,7 +237,8 @@ int answer_timeline(const struct question *q, json_t *answer, struct error *err)
 {
 	const char *by = params_get(q->params, "by"), *step = params_get(q->params, "step");
 	AUTO_TIMELINE struct timeline t = { by ? by : "service", MAX(q->since_ns, 0) };
-	int64_t wanted_ns = 0, span[2] = { 0 };
+	const char *since = params_get(q->params, "since");
+	int64_t wanted_ns = 0, age_ns, span[2] = { 0 };
 
 	if (label_check_name(t.label, err) < 0)
 		return error_wrap(err, -EINVAL, "by");
@@ -242,6 +246,13 @@ int answer_timeline(const struct question *q, json_t *answer, struct error *err)
 		return -EINVAL;
 	t.until_ns = MAX(q->until_ns, t.since_ns + 1);
 	t.step_ns = step_for(t.until_ns - t.since_ns);
+
+	/* An age is a rough time anyway, and from a whole minute on, roll-ups can answer. */
+	if (q->has_default_range && t.step_ns >= MINUTE &&
+	    (!since || parse_duration(since, &age_ns, err) == 0)) {
+		t.since_ns -= t.since_ns % MINUTE;
+		query_set_range(q->store, t.since_ns, t.until_ns, answer);
+	}
 
 	int rc = scan(q, &t, err);
 	if (rc == 0)

@@ -187,7 +187,6 @@ bool cells_add_packed(struct cells *c, struct cell_key key, const void *data, si
 	struct places next = { 0 };
 
 	for (size_t row = 0; all && row < columns_length(all, FUNCTION); row++) {
-		const Saccade__Column *flat = all->columns[MOMENTS];
 		size_t quantities = columns_get(all, QUANTITIES, row);
 		uint64_t windows = columns_get(all, WINDOWS, row);
 		struct tally tally = get_tally(all, row);
@@ -206,9 +205,13 @@ bool cells_add_packed(struct cells *c, struct cell_key key, const void *data, si
 			add_totals(all, &next, sums);
 		if (!windows || c->by->windows == WINDOWS_NONE)
 			continue;
-		if (next.moments + MOMENTS_FLAT(sums->quantities) > flat->n_reals)
+
+		const double *flat = columns_get_reals(all, MOMENTS, next.moments,
+						       MOMENTS_FLAT(sums->quantities));
+
+		if (!flat)
 			return false;
-		moments_add_flat(moments_of(sums), windows, flat->reals + next.moments);
+		moments_add_flat(moments_of(sums), windows, flat);
 		next.moments += MOMENTS_FLAT(sums->quantities);
 	}
 	return all != NULL;

@@ -54,10 +54,11 @@ GBytes *columns_pack(struct column_draft *d)
 		columns[i].n_integers = d->integers[i].len;
 		columns[i].reals = d->reals[i].data;
 		columns[i].n_reals = d->reals[i].len;
+		if (columns[i].n_integers || columns[i].n_reals)
+			all.n_columns = (size_t)i + 1;
 	}
 	*d = (struct column_draft){ 0 };
 	all.columns = list;
-	all.n_columns = MAX_COLUMNS;
 
 	g_autofree uint8_t *plain = g_malloc(saccade__columns__get_packed_size(&all));
 	size_t len = saccade__columns__pack(&all, plain);
@@ -87,9 +88,7 @@ Columns *columns_unpack(const void *data, size_t len)
 
 	g_autofree uint8_t *plain = g_malloc(size + 1);
 	size_t n = ZSTD_decompressDCtx(g_private_get(&decompressor), plain, size, data, len);
-	g_autoptr(Columns) c = ZSTD_isError(n) ? NULL : saccade__columns__unpack(NULL, n, plain);
-
-	return c && c->n_columns == MAX_COLUMNS ? g_steal_pointer(&c) : NULL;
+	return ZSTD_isError(n) ? NULL : saccade__columns__unpack(NULL, n, plain);
 }
 
 void columns_free(Columns *c)

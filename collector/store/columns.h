@@ -33,7 +33,7 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Columns, columns_free)
 
 static inline size_t columns_length(const Columns *c, int column)
 {
-	return c->columns[column]->n_integers;
+	return (size_t)column < c->n_columns ? c->columns[column]->n_integers : 0;
 }
 
 static inline uint64_t columns_get(const Columns *c, int column, size_t row)
@@ -41,7 +41,15 @@ static inline uint64_t columns_get(const Columns *c, int column, size_t row)
 	return row < columns_length(c, column) ? c->columns[column]->integers[row] : 0;
 }
 
+/* Where n reals start at that row; NULL if there are fewer. */
+static inline const double *columns_get_reals(const Columns *c, int column, size_t row, size_t n)
+{
+	return (size_t)column < c->n_columns && row + n <= c->columns[column]->n_reals
+		       ? c->columns[column]->reals + row
+		       : NULL;
+}
+
 static inline double columns_get_real(const Columns *c, int column, size_t row)
 {
-	return row < c->columns[column]->n_reals ? c->columns[column]->reals[row] : 0;
+	return columns_get_reals(c, column, row, 1) ? c->columns[column]->reals[row] : 0;
 }

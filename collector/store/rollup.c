@@ -7,7 +7,7 @@
 /* Queries read batches until they are rolled up, so a large fleet's minute is made in parts. */
 #define MANY_BATCHES 2000
 
-const int64_t level_period_ns[LEVELS] = { MINUTE, 10 * MINUTE, HOUR };
+const int64_t level_period_ns[LEVELS] = { MINUTE, MINUTE, 10 * MINUTE, HOUR };
 
 /* Each further one would multiply the cells. cpu_model is free: counter sets differ by it. */
 static const char *const service_labels[] = { "service", "version", "env", "cpu_model", NULL };
@@ -108,5 +108,5 @@ bool rollup_is_due(const struct unrolled *u, const struct tending *t)
 	bool is_over = u->period_ns + period + GRACE_NS + quiet_ns <= t->unix_ns;
 
 	return (is_over && u->newest_age_ns >= quiet_ns) || u->oldest_age_ns >= patience_ns ||
-	       (u->level == LEVEL_MINUTE && u->sources >= MANY_BATCHES);
+	       (u->level == LEVEL_PART && u->sources >= MANY_BATCHES);
 }

@@ -13,6 +13,7 @@ enum shape {
 
 enum level {
 	LEVEL_RAW = -1,
+	LEVEL_PART, /* of a minute; it goes once it is in one */
 	LEVEL_MINUTE,
 	LEVEL_TEN_MINUTES,
 	LEVEL_HOUR,

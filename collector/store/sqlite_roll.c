@@ -1,5 +1,5 @@
 /*
- * Makes roll-ups: minutes from batches, and each longer period from the one below. A source is
+ * Makes roll-ups: parts of minutes from batches, and each level from the one below. A source is
  * `pending` until the transaction that adds its sums, so a query finds it in just one place.
  */
 #include "base/clock.h"
@@ -55,7 +55,7 @@ static bool find_due(struct turn *turn, enum level level, const struct tending *
 	int64_t length = level_period_ns[level];
 
 	for (int64_t from = 0;; from = turn->due.period_ns + length) {
-		sqlite3_stmt *q = level == LEVEL_MINUTE
+		sqlite3_stmt *q = level == LEVEL_PART
 					  ? sql_query(sql, of_batches, "ii", from, length)
 					  : sql_query(sql, of_rollups, "iii", from, length,
 						      (int64_t)level - 1);
@@ -215,10 +215,11 @@ static int write_turn(struct sqlite_store *s, const struct turn *turn, struct er
 	ids_take_added(s->ids); /* they are no host's doing */
 	ARRAY_EACH(const int64_t, id, turn->sources)
 		sql_run(sql,
-			level == LEVEL_MINUTE ? "UPDATE batches SET pending = 0 WHERE id = ?"
-					      : "UPDATE rollups SET pending = 0 WHERE id = ?",
+			level == LEVEL_PART     ? "UPDATE batches SET pending = 0 WHERE id = ?"
+			: level == LEVEL_MINUTE ? "DELETE FROM rollups WHERE id = ?"
+						: "UPDATE rollups SET pending = 0 WHERE id = ?",
 			"i", *id);
-	s->books.status.unrolled -= level == LEVEL_MINUTE ? turn->sources->len : 0;
+	s->books.status.unrolled -= level == LEVEL_PART ? turn->sources->len : 0;
 
 	int rc = sqlite_commit(s, err);
 	pthread_mutex_unlock(&s->write_lock);
@@ -235,7 +236,7 @@ static int roll_level(struct sqlite_store *s, enum level level, const struct ten
 	g_array_set_clear_func(made, made_clear);
 	reader_begin(&turn.reader, &s->store, NULL);
 	if (find_due(&turn, level, t, sqlite_books(s).clock_ns))
-		(level == LEVEL_MINUTE ? read_batches : read_rollups)(&turn);
+		(level == LEVEL_PART ? read_batches : read_rollups)(&turn);
 
 	int rc = reader_end(&turn.reader, err);
 	*more = sources->len > 0;
@@ -250,7 +251,7 @@ int sqlite_roll(struct sqlite_store *s, const struct tending *t, bool *more, str
 	int rc = 0;
 
 	*more = false;
-	for (enum level level = LEVEL_MINUTE; rc == 0 && !*more && level < LEVELS; level++)
+	for (enum level level = LEVEL_PART; rc == 0 && !*more && level < LEVELS; level++)
 		rc = roll_level(s, level, t, more, err);
 	return rc;
 }

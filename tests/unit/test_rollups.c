@@ -27,7 +27,7 @@ static void check_cover(int64_t since_ns, int64_t until_ns, int64_t step_ns)
 		if (s->level == LEVEL_HOUR)
 			continue;
 
-		int64_t longer = level_period_ns[s->level + 1];
+		int64_t longer = level_period_ns[MAX(s->level + 1, LEVEL_MINUTE)];
 		assert_true(step_ns % longer != 0 ||
 			    s->since_ns / longer + (s->since_ns % longer > 0) >=
 				    s->until_ns / longer);
