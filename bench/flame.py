@@ -64,11 +64,12 @@ def main() -> int:
         [script] = re.findall(r"<script>(.*?)</script>", get(site.url), re.S)
 
     packed = len(gzip.compress(script.encode()))
+    slowest = max(median(runs) for runs in seconds[:2])
     print(f"{stacks:,} stacks, {frames:,} frames; the script is {packed / 1000:.1f} KB with gzip")
     for name, runs in zip(pages, seconds):
         print(f"{name:14} median {median(runs):6.2f} s, worst {max(runs):6.2f} s, "
               f"{median(runs) / median(seconds[-1]):.3f} of pprof's")
-    return int(packed >= GOAL_SCRIPT_BYTES or max(map(median, seconds[:2])) > GOAL_SECONDS)
+    return int(packed >= GOAL_SCRIPT_BYTES or slowest > GOAL_SECONDS)
 
 
 if __name__ == "__main__":

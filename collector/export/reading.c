@@ -45,7 +45,7 @@ static void find_counters(struct reading *r)
 	g_autoptr(Intern) events = intern_new();
 	g_autoptr(Intern) cores = intern_new();
 	g_autoptr(Intern) pairs = intern_new();
-	g_autofree double *turns = g_new0(double, (size_t)groups->len * BATCH_MAX_COUNTERS + 1);
+	g_autofree double *turns = g_new0(double, (size_t)groups->len *BATCH_MAX_COUNTERS + 1);
 
 	for (int pass = 0; pass < 2; pass++) {
 		for (guint i = 0; i < groups->len; i++) {
@@ -96,8 +96,9 @@ const char *reading_name(struct reading *r, uint32_t function)
 	if (*f->name)
 		return f->name;
 	if (!r->late_names[function])
-		r->late_names[function] = namer_name(
-			r->namer, &(struct function_name){ "", m->name, f->start, m->id, m->kernel });
+		r->late_names[function] =
+			namer_name(r->namer, &(struct function_name){ "", m->name, f->start, m->id,
+								      m->kernel });
 	return json_string_value(r->late_names[function]);
 }
 

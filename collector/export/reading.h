@@ -15,8 +15,8 @@ struct reading_counter {
 
 typedef struct reading {
 	const struct batch *batch;
-	GPtrArray *events;   /* the names of the counters that take event samples */
-	GPtrArray *services; /* their names, each once; "" for samples without one */
+	GPtrArray *events;    /* the names of the counters that take event samples */
+	GPtrArray *services;  /* their names, each once; "" for samples without one */
 	uint32_t *service_of; /* by label set */
 	struct reading_counter (*counters)[BATCH_MAX_COUNTERS]; /* by group */
 	struct namer *namer;

@@ -12,7 +12,7 @@ struct response {
 	const char *allow; /* the method to use instead, or NULL */
 	char *body;
 	enum refusal refusal;
-	char *why; /* of a refusal */
+	char *why;          /* of a refusal */
 	const char *policy; /* a page's Content-Security-Policy, or NULL */
 };
 

@@ -31,10 +31,10 @@ struct flame {
 	struct tree *tree;
 	struct menu *menu;
 	struct tally tally;
-	GArray *leaves;       /* struct counted */
-	GArray *measured;     /* struct counted, callers first */
-	uint32_t *nearest;    /* for each frame, its own place in `measured`, or a caller's */
-	const GArray *walk;   /* the frames to give */
+	GArray *leaves;     /* struct counted */
+	GArray *measured;   /* struct counted, callers first */
+	uint32_t *nearest;  /* for each frame, its own place in `measured`, or a caller's */
+	const GArray *walk; /* the frames to give */
 };
 
 static void counted_clear(void *counted)
@@ -180,8 +180,9 @@ static void add_frames(const struct flame *f, json_t *answer)
 		append_shared(names, numbers, *i ? listed[frame->function] : 0);
 		json_array_append_new(times, json_count(frame->cpu_ns / US));
 	}
-	json_object_update_new(answer, json_pack("{so s{so so so}}", "functions", functions, "frames",
-						 "depth", depths, "function", names, "cpu_us", times));
+	json_object_update_new(answer,
+			       json_pack("{so s{so so so}}", "functions", functions, "frames",
+					 "depth", depths, "function", names, "cpu_us", times));
 }
 
 static void add_totals(const struct flame *f, json_t *answer)
@@ -207,10 +208,11 @@ static int read_stacks(const struct question *q, struct flame *f, struct error *
 	int rc = q->store->ops->cells(q->store, q->selection, &by, add_cell, f, err);
 
 	if (rc == 0 && f->tree->frames->len > TREE_MAX_FRAMES)
-		return error_set(err, -E2BIG,
-				 "the stacks pass the limit of %d frames; ask for less time, or one "
-				 "service",
-				 TREE_MAX_FRAMES);
+		return error_set(
+			err, -E2BIG,
+			"the stacks pass the limit of %d frames; ask for less time, or one "
+			"service",
+			TREE_MAX_FRAMES);
 	tree_sum(f->tree);
 	return rc;
 }
@@ -222,8 +224,9 @@ int answer_flame(const struct question *q, json_t *answer, struct error *err)
 	g_autoptr(Menu) menu = menu_new();
 	g_autoptr(GArray) leaves = counted_array();
 	g_autoptr(GArray) measured = counted_array();
-	struct flame f = { params_get(q->params, "metric"), focus, tree, menu, .leaves = leaves,
-			   measured };
+	struct flame f = {
+		params_get(q->params, "metric"), focus, tree, menu, .leaves = leaves, measured
+	};
 	int64_t most = MOST_FRAMES;
 
 	if (limit && parse_integer(limit, 1, MOST_FRAMES, &most, err) < 0)

@@ -47,10 +47,10 @@ static uint32_t number_function(struct tree *t, const struct function_name *f)
 
 	uint32_t number = intern_add(k->names, key->str, key->len, &added);
 	if (added)
-		g_array_append_vals(
-			t->functions,
-			&(struct tree_function){ json_incref(name), g_strdup(f->module), f->kernel },
-			1);
+		g_array_append_vals(t->functions,
+				    &(struct tree_function){ json_incref(name), g_strdup(f->module),
+							     f->kernel },
+				    1);
 	tree_function(t, number)->focused |= k->focus && namer_is_called(k->namer, f, k->focus);
 	g_hash_table_insert(k->numbers, (void *)f, GUINT_TO_POINTER(number + 1));
 	return number;

@@ -6,7 +6,10 @@ const PATIENCE_MS = 120000;
 
 function isDrawn(): boolean {
 	// The second is how pprof's page shows a frame.
-	return performance.getEntriesByName("flame drawn").length > 0 || !!document.querySelector("#chart rect, .boxbg");
+	return (
+		performance.getEntriesByName("flame drawn").length > 0 ||
+		!!document.querySelector("#chart rect, .boxbg")
+	);
 }
 
 async function main([executablePath, ...urls]: string[]): Promise<void> {
@@ -19,7 +22,10 @@ async function main([executablePath, ...urls]: string[]): Promise<void> {
 				page.setDefaultTimeout(PATIENCE_MS);
 				await page.goto(url, { waitUntil: "commit" });
 				await page.waitForFunction(isDrawn);
-				const painted = () => new Promise<number>((done) => requestAnimationFrame(() => setTimeout(() => done(performance.now()))));
+				const painted = () =>
+					new Promise<number>((done) =>
+						requestAnimationFrame(() => setTimeout(() => done(performance.now()))),
+					);
 				seconds[i].push((await page.evaluate(painted)) / 1000);
 				await page.close();
 			}

@@ -47,7 +47,8 @@ int main(int argc, char **argv)
 		render(per_us);
 		due_ns += PERIOD_NS;
 		clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME,
-				&(struct timespec){ due_ns / 1000000000, due_ns % 1000000000 }, NULL);
+				&(struct timespec){ due_ns / 1000000000, due_ns % 1000000000 },
+				NULL);
 	}
 	return 0;
 }
