@@ -57,7 +57,7 @@ static bool is_loopback(const struct sockaddr *address)
 
 bool listen_is_loopback(int fd)
 {
-	struct sockaddr_storage address = { 0 };
+	struct sockaddr_in6 address = { 0 }; /* the larger of the two */
 	socklen_t len = sizeof(address);
 
 	getsockname(fd, (struct sockaddr *)&address, &len);

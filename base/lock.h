@@ -14,5 +14,7 @@ static inline void lock_give(pthread_mutex_t **mutex)
 	pthread_mutex_unlock(*mutex);
 }
 
+// NOLINTBEGIN(bugprone-macro-parentheses): it is a declaration
 #define LOCKED(mutex)                                                                              \
 	__attribute__((cleanup(lock_give), unused)) pthread_mutex_t *locked = lock_take(mutex)
+// NOLINTEND(bugprone-macro-parentheses)

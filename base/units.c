@@ -170,7 +170,7 @@ struct words format_duration(double ns)
 
 	while (u->scale > 1 && ns < u->scale * 0.9995)
 		u++;
-	g_snprintf(out.text, sizeof(out.text), ns < 999 * DAY ? "%.3g%s" : "%.0f%s", ns / u->scale,
+	g_snprintf(out.text, sizeof(out.text), ns / DAY < 999 ? "%.3g%s" : "%.0f%s", ns / u->scale,
 		   u->name);
 	return out;
 }

@@ -128,7 +128,7 @@ static int serve(int *listen_fd, const char *url, const char *dir, struct http_o
 		rc = shelf_open(symbols, (uint64_t)naming->max_file_bytes, &shelf, err);
 	if (rc == 0)
 		rc = exports_start(exporting, &exports, err);
-	if (rc < 0)
+	if (rc != 0)
 		return rc;
 
 	struct routes routes = { .store = store,

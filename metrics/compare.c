@@ -55,7 +55,7 @@ struct variance variance_of_parts(const double *costs, const double *sizes, size
 
 struct variance variance_of_busy_parts(const double *costs, const double *sizes, size_t n)
 {
-	g_autofree double *busy_costs = g_new(double, n + 1), *busy_sizes = g_new(double, n + 1);
+	g_autofree double *busy_costs = g_new0(double, n + 1), *busy_sizes = g_new0(double, n + 1);
 	double usual = 0, cost = sum_of(costs, n);
 	size_t busy = 0;
 

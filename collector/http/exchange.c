@@ -185,9 +185,11 @@ static struct response admit(struct exchange *x, const char *method)
 					"the limit is %d KiB for the URL and the headers",
 					MAX_HEADER_BYTES >> 10);
 
+	const struct route *route;
 	struct response refusal =
-		routes_admit(x->desk->routes, method, &x->request, &visitor, &x->route);
+		routes_admit(x->desk->routes, method, &x->request, &visitor, &route);
 
+	x->route = route;
 	if (refusal.status)
 		return refusal;
 	if (x->route->body == BODY_BATCH && announced_bytes(x) > ENVELOPE_MAX_BYTES)

@@ -80,7 +80,7 @@ static void add_label_sets(struct entry *e)
 {
 	const struct batch *b = e->arrival->batch;
 	g_autofree struct block_label_set *sets =
-		g_new(struct block_label_set, b->label_sets->len + 1);
+		g_new0(struct block_label_set, b->label_sets->len + 1);
 
 	link_labels(e, b->labels);
 	for (guint i = 0; i < b->label_sets->len; i++) {
