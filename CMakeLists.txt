@@ -109,9 +109,9 @@ endfunction()
 skeleton(sampler)
 skeleton(with_module -DWITH_MODULE)
 
-part(base USES PkgConfig::glib PkgConfig::xxhash m)
+part(base USES PkgConfig::glib PkgConfig::jansson PkgConfig::xxhash m)
 part(metrics USES base)
-part(settings USES base metrics PkgConfig::yaml PkgConfig::jansson)
+part(settings USES base metrics PkgConfig::yaml)
 part(symbols USES base PkgConfig::libelf PkgConfig::libdw PkgConfig::lzma ${IBERTY})
 
 part(batch USES base PkgConfig::protobuf PkgConfig::zstd EXTRA ${GENERATED}/proto/batch.pb-c.c)
@@ -137,7 +137,7 @@ add_custom_command(
   DEPENDS ${WEB_SOURCES} collector/web/bundle.ts collector/web/package-lock.json
   VERBATIM)
 
-part(collector USES batch metrics symbols PkgConfig::jansson PkgConfig::sqlite PkgConfig::microhttpd
+part(collector USES batch metrics settings symbols PkgConfig::sqlite PkgConfig::microhttpd
   PkgConfig::gnutls PkgConfig::curl PkgConfig::zlib Threads::Threads
   EXTRA ${GENERATED}/proto/pprof.pb-c.c ${GENERATED}/proto/push.pb-c.c
   ${GENERATED}/proto/store.pb-c.c ${GENERATED}/page.c)
@@ -145,7 +145,7 @@ add_executable(saccade-collector collector/main.c)
 target_link_libraries(saccade-collector collector)
 
 if(SACCADE_FUZZ)
-  set_target_properties(settings exporter agent saccade-agent saccade-collector
+  set_target_properties(exporter agent saccade-agent saccade-collector
     PROPERTIES EXCLUDE_FROM_ALL ON)
   function(fuzzer name library)
     add_executable(fuzz_${name} tests/fuzz/fuzz_${name}.c ${ARGN})

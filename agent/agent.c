@@ -30,7 +30,7 @@ struct agent {
 	uv_prepare_t lap;
 	enum stage stage; /* of this turn of the loop */
 	uv_timer_t tick, interval;
-	uv_poll_t polls[2]; /* the side band and the samples */
+	uv_poll_t changes_poll, *samples_poll; /* each sampler has its own */
 	uv_work_t work;
 	struct job job;       /* the pool's while `working` */
 	struct job next;      /* what the job after it must do */
@@ -40,8 +40,18 @@ struct agent {
 	enum {
 		RUNNING,
 		STOPPING,
-		LAST_JOB
+		LAST_JOB, /* of this sampler */
+		OPENING,  /* the next, on the pool */
+		HALTED,   /* that failed */
+		ENDED,
 	} phase;
+
+	struct {
+		const struct catalog *catalog; /* NULL unless a change is under way */
+		agent_changed_fn *done;
+		void *ctx;
+		struct error err;
+	} change;
 };
 
 int agent_open(const struct agent_opts *opts, struct agent **out, struct error *err)
@@ -101,6 +111,7 @@ static void run_job(uv_work_t *work)
 }
 
 static void after_job(uv_work_t *work, int status);
+static void open_next(struct agent *a);
 
 /* Empties the side band, and has the pool take it with the samples as soon as that is free. */
 static void collect(struct agent *a)
@@ -115,11 +126,12 @@ static void collect(struct agent *a)
 		a->next.maintain = false;
 		a->phase = LAST_JOB;
 	}
-	sampler_answer(a->sampler);
+	if (a->phase <= LAST_JOB)
+		sampler_answer(a->sampler);
 	a->stage = STAGE_DRAIN;
 	a->inbox->lost += sideband_drain(a->sideband, inbox_add, a->inbox, a->records);
 	a->due = a->working;
-	if (a->working)
+	if (a->working || a->phase > LAST_JOB)
 		return;
 	a->job = a->next;
 	a->job.inbox = inbox_take(a->inbox, until_ns);
@@ -176,7 +188,9 @@ static void after_job(uv_work_t *work, int status)
 	a->working = false;
 	a->samples += a->job.samples;
 	a->rate = sampler_info(a->sampler)->effective_rate;
-	if (a->phase == LAST_JOB)
+	if (a->phase == LAST_JOB && a->change.catalog)
+		open_next(a);
+	else if (a->phase == LAST_JOB)
 		a->opts.on_stopped(a->opts.ctx);
 	else if (a->due)
 		collect(a);
@@ -226,28 +240,103 @@ static void on_lap(uv_prepare_t *lap)
 	a->stage = STAGE_UPLOAD;
 }
 
-void agent_start(struct agent *a, uv_loop_t *loop)
+static void watch(struct agent *a, uv_poll_t *poll, int fd)
+{
+	uv_poll_init(a->tick.loop, poll, fd);
+	poll->data = a;
+	uv_poll_start(poll, UV_READABLE, on_filling);
+}
+
+static void watch_sampler(struct agent *a)
 {
 	uint64_t interval_ms = (uint64_t)(a->settings->interval_ns / MS);
 
-	a->lap.data = a->tick.data = a->interval.data = a->work.data = a;
-	for (size_t i = 0; i < G_N_ELEMENTS(a->polls); i++) {
-		uv_poll_init(loop, &a->polls[i],
-			     i ? sampler_fd(a->sampler) : sideband_fd(a->sideband));
-		a->polls[i].data = a;
-		uv_poll_start(&a->polls[i], UV_READABLE, on_filling);
-	}
-	laps_start();
-	pipeline_start(a->pipeline);
+	a->phase = RUNNING;
 	a->rate = sampler_info(a->sampler)->effective_rate;
 	a->samples = FEW_SAMPLES;
-	uv_prepare_init(loop, &a->lap);
-	uv_prepare_start(&a->lap, on_lap);
-	uv_update_time(loop);
-	uv_timer_init(loop, &a->tick);
-	uv_timer_init(loop, &a->interval);
+	watch(a, a->samples_poll = g_new(uv_poll_t, 1), sampler_fd(a->sampler));
+	uv_update_time(a->tick.loop);
 	uv_timer_start(&a->tick, on_tick, next_tick_ms(a), 0);
 	uv_timer_start(&a->interval, on_interval, interval_ms, interval_ms);
+}
+
+static void free_handle(uv_handle_t *handle)
+{
+	g_free(handle);
+}
+
+static void stop_sampler(struct agent *a)
+{
+	a->phase = STOPPING;
+	collect(a);
+	uv_timer_stop(&a->tick);
+	uv_timer_stop(&a->interval);
+	uv_close((uv_handle_t *)a->samples_poll, free_handle);
+}
+
+void agent_start(struct agent *a, uv_loop_t *loop)
+{
+	a->lap.data = a->tick.data = a->interval.data = a->work.data = a;
+	uv_timer_init(loop, &a->tick);
+	uv_timer_init(loop, &a->interval);
+	uv_prepare_init(loop, &a->lap);
+	uv_prepare_start(&a->lap, on_lap);
+	watch(a, &a->changes_poll, sideband_fd(a->sideband));
+	laps_start();
+	pipeline_start(a->pipeline);
+	watch_sampler(a);
+}
+
+/* The old one goes first, since the two would compete for counters and for memory. */
+static void replace_sampler(uv_work_t *work)
+{
+	struct agent *a = work->data;
+	struct sampler_opts sampling = { a->change.catalog, a->opts.follow_some };
+
+	laps_begin(STAGE_CALIBRATION);
+	laps_count(STAGE_CALIBRATION, 1);
+	pipeline_detach(a->pipeline);
+	sampler_free(g_steal_pointer(&a->sampler));
+	if (sampler_open(&sampling, &a->sampler, &a->change.err) < 0)
+		return;
+	laps_begin(STAGE_DRAIN);
+	pipeline_resume(a->pipeline, a->change.catalog->settings, a->sampler);
+}
+
+static void after_replacing(uv_work_t *work, int status)
+{
+	struct agent *a = work->data;
+
+	a->opts.catalog = g_steal_pointer(&a->change.catalog);
+	a->settings = a->opts.catalog->settings;
+	a->working = false;
+	a->phase = HALTED;
+	if (a->sampler)
+		watch_sampler(a);
+	if (a->sampler && a->tracks == a->settings->pause)
+		switch_tracking(a);
+
+	struct error failure = a->change.err;
+
+	a->change.done(a->change.ctx, a->sampler ? NULL : &failure);
+}
+
+static void open_next(struct agent *a)
+{
+	a->phase = OPENING;
+	a->working = true;
+	uv_queue_work(a->tick.loop, &a->work, replace_sampler, after_replacing);
+}
+
+void agent_change(struct agent *a, const struct catalog *catalog, agent_changed_fn *done, void *ctx)
+{
+	a->change.catalog = catalog;
+	a->change.done = done;
+	a->change.ctx = ctx;
+	if (a->phase == HALTED)
+		open_next(a);
+	else
+		stop_sampler(a);
 }
 
 void agent_count_drop(struct agent *a, uint64_t batches, uint64_t samples)
@@ -258,15 +347,18 @@ void agent_count_drop(struct agent *a, uint64_t batches, uint64_t samples)
 
 void agent_stop(struct agent *a)
 {
-	if (a->phase != RUNNING)
+	if (a->phase != RUNNING && a->phase != HALTED)
 		return;
-	a->phase = STOPPING;
-	collect(a);
+	if (a->phase == RUNNING)
+		stop_sampler(a);
 	uv_close((uv_handle_t *)&a->lap, NULL);
 	uv_close((uv_handle_t *)&a->tick, NULL);
 	uv_close((uv_handle_t *)&a->interval, NULL);
-	for (size_t i = 0; i < G_N_ELEMENTS(a->polls); i++)
-		uv_close((uv_handle_t *)&a->polls[i], NULL);
+	uv_close((uv_handle_t *)&a->changes_poll, NULL);
+	if (a->phase == HALTED) {
+		a->phase = ENDED;
+		a->opts.on_stopped(a->opts.ctx);
+	}
 }
 
 void agent_free(struct agent *a)

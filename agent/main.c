@@ -1,4 +1,5 @@
 /* saccade-agent: profiles this host, and sends the batches to a collector. */
+#include <stdio.h>
 #include <string.h>
 
 #include "agent/agent.h"
@@ -6,6 +7,7 @@
 #include "agent/health/endpoint.h"
 #include "agent/host.h"
 #include "agent/overhead/room.h"
+#include "agent/push/tuner.h"
 #include "agent/signals.h"
 #include "base/clock.h"
 #include "base/fd.h"
@@ -16,11 +18,12 @@
 
 static const struct flag own_flags[] = {
 	{ "config", 0, "FILE", "read settings from this YAML file; flags win over it" },
+	{ "print-config", 0, NULL, "show each setting and where it comes from, and exit" },
 	{ 0 },
 };
 
 struct program {
-	struct agent *agent;
+	struct tuner *tuner; /* with the agent */
 	struct exporter *exporter;
 	struct stop_signals signals;
 	struct health health;
@@ -51,12 +54,25 @@ static void on_delivery_change(void *ctx, const struct delivery *delivery)
 
 static void on_drop(void *ctx, uint64_t batches, uint64_t samples)
 {
-	agent_count_drop(((struct program *)ctx)->agent, batches, samples);
+	agent_count_drop(tuner_agent(((struct program *)ctx)->tuner), batches, samples);
 }
 
 static void on_signal(void *ctx, int number, bool typed)
 {
-	agent_stop(((struct program *)ctx)->agent);
+	tuner_stop(((struct program *)ctx)->tuner);
+}
+
+static void on_tuned(void *ctx, const struct settings *s, const struct sampler_info *info)
+{
+	struct program *p = ctx;
+	g_autofree char *how = describe_in_a_line(info, s->rate);
+
+	p->health.engine = engine_names[info->engine];
+	p->health.interval_ns = s->interval_ns;
+	p->health.last_sealed_ns = monotonic_ns();
+	endpoint_publish(p->endpoint, &p->health);
+	describe_shortfalls(info, s);
+	log_info("%s %s", s->pause ? "paused; it would be profiling with" : "profiling with", how);
 }
 
 static void on_stopped(void *ctx)
@@ -67,6 +83,18 @@ static void on_stopped(void *ctx)
 static void on_finished(void *ctx)
 {
 	stop_signals_close(&((struct program *)ctx)->signals);
+}
+
+static int set_from_variable(struct settings *s, const char *variable, const char *name,
+			     const char *value, struct error *err)
+{
+	s->file = variable;
+	s->line = 0;
+
+	int rc = value && *value ? settings_set(s, name, value, err) : 0;
+
+	s->file = NULL;
+	return rc;
 }
 
 static int read_settings(const struct args *args, struct settings *s, struct error *err)
@@ -80,11 +108,11 @@ static int read_settings(const struct args *args, struct settings *s, struct err
 
 	if (rc == 0)
 		rc = settings_apply_flags(s, args->flags, err);
-	if (rc == 0 && !s->collector && url && *url)
-		rc = settings_set(s, "collector", url, err);
-	if (rc == 0 && !s->state_dir && state_dir && *state_dir)
-		rc = settings_set(s, "state-dir", state_dir, err);
 	if (rc == 0 && !s->collector)
+		rc = set_from_variable(s, "$SACCADE_URL", "collector", url, err);
+	if (rc == 0 && !s->state_dir)
+		rc = set_from_variable(s, "$STATE_DIRECTORY", "state-dir", state_dir, err);
+	if (rc == 0 && !s->collector && !params_get(args->flags, "print-config"))
 		return error_set(err, -EINVAL, "no collector; add --collector http://HOST:7470");
 	return rc < 0 ? rc : settings_check(s, err);
 }
@@ -107,17 +135,16 @@ static bool hide_password(char **argv, const char *url)
 static int serve_health(struct program *p, const struct settings *s, int listen_fd,
 			struct error *err)
 {
-	p->health.engine = engine_names[agent_info(p->agent)->engine];
+	p->health.engine = engine_names[agent_info(tuner_agent(p->tuner))->engine];
 	p->health.interval_ns = s->interval_ns;
 	p->health.is_public = !listen_is_loopback(listen_fd);
 	p->health.last_sealed_ns = monotonic_ns();
 	return endpoint_start(listen_fd, &p->health, &p->endpoint, err);
 }
 
-static int run(const struct catalog *catalog, struct program *p, struct error *err)
+static int run(const struct settings *s, struct program *p, struct error *err)
 {
-	const struct settings *s = catalog->settings;
-	struct agent_opts profiling = { catalog, false, on_batch, on_stopped, p };
+	struct tuner_opts profiling = { s, { NULL, false, on_batch, on_stopped, p }, on_tuned };
 	unsigned int cpus = (unsigned int)sysconf(_SC_NPROCESSORS_ONLN);
 	struct exporter_opts sending = {
 		.url = s->collector,
@@ -140,7 +167,7 @@ static int run(const struct catalog *catalog, struct program *p, struct error *e
 		rc = listen_on(s->listen, NULL, &listen_fd, &url, err);
 	p->signals = (struct stop_signals){ on_signal, p };
 	if (rc == 0)
-		rc = agent_open(&profiling, &p->agent, err);
+		rc = tuner_open(&profiling, &p->tuner, err);
 	if (rc == 0)
 		rc = stop_signals_start(&p->signals, loop, err);
 	if (rc == 0 && url)
@@ -149,17 +176,31 @@ static int run(const struct catalog *catalog, struct program *p, struct error *e
 		return rc;
 	if (url)
 		log_info("listening on %s for /metrics and /healthz", url);
-
-	g_autofree char *how = describe_in_a_line(agent_info(p->agent), s->rate);
 	host_tell_of_lacks();
-	describe_shortfalls(agent_info(p->agent), s);
 	exporter_start(p->exporter, loop);
-	agent_start(p->agent, loop);
-	log_info("profiling with %s", how);
+	tuner_start(p->tuner, loop);
 	uv_run(loop, UV_RUN_DEFAULT);
 	if (uv_loop_close(loop) != 0)
 		g_error("a handle was left on the loop");
-	return exporter_sum_up(p->exporter, err);
+	rc = exporter_sum_up(p->exporter, err);
+	return tuner_sum_up(p->tuner, err) < 0 ? -EIO : rc;
+}
+
+static int check_settings(const struct settings *s, struct error *err)
+{
+	g_autoptr(Catalog) catalog = NULL;
+
+	return catalog_open(s, "", &catalog, err) < 0 ? -EINVAL : catalog_check(catalog, err);
+}
+
+static int print_config(const struct settings *s)
+{
+	g_autoptr(GString) text = g_string_new(NULL);
+	struct error err;
+
+	if (tuner_print(s, text, &err) < 0)
+		return log_fail(&err, STATUS_FAILED);
+	return fputs(text->str, stdout) < 0 || fflush(stdout) ? STATUS_FAILED : STATUS_DONE;
 }
 
 int main(int argc, char **argv)
@@ -174,7 +215,6 @@ int main(int argc, char **argv)
 	};
 	AUTO_ARGS struct args args = { 0 };
 	AUTO_SETTINGS struct settings settings = { 0 };
-	g_autoptr(Catalog) catalog = NULL;
 	struct program program = { 0 };
 	struct error err;
 	int status;
@@ -186,8 +226,10 @@ int main(int argc, char **argv)
 	settings_init(&settings);
 	settings_add_ceilings(&settings);
 	if (read_settings(&args, &settings, &err) < 0 ||
-	    catalog_open(&settings, "", &catalog, &err) < 0 || catalog_check(catalog, &err) < 0)
+	    check_settings(&settings, &err) < 0)
 		return log_fail(&err, STATUS_USAGE);
+	if (params_get(args.flags, "print-config"))
+		return print_config(&settings);
 	if (hide_password(argv, settings.collector))
 		log_warn("the process list briefly showed the URL's password; use --config");
 	/* Whoever renews these may ask for a reload, which each upload does anyway. */
@@ -196,9 +238,9 @@ int main(int argc, char **argv)
 	signal(SIGPIPE, SIG_IGN);
 	/* A limit on file sizes is one more kind of full disk. */
 	signal(SIGXFSZ, SIG_IGN);
-	status = run(catalog, &program, &err) < 0 ? log_fail(&err, STATUS_FAILED) : STATUS_DONE;
+	status = run(&settings, &program, &err) < 0 ? log_fail(&err, STATUS_FAILED) : STATUS_DONE;
 	endpoint_stop(program.endpoint);
 	exporter_free(program.exporter);
-	agent_free(program.agent);
+	tuner_free(program.tuner);
 	return status;
 }

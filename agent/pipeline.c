@@ -36,17 +36,22 @@ struct pipeline {
 	uint64_t lost_in_drops, lost_changes;
 };
 
+static void attach(struct pipeline *p, const struct settings *settings, struct sampler *sampler)
+{
+	p->settings = settings;
+	p->sampler = sampler;
+	p->namers.labeler = labeler_new(settings, sampler);
+	sampler_avoid_lock(sampler, kernel_vmap_lock(p->kernel));
+}
+
 struct pipeline *pipeline_new(const struct settings *settings, struct sampler *sampler)
 {
 	struct pipeline *p = g_new0(struct pipeline, 1);
 
-	p->settings = settings;
-	p->sampler = sampler;
 	p->kernel = kernel_new();
 	p->namers.processes = processes_new();
 	p->namers.walker = walker_new(p->namers.processes, p->kernel);
-	p->namers.labeler = labeler_new(settings, sampler);
-	sampler_avoid_lock(sampler, kernel_vmap_lock(p->kernel));
+	attach(p, settings, sampler);
 	p->cpu_model = host_cpu_model();
 	/* Two runs with one identity would lose each other's batches as duplicates. */
 	if (uv_random(NULL, NULL, p->run_id, sizeof(p->run_id), 0, NULL) < 0)
@@ -86,6 +91,7 @@ static void open_batch(struct pipeline *p, int64_t start_ns)
 	b->agent_version = SACCADE_VERSION;
 	describe_host(p, b);
 	b->rate = p->settings->rate;
+	b->config_version = p->settings->config_version;
 	describe_to_batch(sampler_info(p->sampler), b);
 	steward_open(p->steward, b);
 	p->builder = builder_new(b, &p->namers, start_ns, steward_batch_bytes(p->steward));
@@ -98,6 +104,26 @@ void pipeline_start(struct pipeline *p)
 
 	p->steward = steward_new(p->settings, p->sampler, &p->namers);
 	open_batch(p, start_ns);
+}
+
+void pipeline_detach(struct pipeline *p)
+{
+	/* The open batch is empty, so the next can have its number. */
+	p->sequence -= p->batch != NULL;
+	builder_free(g_steal_pointer(&p->builder));
+	batch_free(g_steal_pointer(&p->batch));
+	steward_free(g_steal_pointer(&p->steward));
+	labeler_free(g_steal_pointer(&p->namers.labeler));
+}
+
+void pipeline_resume(struct pipeline *p, const struct settings *settings, struct sampler *sampler)
+{
+	int64_t stopped_ns = p->start_ns;
+
+	attach(p, settings, sampler);
+	pipeline_start(p);
+	batch_add_loss(p->batch, "reconfiguring_ms", (uint64_t)((p->start_ns - stopped_ns) / MS),
+		       false);
 }
 
 static void add_losses(struct pipeline *p, struct batch *b)
@@ -217,7 +243,8 @@ static void tend_sampler(struct pipeline *p, struct job *job)
 
 void pipeline_run(struct pipeline *p, struct job *job)
 {
-	tend_sampler(p, job);
+	if (!p->settings->pause)
+		tend_sampler(p, job);
 	laps_begin(STAGE_DRAIN);
 	laps_count(STAGE_DRAIN, 1);
 	count_drops(p, job->drops);
@@ -241,19 +268,16 @@ void pipeline_run(struct pipeline *p, struct job *job)
 	if (job->seal || urgent ||
 	    p->batch->effective_rate != sampler_info(p->sampler)->effective_rate)
 		seal(p, job->until_ns, job->sealed);
-	job->should_track = !steward_sheds(p->steward, FEATURE_TRACKING);
+	job->should_track = !p->settings->pause && !steward_sheds(p->steward, FEATURE_TRACKING);
 }
 
 void pipeline_free(struct pipeline *p)
 {
 	if (!p)
 		return;
-	builder_free(p->builder);
-	batch_free(p->batch);
-	steward_free(p->steward);
+	pipeline_detach(p);
 	processes_free(p->namers.processes);
 	walker_free(p->namers.walker);
-	labeler_free(p->namers.labeler);
 	kernel_free(p->kernel);
 	g_free(p->cpu_model);
 	g_free(p);

@@ -41,5 +41,9 @@ struct pipeline;
 struct pipeline *pipeline_new(const struct settings *settings, struct sampler *sampler);
 /* Opens the first batch and starts sampling. */
 void pipeline_start(struct pipeline *p);
+/* After a job that sealed all samples: lets go of the settings and the sampler. May be repeated. */
+void pipeline_detach(struct pipeline *p);
+/* Goes on with others, in the same run and with all that it knows of processes and files. */
+void pipeline_resume(struct pipeline *p, const struct settings *settings, struct sampler *sampler);
 void pipeline_run(struct pipeline *p, struct job *job);
 void pipeline_free(struct pipeline *p); /* accepts NULL */

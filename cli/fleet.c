@@ -4,7 +4,7 @@
 #include "base/units.h"
 #include "cli/commands.h"
 #include "cli/csv.h"
-#include "cli/fields.h"
+#include "base/fields.h"
 #include "cli/fleet_notes.h"
 #include "cli/query_command.h"
 #include "cli/table.h"

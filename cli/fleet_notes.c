@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "base/clock.h"
-#include "cli/fields.h"
+#include "base/fields.h"
 #include "cli/table.h"
 
 #define MOST_NAMED 10

@@ -2,7 +2,7 @@
 #include "base/log.h"
 #include "cli/commands.h"
 #include "cli/csv.h"
-#include "cli/fields.h"
+#include "base/fields.h"
 #include "cli/query_command.h"
 #include "cli/table.h"
 

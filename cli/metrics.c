@@ -5,7 +5,7 @@
 #include "agent/sampler/trigger.h"
 #include "base/log.h"
 #include "cli/commands.h"
-#include "cli/fields.h"
+#include "base/fields.h"
 #include "cli/host_command.h"
 #include "cli/metric_list.h"
 #include "cli/table.h"

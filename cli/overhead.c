@@ -5,7 +5,7 @@
 #include "base/units.h"
 #include "cli/commands.h"
 #include "cli/csv.h"
-#include "cli/fields.h"
+#include "base/fields.h"
 #include "cli/table.h"
 #include "collector/query/query.h"
 

@@ -3,7 +3,7 @@
 
 #include "base/array.h"
 #include "base/units.h"
-#include "cli/fields.h"
+#include "base/fields.h"
 #include "cli/overhead.h"
 #include "cli/table.h"
 

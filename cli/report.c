@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/csv.h"
-#include "cli/fields.h"
+#include "base/fields.h"
 #include "collector/query/query.h"
 
 #define TABLE_ROWS "25"

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "base/array.h"
-#include "cli/fields.h"
+#include "base/fields.h"
 #include "cli/report.h"
 #include "collector/query/json.h"
 #include "collector/query/query.h"

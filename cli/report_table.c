@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "base/units.h"
-#include "cli/fields.h"
+#include "base/fields.h"
 #include "cli/report.h"
 #include "cli/table.h"
 #include "collector/query/query.h"

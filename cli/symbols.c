@@ -5,7 +5,7 @@
 #include "base/fd.h"
 #include "base/log.h"
 #include "cli/commands.h"
-#include "cli/fields.h"
+#include "base/fields.h"
 #include "cli/source.h"
 #include "cli/table.h"
 #include "cli/terminal.h"

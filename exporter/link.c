@@ -11,6 +11,8 @@
 
 struct link {
 	char *url;
+	const char *content_type;
+	size_t max_answer_bytes;
 	struct credentials *credentials;
 	CURLM *multi;
 	CURL *easy;
@@ -38,7 +40,7 @@ static void end_upload(struct link *l)
 
 static void conclude(struct link *l, CURLcode result)
 {
-	struct link_answer answer = { .stalled = result == CURLE_OPERATION_TIMEDOUT };
+	struct link_answer answer = { .body = l->answer, .stalled = result == CURLE_OPERATION_TIMEDOUT };
 	const char *reason = *l->reason ? l->reason : curl_easy_strerror(result), *peer = NULL;
 	curl_off_t retry_after_s = 0;
 
@@ -150,9 +152,10 @@ static int set_timer(CURLM *multi, long timeout_ms, void *ctx)
 
 static size_t on_answer(char *data, size_t size, size_t len, void *ctx)
 {
-	GString *answer = ctx;
+	struct link *l = ctx;
 
-	g_string_append_len(answer, data, (gssize)MIN(len, MAX_ANSWER_BYTES - answer->len));
+	g_string_append_len(l->answer, data,
+			    (gssize)MIN(len, l->max_answer_bytes - l->answer->len));
 	return len;
 }
 
@@ -191,7 +194,7 @@ static void start_curl(struct link *l)
 #endif
 	curl_easy_setopt(l->easy, CURLOPT_ERRORBUFFER, l->reason);
 	curl_easy_setopt(l->easy, CURLOPT_WRITEFUNCTION, on_answer);
-	curl_easy_setopt(l->easy, CURLOPT_WRITEDATA, l->answer);
+	curl_easy_setopt(l->easy, CURLOPT_WRITEDATA, l);
 	set_tls(l->easy, &l->credentials->files);
 }
 
@@ -208,6 +211,8 @@ struct link *link_new(uv_loop_t *loop, const char *url, struct credentials *cred
 	struct link *l = g_new0(struct link, 1);
 
 	l->url = g_strdup(url);
+	l->content_type = "application/vnd.saccade.batch";
+	l->max_answer_bytes = MAX_ANSWER_BYTES;
 	l->credentials = credentials;
 	l->polls = g_hash_table_new_full(g_int_hash, g_int_equal, g_free, close_poll);
 	l->answer = g_string_new(NULL);
@@ -219,6 +224,12 @@ struct link *link_new(uv_loop_t *loop, const char *url, struct credentials *cred
 	l->open_handles = 2;
 	start_curl(l);
 	return l;
+}
+
+void link_use_json(struct link *l, size_t max_answer_bytes)
+{
+	l->content_type = "application/json";
+	l->max_answer_bytes = max_answer_bytes;
 }
 
 static void add_header(struct link *l, const char *start, const char *rest)
@@ -235,9 +246,10 @@ void link_post(struct link *l, GBytes *body, const char *postmark, uint64_t pati
 		stop_curl(l);
 		start_curl(l);
 	}
-	add_header(l, "Content-Type: ", "application/vnd.saccade.batch");
+	add_header(l, "Content-Type: ", l->content_type);
 	add_header(l, "Expect:", "");
-	add_header(l, POSTMARK_HEADER ": ", postmark);
+	if (postmark)
+		add_header(l, POSTMARK_HEADER ": ", postmark);
 	if (l->credentials->token)
 		add_header(l, "Authorization: Bearer ", l->credentials->token);
 	l->body = g_bytes_ref(body);

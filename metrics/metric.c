@@ -56,7 +56,7 @@ static int read_scale(struct metric *m, const char *scale_unit, struct error *er
 
 struct metric *metric_new(const struct metric_source *s)
 {
-	struct metric *m = g_new(struct metric, 1);
+	struct metric *m = g_rc_box_new(struct metric);
 	struct error err;
 
 	*m = (struct metric){
@@ -92,8 +92,9 @@ void metric_spoil(struct metric *m, const char *text)
 	m->mistake = metric_blame(m, text);
 }
 
-void metric_free(struct metric *m)
+static void metric_clear(void *metric)
 {
+	struct metric *m = metric;
 	char *texts[] = { m->name, m->text,   m->about,   m->pmu,
 			  m->unit, m->origin, m->mistake, m->lack };
 
@@ -101,7 +102,16 @@ void metric_free(struct metric *m)
 		g_free(texts[i]);
 	g_strfreev(m->groups);
 	formula_free(m->formula);
-	g_free(m);
+}
+
+struct metric *metric_share(struct metric *m)
+{
+	return g_rc_box_acquire(m);
+}
+
+void metric_free(struct metric *m)
+{
+	g_rc_box_release_full(m, metric_clear);
 }
 
 char *metric_rate_name(const char *event)

@@ -38,6 +38,8 @@ struct metric *metric_new(const struct metric_source *source);
 char *metric_blame(const struct metric *m, const char *text);
 /* Gives it a mistake in place of its formula. */
 void metric_spoil(struct metric *m, const char *text);
+/* Gives it one more owner, who frees it too. */
+struct metric *metric_share(struct metric *m);
 void metric_free(struct metric *m);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Metric, metric_free)
 

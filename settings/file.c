@@ -5,7 +5,6 @@
 #include "base/infile.h"
 #include "settings/settings.h"
 
-#define MAX_FILE_BYTES 65536
 #define NO_BREAK_SPACE "\xc2\xa0"
 
 struct reader {
@@ -82,9 +81,6 @@ static int read_mapping(struct reader *r, const yaml_node_t *node, entry_fn *fn,
 
 static int read_setting(struct reader *r, const char *key, int index, struct error *err)
 {
-	static const char *const lists[] = { "events",       "metrics",     "label",     "formula",
-					     "metrics-file", "events-file", "env-label", "include",
-					     "exclude",      NULL };
 	static const char *const mappings[] = { "label",   "formula", "env-label",
 						"include", "exclude", NULL };
 	static const char *const plurals[] = { "labels",       "formulas",   "metrics-files",
@@ -98,9 +94,13 @@ static int read_setting(struct reader *r, const char *key, int index, struct err
 		name[strlen(name) - 1] = 0;
 	r->setting = name;
 	if (node->type == YAML_MAPPING_NODE && g_strv_contains(mappings, name))
-		return read_mapping(r, node, read_pair, err);
-	if (node->type != YAML_SEQUENCE_NODE || !g_strv_contains(lists, name))
+		return node->data.mapping.pairs.start == node->data.mapping.pairs.top
+			       ? settings_set(r->settings, name, NULL, err)
+			       : read_mapping(r, node, read_pair, err);
+	if (node->type != YAML_SEQUENCE_NODE || !settings_is_list(name))
 		return read_value(r, name, index, err);
+	if (node->data.sequence.items.start == node->data.sequence.items.top)
+		return settings_set(r->settings, name, NULL, err);
 	for (const yaml_node_item_t *item = node->data.sequence.items.start;
 	     rc == 0 && item < node->data.sequence.items.top; item++)
 		rc = read_value(r, name, *item, err);
@@ -150,29 +150,36 @@ static int parse(struct reader *r, yaml_parser_t *parser, struct error *err)
 	return 0;
 }
 
-int settings_load(struct settings *s, const char *path, struct error *err)
+int settings_read(struct settings *s, const char *origin, const char *text, size_t len,
+		  struct error *err)
 {
-	g_autofree char *text = NULL;
 	yaml_document_t doc;
 	struct reader r = { s, &doc };
 	yaml_parser_t parser;
-	size_t len = 0;
-	int rc = infile_read(path, MAX_FILE_BYTES, &text, &len, err);
 
-	if (rc < 0)
-		return rc;
 	if (!yaml_parser_initialize(&parser))
-		return error_set(err, -ENOMEM, "cannot read %s: out of memory", path);
-	yaml_parser_set_input_string(&parser, (unsigned char *)text, len);
-	s->file = path;
+		return error_set(err, -ENOMEM, "cannot read %s: out of memory", origin);
+	yaml_parser_set_input_string(&parser, (const unsigned char *)text, len);
+	s->file = origin;
 	s->line = 0;
-	rc = parse(&r, &parser, err);
+
+	int rc = parse(&r, &parser, err);
+
 	s->file = NULL;
 	yaml_parser_delete(&parser);
 	/* They come with text pasted from a web page, and nobody can see them. */
 	if (rc < 0 && memmem(text, len, NO_BREAK_SPACE, strlen(NO_BREAK_SPACE)))
 		g_strlcat(err->text, "; note that the file has no-break spaces", sizeof(err->text));
 	if (rc < 0 && s->line)
-		return error_wrap(err, rc, "%s, line %zu", path, s->line);
-	return rc < 0 ? error_wrap(err, rc, "%s", path) : 0;
+		return error_wrap(err, rc, "%s, line %zu", origin, s->line);
+	return rc < 0 ? error_wrap(err, rc, "%s", origin) : 0;
+}
+
+int settings_load(struct settings *s, const char *path, struct error *err)
+{
+	g_autofree char *text = NULL;
+	size_t len = 0;
+	int rc = infile_read(path, SETTINGS_MAX_FILE_BYTES, &text, &len, err);
+
+	return rc < 0 ? rc : settings_read(s, path, text, len, err);
 }

@@ -125,8 +125,9 @@ static int set_engine(struct settings *s, const char *value, struct error *err)
 
 static char *place_of(const struct settings *s, const char *setting)
 {
-	return s->file ? g_strdup_printf("%s, line %zu: %s", s->file, s->line, setting)
-		       : g_strdup(setting);
+	if (s->file && s->line)
+		return g_strdup_printf("%s, line %zu: %s", s->file, s->line, setting);
+	return s->file ? g_strdup_printf("%s: %s", s->file, setting) : g_strdup(setting);
 }
 
 /* A comma between the slashes of pmu/event=1,umask=2/ separates nothing. */
@@ -392,6 +393,27 @@ static int set_memory_limit(struct settings *s, const char *value, struct error 
 	return 0;
 }
 
+/* A flag is on by being there, and so has no value. */
+static int parse_switch(const struct settings *s, const char *value, bool *out, struct error *err)
+{
+	g_autofree char *word = g_ascii_strdown(value, -1);
+
+	*out = !s->file || g_strv_contains((const char *[]){ "true", "yes", "on", NULL }, word);
+	if (*out || g_strv_contains((const char *[]){ "false", "no", "off", NULL }, word))
+		return 0;
+	return error_set(err, -EINVAL, "cannot read '%s'; write true or false", value);
+}
+
+static int set_pause(struct settings *s, const char *value, struct error *err)
+{
+	return parse_switch(s, value, &s->pause, err);
+}
+
+static int set_refuse_pushes(struct settings *s, const char *value, struct error *err)
+{
+	return parse_switch(s, value, &s->refuses_pushes, err);
+}
+
 void settings_add_ceilings(struct settings *s)
 {
 	s->budget = (struct budget){ USUAL_BUDGET, false };
@@ -442,27 +464,33 @@ static const struct setting {
 	{ { "key-file", 0, "FILE", "its private key, if that is not in the same file" },
 	  set_key_file,
 	  FOR_AGENT },
+	{ { "refuse-pushes", 0, NULL, "take no settings from the collector" },
+	  set_refuse_pushes,
+	  FOR_AGENT },
+	{ { "pause", 0, NULL, "take no samples, and only report to the collector" },
+	  set_pause,
+	  FOR_AGENT | FOR_PUSH },
 	{ { "budget", 0, "COST",
 	    "the most that it may cost: 0.2cores, or 0.5% (the agent's default)" },
 	  set_budget,
-	  FOR_SAMPLING },
+	  FOR_SAMPLING | FOR_PUSH },
 	{ { "memory-limit", 0, "SIZE", "the most memory to take (the agent: 64MiB up to 16 CPUs)" },
 	  set_memory_limit,
-	  FOR_SAMPLING },
-	{ { "rate", 0, "HZ", "windows a second on each busy CPU" }, set_rate, FOR_SAMPLING },
+	  FOR_SAMPLING | FOR_PUSH },
+	{ { "rate", 0, "HZ", "windows a second on each busy CPU" }, set_rate, FOR_SAMPLING | FOR_PUSH },
 	{ { "event-rate", 0, "HZ", "event samples a second on each CPU (the rate); 0 for none" },
 	  set_event_rate,
-	  FOR_SAMPLING },
+	  FOR_SAMPLING | FOR_PUSH },
 	{ { "window", 0, "LENGTH", "100us or 20000cycles (as measured on this host)" },
 	  set_window,
-	  FOR_SAMPLING | FOR_DOCTOR },
-	{ { "events", 'e', "EVENT,..", "also count these events" }, add_events, FOR_SAMPLING },
+	  FOR_SAMPLING | FOR_DOCTOR | FOR_PUSH },
+	{ { "events", 'e', "EVENT,..", "also count these events" }, add_events, FOR_SAMPLING | FOR_PUSH },
 	{ { "metrics", 'M', "METRIC,..", "only these metrics, or groups such as topdown" },
 	  add_metrics,
-	  FOR_COUNTING },
+	  FOR_COUNTING | FOR_PUSH },
 	{ { "formula", 0, "NAME=TEXT", "define a metric in perf's syntax; may be repeated" },
 	  add_formula,
-	  FOR_COUNTING },
+	  FOR_COUNTING | FOR_PUSH },
 	{ { "metrics-file", 0, "FILE", "define the metrics of perf's JSON file or folder" },
 	  add_metrics_file,
 	  FOR_COUNTING },
@@ -471,8 +499,8 @@ static const struct setting {
 	  FOR_COUNTING },
 	{ { "engine", 0, "NAME", "module, pair, timer, or auto: the first that works" },
 	  set_engine,
-	  FOR_COUNTING | FOR_DOCTOR },
-	{ { "interval", 0, "TIME", "the time that one batch covers" }, set_interval, FOR_SAMPLING },
+	  FOR_COUNTING | FOR_DOCTOR | FOR_PUSH },
+	{ { "interval", 0, "TIME", "the time that one batch covers" }, set_interval, FOR_SAMPLING | FOR_PUSH },
 	{ { "host", 0, "NAME", "the host label (this host's name)" }, set_host, FOR_SAMPLING },
 	{ { "label", 0, "K=V", "add a label to all samples; may be repeated" },
 	  add_label,
@@ -482,10 +510,10 @@ static const struct setting {
 	  FOR_SAMPLING },
 	{ { "include", 0, "K=V", "keep only this label, or cgroup=PATH; may be repeated" },
 	  add_inclusion,
-	  FOR_SAMPLING },
+	  FOR_SAMPLING | FOR_PUSH },
 	{ { "exclude", 0, "K=V", "leave out this label, or cgroup=PATH; may be repeated" },
 	  add_exclusion,
-	  FOR_SAMPLING },
+	  FOR_SAMPLING | FOR_PUSH },
 };
 
 struct flag *settings_flags(enum audience audience)
@@ -496,6 +524,21 @@ struct flag *settings_flags(enum audience audience)
 		if (table[i].audience & audience)
 			*next++ = table[i].flag;
 	return flags;
+}
+
+bool settings_is_list(const char *name)
+{
+	static const char *const lists[] = { "events",       "metrics",     "label",     "formula",
+					     "metrics-file", "events-file", "env-label", "include",
+					     "exclude",      NULL };
+
+	return g_strv_contains(lists, name);
+}
+
+static void clear_given(void *given)
+{
+	g_free(((struct given *)given)->value);
+	g_free(((struct given *)given)->file);
 }
 
 static void clear_mention(void *mention)
@@ -518,7 +561,9 @@ void settings_init(struct settings *s)
 		.labels = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
 		.env_labels = ARRAY_OF(struct env_label),
 		.rules = ARRAY_OF(struct rule),
+		.given = ARRAY_OF(struct given),
 	};
+	g_array_set_clear_func(s->given, clear_given);
 	g_array_set_clear_func(s->env_labels, env_label_clear);
 	g_array_set_clear_func(s->rules, rule_clear);
 	g_array_set_clear_func(s->events, clear_mention);
@@ -536,6 +581,7 @@ void settings_clear(struct settings *s)
 	g_hash_table_unref(s->labels);
 	g_array_unref(s->env_labels);
 	g_array_unref(s->rules);
+	g_array_unref(s->given);
 	g_free(s->host);
 	g_free(s->collector);
 	g_free(s->listen);
@@ -547,30 +593,85 @@ void settings_clear(struct settings *s)
 	*s = (struct settings){ 0 };
 }
 
+static void note_given(struct settings *s, const char *name, const char *value)
+{
+	g_array_append_vals(s->given,
+			    &(struct given){ name, g_strdup(value), g_strdup(s->file), s->line }, 1);
+}
+
+static int set(struct settings *s, const struct setting *setting, const char *value,
+	       struct error *err)
+{
+	const char *name = setting->flag.name;
+
+	/* Before its value is looked at, which may open a file. */
+	if (s->is_push && !(setting->audience & FOR_PUSH))
+		return error_set(err, -EINVAL,
+				 "%s cannot be pushed: a push names no file, address, variable or "
+				 "label; set it on each host",
+				 name);
+
+	int rc = value ? setting->set(s, value, err) : 0;
+
+	if (rc < 0)
+		return error_wrap(err, rc, "%s", name);
+	note_given(s, name, value);
+	return 0;
+}
+
 int settings_set(struct settings *s, const char *name, const char *value, struct error *err)
 {
-	const char *names[G_N_ELEMENTS(table) + 1] = { 0 };
+	const char *names[G_N_ELEMENTS(table) + 1] = { 0 }, **next = names;
 
 	for (size_t i = 0; i < G_N_ELEMENTS(table); i++) {
-		if (strcmp(table[i].flag.name, name) == 0) {
-			int rc = table[i].set(s, value, err);
-
-			return rc < 0 ? error_wrap(err, rc, "%s", name) : 0;
-		}
-		names[i] = table[i].flag.name;
+		if (strcmp(table[i].flag.name, name) == 0)
+			return set(s, &table[i], value, err);
+		if (!s->is_push || (table[i].audience & FOR_PUSH))
+			*next++ = table[i].flag.name;
 	}
 	g_autofree char *hint = text_suggest(name, names);
 	return error_set(err, -EINVAL, "unknown setting '%s'; %s", name, hint);
+}
+
+void settings_copy(struct settings *to, const struct settings *from)
+{
+	static const char *const shared[] = { "formula", "metrics-file", "events-file", NULL };
+	struct error unused;
+
+	settings_init(to);
+	to->budget = from->budget;
+	to->memory_limit = from->memory_limit;
+	ARRAY_EACH(const struct given, g, from->given) {
+		to->file = g->file;
+		to->line = g->line;
+		if (g_strv_contains(shared, g->name))
+			note_given(to, g->name, g->value);
+		else
+			settings_set(to, g->name, g->value, &unused);
+	}
+	to->file = NULL;
+	for (guint i = 0; i < from->definitions->len; i++)
+		g_ptr_array_add(to->definitions, metric_share(from->definitions->pdata[i]));
+	g_ptr_array_unref(to->listed_events);
+	to->listed_events = g_ptr_array_ref(from->listed_events);
+}
+
+void settings_replace(struct settings *s, const char *name)
+{
+	if (strcmp(name, "events") != 0 && strcmp(name, "metrics") != 0)
+		return;
+	g_array_set_size(*name == 'e' ? s->events : s->metrics, 0);
+	for (guint i = s->given->len; i-- > 0;)
+		if (strcmp(ARRAY_AT(s->given, struct given, i)->name, name) == 0)
+			g_array_remove_index(s->given, i);
 }
 
 int settings_apply_flags(struct settings *s, const GArray *flags, struct error *err)
 {
 	g_autofree struct flag *known = settings_flags(FOR_AGENT);
 
-	if (params_get(flags, "events"))
-		g_array_set_size(s->events, 0);
-	if (params_get(flags, "metrics"))
-		g_array_set_size(s->metrics, 0);
+	ARRAY_EACH(const struct param, p, flags)
+		settings_replace(s, p->name);
 	ARRAY_EACH(const struct param, p, flags) {
 		if (flags_include(known, p->name) && settings_set(s, p->name, p->value, err) < 0)
 			return -EINVAL;

@@ -11,6 +11,7 @@
 #define SETTINGS_MAX_RATE 10000
 #define SETTINGS_MIN_WINDOW_CYCLES 200
 #define SETTINGS_USUAL_MEMORY UINT64_MAX
+#define SETTINGS_MAX_FILE_BYTES 65536
 #define SETTINGS_MAX_LABELS 32
 #define SETTINGS_MAX_ENV_LABELS 16
 #define SETTINGS_MAX_PATH_BYTES 256
@@ -50,6 +51,14 @@ struct env_label {
 	char *label, *variable;
 };
 
+/* A value as it was written. */
+struct given {
+	const char *name;
+	char *value; /* NULL for an empty list */
+	char *file;  /* or another origin; NULL for a flag */
+	size_t line; /* or 0 */
+};
+
 struct settings {
 	double rate;
 	double event_rate;                /* NAN until it is set; see settings_event_rate() */
@@ -71,10 +80,14 @@ struct settings {
 	char *token_file, *ca_file, *cert_file, *key_file; /* each may be NULL */
 	struct budget budget;
 	uint64_t memory_limit; /* in bytes; 0: none; see settings_memory_limit() */
+	bool pause, refuses_pushes;
+	uint64_t config_version; /* 0: nothing is pushed */
+	GArray *given;           /* struct given, in order, without lists that were replaced */
 
 	/* Where the settings that are being applied come from; NULL for flags. */
 	const char *file;
 	size_t line;
+	bool is_push;
 };
 
 /* The programs and commands that take a setting. */
@@ -83,12 +96,18 @@ enum audience {
 	FOR_RECORD = 2,
 	FOR_METRICS = 4,
 	FOR_DOCTOR = 8,
+	FOR_PUSH = 16,
 };
 
 /* A new table of their settings, as flags. */
 struct flag *settings_flags(enum audience audience);
 
+/* Whether it takes several values, which add up. */
+bool settings_is_list(const char *name);
+
 void settings_init(struct settings *s);
+/* Reads no file again. `to` needs no settings_init(). */
+void settings_copy(struct settings *to, const struct settings *from);
 void settings_clear(struct settings *s);
 #define AUTO_SETTINGS __attribute__((cleanup(settings_clear)))
 
@@ -105,11 +124,16 @@ bool settings_give_label(const struct settings *s, const char *name);
 
 /* The functions below fail with -EINVAL for a mistake of the user's. */
 
-/* Lists, labels, rules, formulas and files add up with each call; other settings are replaced. */
+/* Lists add up with each call, and take NULL for an empty one. Other settings are replaced. */
 int settings_set(struct settings *s, const char *name, const char *value, struct error *err);
 /* Applies those of the flags that are settings. Events or metrics replace earlier ones. */
 int settings_apply_flags(struct settings *s, const GArray *flags, struct error *err);
-/* Applies a YAML file. */
+/* Forgets the events or the metrics so far. Other names are left alone. */
+void settings_replace(struct settings *s, const char *name);
+/* Applies YAML. Afterwards s->line is 0 if it was blank. */
+int settings_read(struct settings *s, const char *origin, const char *text, size_t len,
+		  struct error *err);
+/* The same from a file. */
 int settings_load(struct settings *s, const char *path, struct error *err);
 /* Checks the settings against each other. */
 int settings_check(const struct settings *s, struct error *err);

@@ -22,11 +22,14 @@ static const struct {
 	[STAGE_CALIBRATION] = { "calibration" },
 };
 
+/* Like the laps, it is the process's: new settings bring a new meter. */
+static struct laps charged;
+
 struct meter {
 	const struct sampler *sampler;
 	/* As of the last batch. */
 	struct cpu_usage *usage; /* by CPU */
-	struct laps charged, judged;
+	struct laps judged;
 	uint64_t unsampled, faults, forks;
 
 	uint64_t *records;   /* by CPU, since then */
@@ -100,8 +103,8 @@ static void bill_stages(const struct meter *m, const struct laps *now, struct ba
 		c->features[FEATURE_TRACKING] += for_tracking;
 		*(s == STAGE_NAMES ? &c->names : &c->by_rate) += seconds - for_tracking;
 		bill(b, (struct batch_overhead){ stage_names[s].kind, -1,
-						 now->counts[s] - m->charged.counts[s],
-						 (uint64_t)MAX(now->ns[s] - m->charged.ns[s], 0),
+						 now->counts[s] - charged.counts[s],
+						 (uint64_t)MAX(now->ns[s] - charged.ns[s], 0),
 						 true, stage_names[s].stage });
 	}
 }
@@ -168,7 +171,7 @@ struct costs meter_charge(struct meter *m, struct batch *b, const bool *shed)
 	m->faults += m->new_faults;
 	m->new_faults = m->looked_ns = 0;
 	m->forks += forks;
-	m->charged = m->judged = now;
+	charged = m->judged = now;
 	settle_cpus(m, b);
 	return c;
 }

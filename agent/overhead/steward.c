@@ -73,6 +73,8 @@ struct steward *steward_new(const struct settings *settings, struct sampler *sam
 	s->room =
 		room_new(settings_memory_limit(settings, info->cpus->len), gauge_resident_bytes());
 	walker_limit(namers->walker, s->room.cache_bytes);
+	if (settings->pause)
+		return s;
 	step_rate(s, settings->rate, "the rate would cost too much on this host");
 	sampler_set_rate(sampler, s->governor.rate);
 	return s;
@@ -150,7 +152,7 @@ static bool keep_to_limit(struct steward *s, struct batch *b, int64_t age_ns)
 
 bool steward_check(struct steward *s, struct batch *b, int64_t age_ns)
 {
-	if (s->governor.budget > 0) {
+	if (s->governor.budget > 0 && !s->settings->pause) {
 		struct costs so_far = meter_peek(s->meter, age_ns, s->governor.shed);
 
 		s->alarmed = governor_is_alarmed(&s->governor, &so_far,
@@ -204,6 +206,8 @@ void steward_close(struct steward *s, struct batch *b)
 
 	b->memory = (struct batch_memory){ gauge_resident_bytes(), gauge_peak_bytes(), s->bpf_bytes,
 					   s->room.limit_bytes };
+	if (s->settings->pause)
+		return;
 	/* The last batch can be too short to judge by. */
 	if (s->alarmed || b->duration_ns > MIN(s->settings->interval_ns / 2, SECOND) ||
 	    b->samples->len > SAMPLES_TO_JUDGE_BY)

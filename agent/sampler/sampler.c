@@ -164,6 +164,10 @@ int sampler_open(const struct sampler_opts *opts, struct sampler **out, struct e
 	s->info.kinds = s->roster.ready;
 	s->info.plain_reads = s->programs.plain_reads;
 	s->info.fault_counters = count_fault_counters(s->roster.ready->pdata[0]);
+	if (opts->catalog->settings->pause) {
+		roster_close(&s->roster);
+		s->info.fault_counters = 0;
+	}
 	*out = g_steal_pointer(&s);
 	return 0;
 }

@@ -28,7 +28,10 @@ struct sampler_info {
 	uint64_t unsampled; /* how often, in all, a check has found an online CPU unsampled */
 };
 
-/* Takes an engine, proves that its periods alternate, and measures the probe effect. */
+/*
+ * Takes an engine, proves that its periods alternate, and measures the probe effect. If the
+ * settings pause it, it then holds no counter, and must not be started or maintained.
+ */
 int sampler_open(const struct sampler_opts *opts, struct sampler **out, struct error *err);
 const struct sampler_info *sampler_info(const struct sampler *s);
 void sampler_follow(struct sampler *s, uint32_t pid, enum follow how);

@@ -3,7 +3,7 @@
 #include <stdbool.h>
 #include <string.h>
 
-#include "cli/fields.h"
+#include "base/fields.h"
 
 /* A short window that passes where a longer one fails has only been lucky. */
 static bool is_sound(const json_t *run, const json_t *runs)

@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <string.h>
 
-#include "cli/fields.h"
+#include "base/fields.h"
 
 /* From an interval of 95% to three standard errors, since a run has up to twenty figures. */
 #define CHANCE_OVER_INTERVAL 1.53

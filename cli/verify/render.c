@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/units.h"
-#include "cli/fields.h"
+#include "base/fields.h"
 #include "cli/table.h"
 #include "cli/verify/judge.h"
 #include "cli/verify/verify.h"

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "cli/fields.h"
+#include "base/fields.h"
 #include "cli/verify/judge.h"
 #include "collector/query/query.h"
 

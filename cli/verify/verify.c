@@ -8,7 +8,7 @@
 #include "agent/pmu/perf.h"
 #include "base/clock.h"
 #include "base/log.h"
-#include "cli/fields.h"
+#include "base/fields.h"
 #include "cli/verify/advice.h"
 #include "cli/verify/judge.h"
 #include "cli/verify/profile.h"

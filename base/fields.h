@@ -1,8 +1,9 @@
-/* Reading an answer. A field that is missing or of another type reads as "" or 0. */
+/* Reading JSON. A field that is missing or of another type reads as "" or 0. */
 #pragma once
 
 #include <jansson.h>
 #include <stdbool.h>
+#include <string.h>
 
 #include "base/units.h"
 
@@ -24,6 +25,32 @@ static inline double number_at(const json_t *object, const char *key)
 static inline bool has_number(const json_t *object, const char *key)
 {
 	return json_is_number(json_object_get(object, key));
+}
+
+static inline bool flag_at(const json_t *object, const char *key)
+{
+	return json_is_true(json_object_get(object, key));
+}
+
+static inline json_int_t integer_at(const json_t *object, const char *key)
+{
+	return json_integer_value(json_object_get(object, key));
+}
+
+static inline bool has_text(const json_t *array, const char *text)
+{
+	for (size_t i = 0; i < json_array_size(array); i++)
+		if (strcmp(text_of(json_array_get(array, i)), text) == 0)
+			return true;
+	return false;
+}
+
+/* For text that may not be UTF-8, such as a message that was cut. */
+static inline json_t *json_any_text(const char *text)
+{
+	g_autofree char *valid = g_utf8_make_valid(text, -1);
+
+	return json_string(valid);
 }
 
 /* "-" if it is unknown. */
