@@ -122,7 +122,7 @@ void pipeline_resume(struct pipeline *p, const struct settings *settings, struct
 
 	attach(p, settings, sampler);
 	pipeline_start(p);
-	batch_add_loss(p->batch, "reconfiguring_ms", (uint64_t)((p->start_ns - stopped_ns) / MS),
+	batch_add_loss(p->batch, BATCH_RECONFIGURING, (uint64_t)((p->start_ns - stopped_ns) / MS),
 		       false);
 }
 

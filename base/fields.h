@@ -2,6 +2,7 @@
 #pragma once
 
 #include <jansson.h>
+#include <math.h>
 #include <stdbool.h>
 #include <string.h>
 
@@ -43,6 +44,12 @@ static inline bool has_text(const json_t *array, const char *text)
 		if (strcmp(text_of(json_array_get(array, i)), text) == 0)
 			return true;
 	return false;
+}
+
+/* null if it is not finite. */
+static inline json_t *json_figure(double value)
+{
+	return isfinite(value) ? json_real(value) : json_null();
 }
 
 /* For text that may not be UTF-8, such as a message that was cut. */

@@ -142,3 +142,12 @@ void token_set_free(struct token_set *set)
 		g_hash_table_unref(set->digests);
 	g_free(set);
 }
+
+struct words token_fingerprint(const char *token)
+{
+	g_autofree char *sum = g_compute_checksum_for_string(G_CHECKSUM_SHA256, token, -1);
+	struct words out;
+
+	g_snprintf(out.text, sizeof(out.text), "%.8s", sum);
+	return out;
+}

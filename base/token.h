@@ -4,6 +4,7 @@
 #include <stdbool.h>
 
 #include "base/error.h"
+#include "base/units.h"
 
 /* Reads a file that holds one token. */
 int token_read(const char *path, char **token, struct error *err);
@@ -11,6 +12,9 @@ int token_read(const char *path, char **token, struct error *err);
 int token_ensure(const char *path, struct error *err);
 /* The bearer token in an Authorization header; NULL if there is none, or no header. */
 const char *token_in_header(const char *authorization);
+
+/* Tells tokens apart in a record, without giving them away: the start of its SHA-256. */
+struct words token_fingerprint(const char *token);
 
 struct token_set;
 

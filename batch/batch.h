@@ -21,6 +21,8 @@
 #define BATCH_WEIGHT_STEPS 256 /* to each doubling */
 /* The precision of the kernel's own events, which have no skid. */
 #define BATCH_EXACT "exact"
+/* The loss that marks the first batch under other settings. */
+#define BATCH_RECONFIGURING "reconfiguring_ms"
 
 enum verdict {
 	VERDICT_KEPT,           /* the same function at both ends */

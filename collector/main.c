@@ -11,6 +11,7 @@
 #include "base/log.h"
 #include "base/units.h"
 #include "collector/http/options.h"
+#include "collector/http/pushes.h"
 #include "collector/http/server.h"
 #include "collector/names/download.h"
 #include "collector/names/reader.h"
@@ -34,7 +35,7 @@ static const struct flag flags[] = {
 static const struct usage usage = {
 	"saccade-collector",
 	"[FLAGS]",
-	"Stores the batches that agents send, and answers queries.\n"
+	"Stores the batches that agents send, answers queries, and pushes settings.\n"
 	"`saccade-collector backup FOLDER` copies its data, also while it runs.",
 	{ http_flags, flags, policy_flags, export_flags },
 	false,
@@ -103,7 +104,9 @@ static int serve(int *listen_fd, const char *url, const char *dir, struct http_o
 		 const struct export_opts *exporting, struct error *err)
 {
 	g_autofree char *symbols = g_build_filename(dir, DATA_SYMBOLS, NULL);
+	g_autofree char *settings = g_build_filename(dir, DATA_SETTINGS, NULL);
 	g_autoptr(Limiter) senders = limiter_new((int)http->max_rate);
+	g_autoptr(Limiter) pollers = limiter_new((int)http->max_rate);
 	g_autoptr(Limiter) readers = limiter_new((int)http->max_rate);
 	g_autoptr(Access) access = NULL;
 	g_autoptr(Store) store = NULL;
@@ -111,6 +114,7 @@ static int serve(int *listen_fd, const char *url, const char *dir, struct http_o
 	g_autoptr(Shelf) shelf = NULL;
 	g_autoptr(Debuginfod) debuginfod = NULL;
 	g_autoptr(Exports) exports = NULL;
+	g_autoptr(Helm) helm = NULL;
 	sigset_t signals;
 
 	/* The other threads inherit this, and leave the signals to sigwait(). */
@@ -128,6 +132,8 @@ static int serve(int *listen_fd, const char *url, const char *dir, struct http_o
 		rc = shelf_open(symbols, (uint64_t)naming->max_file_bytes, &shelf, err);
 	if (rc == 0)
 		rc = exports_start(exporting, &exports, err);
+	if (rc == 0)
+		rc = helm_open(settings, instant_now(), &helm, err);
 	if (rc != 0)
 		return rc;
 
@@ -135,8 +141,10 @@ static int serve(int *listen_fd, const char *url, const char *dir, struct http_o
 				 .tender = tender,
 				 .shelf = shelf,
 				 .exports = exports,
+				 .helm = helm,
 				 .access = access,
 				 .senders = senders,
+				 .pollers = pollers,
 				 .readers = readers };
 	struct debuginfod_opts opts = { (const char *const *)naming->servers->pdata,
 					naming->retry_ns };

@@ -11,6 +11,8 @@
 
 /* The longest that a collector leaves an agent's poll unanswered; proxies often wait 30 s. */
 #define PUSH_POLL_SECONDS 25
+/* Pushes to the same hosts that are closer than this conflict. The command lasts as long. */
+#define PUSH_ALONE_MS 500
 
 /* What the hosts that a push is for define by themselves. */
 struct push_names {

@@ -6,8 +6,10 @@
 #include "base/array.h"
 #include "base/clock.h"
 #include "base/flags.h"
-#include "batch/envelope.h"
+#include "base/token.h"
+#include "collector/http/pushes.h"
 #include "collector/http/symbols.h"
+#include "settings/push.h"
 
 #define MAX_HEADER_BYTES (12 << 10)
 /* An answer cannot be given in the middle of a body, so a refused one is read on, this far. */
@@ -25,6 +27,7 @@ struct exchange {
 
 	bool suspended; /* a worker owns the request, symbols and answer */
 	struct job job;
+	struct waiter waiter;
 	struct response answer;
 };
 
@@ -192,9 +195,9 @@ static struct response admit(struct exchange *x, const char *method)
 	x->route = route;
 	if (refusal.status)
 		return refusal;
-	if (x->route->body == BODY_BATCH && announced_bytes(x) > ENVELOPE_MAX_BYTES)
-		return routes_refuse_oversized(x->desk->routes);
-	return x->route->body == BODY_FILE ? admit_file(x) : refusal;
+	if (route->role == ROLE_ADMIN)
+		x->request.token = token_fingerprint(token_in_header(visitor.authorization));
+	return route->body == BODY_FILE ? admit_file(x) : routes_check_length(x->desk->routes, route->body, announced_bytes(x));
 }
 
 static enum MHD_Result add_param(void *params, enum MHD_ValueKind kind, const char *name,
@@ -217,6 +220,7 @@ enum MHD_Result exchange_begin(struct desk *desk, struct MHD_Connection *connect
 				  .client = peer->address,
 				  .params = ARRAY_OF(struct param),
 				  .body = g_byte_array_new(),
+				  .waiter = &x->waiter,
 				  .postmark = header(x, POSTMARK_HEADER),
 				  .is_scrape = header(x, "X-Prometheus-Scrape-Timeout-Seconds") !=
 					       NULL };
@@ -230,11 +234,10 @@ enum MHD_Result exchange_begin(struct desk *desk, struct MHD_Connection *connect
 	return peer->unread ? send_answer(x) : MHD_YES;
 }
 
-static void receive_batch(struct exchange *x, const char *data, size_t len)
+static void receive_body(struct exchange *x, const char *data, size_t len)
 {
-	if (x->request.body->len + len > ENVELOPE_MAX_BYTES)
-		x->answer = routes_refuse_oversized(x->desk->routes);
-	else if (!peers_hold_body(&x->desk->peers, x->peer, len, monotonic_ns()))
+	x->answer = routes_check_length(x->desk->routes, x->route->body, x->request.body->len + len);
+	if (!x->answer.status && !peers_hold_body(&x->desk->peers, x->peer, len, monotonic_ns()))
 		x->answer = response_refusal(REFUSAL_BUSY,
 					     "the collector is busy: the limit is %d MiB of "
 					     "waiting batches; try again",
@@ -267,10 +270,49 @@ enum MHD_Result exchange_receive(struct exchange *x, const char *data, size_t *l
 	else if (x->symbols)
 		taken = receive_file(x, data, taken);
 	else
-		receive_batch(x, data, taken);
+		receive_body(x, data, taken);
 	peer_progress(x->peer, taken, monotonic_ns());
 	*len -= taken;
 	return x->discarded > MAX_DISCARDED_BYTES ? MHD_NO : MHD_YES;
+}
+
+static void park(struct exchange *x)
+{
+	struct desk *desk = x->desk;
+
+	if (desk->parked.length >= desk->peers.max_parked) {
+		x->answer = response_refusal(REFUSAL_BUSY,
+					     "the collector is busy: the limit is %u waiting polls; try again",
+					     desk->peers.max_parked);
+		return;
+	}
+	drop_body(x);
+	x->suspended = true;
+	MHD_suspend_connection(x->connection);
+	peers_enter(&desk->peers, x->peer, PHASE_PARKED, monotonic_ns());
+	g_queue_push_tail(&desk->parked, x);
+}
+
+void exchange_wake_polls(struct desk *desk, int64_t now_ns)
+{
+	uint64_t generation = helm_generation(desk->routes->helm);
+	bool has_news = generation != desk->generation;
+
+	desk->generation = generation;
+	for (GList *at = desk->parked.head, *next; at; at = next) {
+		struct exchange *x = at->data;
+		bool is_due = now_ns - x->peer->since_ns >= PUSH_POLL_SECONDS * SECOND;
+
+		if (!is_due && !has_news)
+			break;
+		next = at->next;
+		x->answer = pushes_offer(desk->routes, &x->waiter, is_due);
+		if (!x->answer.status)
+			continue;
+		g_queue_delete_link(&desk->parked, at);
+		x->suspended = false;
+		MHD_resume_connection(x->connection);
+	}
 }
 
 /* The end comes twice where there is work: before it, and after. */
@@ -284,6 +326,8 @@ enum MHD_Result exchange_end(struct exchange *x)
 		work_on_route(x);
 	else
 		hand_over(x, x->route->lane, x->symbols ? finish_file : work_on_route);
+	if (!x->suspended && !x->answer.status)
+		park(x);
 	return x->suspended ? MHD_YES : send_answer(x);
 }
 
@@ -296,5 +340,7 @@ void exchange_free(struct exchange *x)
 	symbols_free(x->symbols);
 	g_array_unref(x->request.params);
 	response_clear(&x->answer);
+	g_free(x->waiter.host);
+	g_free(x->waiter.tag);
 	g_free(x);
 }

@@ -12,6 +12,8 @@ struct desk {
 	struct lanes *lanes;
 	struct peers peers;
 	unsigned int uploads;
+	GQueue parked; /* polls, the oldest first */
+	uint64_t generation; /* of the offers that they were last held against */
 };
 
 struct exchange;
@@ -23,4 +25,6 @@ enum MHD_Result exchange_begin(struct desk *desk, struct MHD_Connection *connect
 /* Leaves in *len what it did not take. */
 enum MHD_Result exchange_receive(struct exchange *x, const char *data, size_t *len);
 enum MHD_Result exchange_end(struct exchange *x);
+/* Resumes the polls that have an answer, or have waited long enough by then. */
+void exchange_wake_polls(struct desk *desk, int64_t now_ns);
 void exchange_free(struct exchange *x); /* accepts NULL */

@@ -32,6 +32,7 @@ static const struct pool_opts plans[LANE_COUNT] = {
 	[LANE_LARGE] = { "large batches", 1, 16, run_job },
 	[LANE_QUERY] = { "queries", 2, 32, run_job },
 	[LANE_METRICS] = { "scrapes", 1, 32, run_job },
+	[LANE_PUSHES] = { "pushes", 1, 32, run_job },
 	[LANE_DISK] = { "uploads", 1, LANES_MAX_UPLOADS, run_job },
 	[LANE_SYMBOLS] = { "debug files", 1, LANES_MAX_UPLOADS, run_job },
 };

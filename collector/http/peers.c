@@ -18,7 +18,7 @@
 
 static bool is_awaited(enum phase phase)
 {
-	return phase != PHASE_WORK && phase != PHASE_CUT;
+	return phase != PHASE_WORK && phase != PHASE_PARKED && phase != PHASE_CUT;
 }
 
 void peers_drop_body(struct peers *all, struct peer *p)
@@ -41,7 +41,8 @@ void peers_enter(struct peers *all, struct peer *p, enum phase phase, int64_t no
 		all->answer_bytes -= p->answer_bytes;
 		p->answer_bytes = 0;
 	}
-	all->count -= phase == PHASE_CUT;
+	all->count += p->phase == PHASE_PARKED;
+	all->count -= phase == PHASE_CUT || phase == PHASE_PARKED;
 	p->phase = phase;
 	p->since_ns = now_ns;
 	/* Only the HTTP library sees how an answer gets on, and it ends one that stands still. */

@@ -10,6 +10,7 @@
 #include "collector/http/tls.h"
 
 #define PEERS_MAX 4096
+#define PEERS_MAX_PARKED 12288
 #define PEERS_IDLE_S 60
 #define PEERS_MAX_BODY_BYTES (64 << 20)
 #define PEERS_MAX_ANSWER_BYTES (32 << 20)
@@ -18,6 +19,7 @@ enum phase {
 	PHASE_HEADERS,
 	PHASE_BODY,
 	PHASE_WORK, /* it is the client that waits */
+	PHASE_PARKED, /* likewise, but for long, and so these have a limit of their own */
 	PHASE_ANSWER,
 	PHASE_IDLE,
 	PHASE_CUT, /* its socket is shut down */
@@ -37,9 +39,9 @@ struct peer {
 
 struct peers {
 	struct refusals *refusals;
-	unsigned int max;
+	unsigned int max, max_parked;
 
-	unsigned int count; /* without those that are cut */
+	unsigned int count; /* without those that are cut or parked */
 	GQueue awaited;     /* by since_ns */
 	size_t body_bytes, answer_bytes;
 };

@@ -9,11 +9,13 @@
 #include "base/prometheus.h"
 #include "batch/codec.h"
 #include "batch/envelope.h"
+#include "collector/http/pushes.h"
 #include "collector/http/question.h"
 #include "collector/http/sender.h"
 #include "collector/ingest/ingest.h"
 #include "collector/query/query.h"
 #include "collector/web/page.h"
+#include "settings/settings.h"
 
 #define QUERY_PREFIX "/v1/"
 #define DEFAULT_AGE_NS HOUR
@@ -32,14 +34,20 @@ static struct response refuse_batch(struct routes *routes, int rc, const struct 
 				"%s", err->text);
 }
 
-struct response routes_refuse_oversized(struct routes *routes)
+struct response routes_check_length(struct routes *routes, enum body body, uint64_t bytes)
 {
+	int most = body == BODY_POLL ? POLL_MAX_BYTES : SETTINGS_MAX_FILE_BYTES;
 	struct error err;
 
-	return refuse_batch(routes, envelope_oversized(&err), &err);
+	if (body == BODY_BATCH && bytes > ENVELOPE_MAX_BYTES)
+		return refuse_batch(routes, envelope_oversized(&err), &err);
+	if ((body == BODY_POLL || body == BODY_SETTINGS) && bytes > (uint64_t)most)
+		return response_refusal(REFUSAL_TOO_LARGE, "the limit is %d KiB for %s", most >> 10,
+					body == BODY_POLL ? "a poll" : "settings");
+	return (struct response){ 0 };
 }
 
-static struct response refuse_rate(const struct limiter *l, const char *what, const char *whose)
+struct response routes_refuse_rate(const struct limiter *l, const char *what, const char *whose)
 {
 	return response_refusal(REFUSAL_RATE,
 				"too many %s from %.255s: the limit is %d a second; slow down, or "
@@ -59,7 +67,7 @@ static struct response store_batch(struct routes *routes, const struct request *
 	if (rc < 0 || (rc = postmark_parse(request->postmark, &postmark, &err)) < 0)
 		return refuse_batch(routes, rc, &err);
 	if (!limiter_take(routes->senders, batch_host(b), monotonic_ns()))
-		return refuse_rate(routes->senders, "batches", batch_host(b));
+		return routes_refuse_rate(routes->senders, "batches", batch_host(b));
 	rc = ingest(routes->store, b, (struct receipt){ body->len, unix_ns(), &postmark },
 		    &duplicate, &err);
 	if (rc == -ESTALE || rc == -EDQUOT)
@@ -71,6 +79,9 @@ static struct response store_batch(struct routes *routes, const struct request *
 	if (duplicate) {
 		routes->duplicate++;
 	} else {
+		struct beat beat = beat_of(b, &postmark);
+
+		helm_beat(routes->helm, &beat, instant_now());
 		debuginfod_note_batch(routes->debuginfod, b);
 		exports_add(routes->exports, b,
 			    &(struct index_source){ shelf_find, routes->shelf });
@@ -113,6 +124,8 @@ static struct response get_query(struct routes *routes, const struct request *re
 
 	if (label_tests_check(&err) < 0)
 		rc = -E2BIG;
+	if (rc == 0 && strcmp(q.name, "fleet") == 0)
+		json_object_set_new(answer, "agent_upgrades", helm_upgrades(routes->helm, instant_now()));
 	if (rc == 0)
 		return response_json(MHD_HTTP_OK, g_steal_pointer(&answer));
 	if (rc == -ECANCELED)
@@ -155,6 +168,7 @@ static struct response get_metrics(struct routes *r, const struct request *reque
 			   (double)asked.dropped);
 	refusals_describe(&r->refusals, out);
 	tender_describe(r->tender, out);
+	helm_describe(r->helm, instant_now(), out);
 	exports_describe(r->exports, r->store, request->is_scrape, out);
 	return (struct response){ MHD_HTTP_OK, "text/plain; version=0.0.4; charset=utf-8", NULL,
 				  g_string_free(out, FALSE) };
@@ -183,10 +197,20 @@ static const struct route table[] = {
 	{ "GET", "/v1/labels", ROLE_READ, LANE_QUERY, BODY_NONE, get_query,
 	  "labels and their values" },
 	{ "GET", "/v1/fleet", ROLE_READ, LANE_QUERY, BODY_NONE, get_query, "hosts" },
+	{ "GET", "/v1/config", ROLE_READ, LANE_QUERY, BODY_NONE, pushes_status,
+	  "the pushed settings in force, and what each host made of them" },
+	{ "GET", "/v1/config/history", ROLE_READ, LANE_QUERY, BODY_NONE, pushes_history,
+	  "their versions, with verdicts" },
 	{ "GET", "/metrics", ROLE_READ, LANE_METRICS, BODY_NONE, get_metrics,
 	  "counters of functions, the fleet and itself, for Prometheus" },
 	{ "POST", "/v1/batches", ROLE_INGEST, LANE_INGEST, BODY_BATCH, post_batch,
 	  "takes a batch" },
+	{ "POST", "/v1/poll", ROLE_INGEST, LANE_NONE, BODY_POLL, pushes_poll,
+	  "waits for other settings for an agent" },
+	{ "POST", "/v1/config/push", ROLE_ADMIN, LANE_PUSHES, BODY_SETTINGS, pushes_push,
+	  "takes settings for the fleet" },
+	{ "POST", "/v1/config/rollback", ROLE_ADMIN, LANE_PUSHES, BODY_NONE, pushes_rollback,
+	  "takes a version of them back" },
 	{ "POST", "/v1/symbols", ROLE_ADMIN, LANE_SYMBOLS, BODY_FILE, NULL, "takes a debug file" },
 	{ "GET", "/healthz", ROLE_ANYONE, LANE_NONE, BODY_NONE, get_health, "ok" },
 	{ "GET", "/v1/", ROLE_ANYONE, LANE_NONE, BODY_NONE, get_index, "this list" },
@@ -200,7 +224,7 @@ static struct response get_index(struct routes *routes, const struct request *re
 				     "Its routes, and their kinds of token:\n");
 
 	for (const struct route *r = table; r < table + G_N_ELEMENTS(table); r++)
-		g_string_append_printf(text, "  %-4s %-13s %-7s %s\n", r->method, r->path,
+		g_string_append_printf(text, "  %-4s %-19s %-7s %s\n", r->method, r->path,
 				       role_name(r->role), r->about);
 	return (struct response){ MHD_HTTP_OK, PLAIN_TEXT, NULL, g_string_free(text, FALSE) };
 }
@@ -218,7 +242,7 @@ static struct response admit_query(struct routes *routes, const struct request *
 	struct error err;
 
 	if (!limiter_take(routes->readers, request->client, monotonic_ns()))
-		return refuse_rate(routes->readers, "queries", request->client);
+		return routes_refuse_rate(routes->readers, "queries", request->client);
 	if (question_check(request->params, &err) < 0)
 		return response_refusal(REFUSAL_BAD_QUERY, "%s", err.text);
 	return (struct response){ 0 };

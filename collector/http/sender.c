@@ -26,12 +26,17 @@ int sender_check(const struct batch *b, const char *const *hosts, struct error *
 
 	for (guint i = 0; !stranger && i < b->label_sets->len; i++)
 		stranger = stranger_in(b->label_sets->pdata[i], hosts);
-	if (!stranger)
+	return stranger ? sender_check_host(stranger, hosts, err) : 0;
+}
+
+int sender_check_host(const char *host, const char *const *hosts, struct error *err)
+{
+	if (is_among(host, hosts))
 		return 0;
 
 	g_autofree char *names = g_strjoinv(", ", (char **)hosts);
 	return error_set(err, -EPERM,
-			 "the batch is of the host '%.255s', but the client certificate is for "
+			 "this is from the host '%.255s', but the client certificate is for "
 			 "'%.255s'; set the agent's --host, or give it its own certificate",
-			 stranger, names);
+			 host, names);
 }

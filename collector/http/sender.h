@@ -5,3 +5,4 @@
 
 /* Fails with -EPERM if any label `host` in the batch is none of hosts, which ends with NULL. */
 int sender_check(const struct batch *b, const char *const *hosts, struct error *err);
+int sender_check_host(const char *host, const char *const *hosts, struct error *err);

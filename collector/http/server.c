@@ -17,6 +17,7 @@
 #include "base/log.h"
 #include "collector/http/exchange.h"
 #include "collector/http/linger.h"
+#include "collector/http/pushes.h"
 
 #define SWEEP_MS 500
 #define CONNECTION_BYTES (16 << 10)
@@ -32,6 +33,8 @@ struct server {
 	struct tls *tls; /* or NULL */
 	struct desk desk;
 	struct lingerers linger;
+	struct job tick;
+	bool is_ticking;
 	int wake_fd;
 	pthread_t thread;
 	atomic_bool stop;
@@ -141,6 +144,27 @@ static void wait_for_work(struct server *s)
 		eventfd_read(s->wake_fd, &unused);
 }
 
+static void run_tick(void *server)
+{
+	helm_tick(((struct server *)server)->desk.routes->helm, instant_now());
+}
+
+static void on_ticked(void *server, bool cancelled)
+{
+	((struct server *)server)->is_ticking = false;
+}
+
+/* On a worker, since a verdict is written to disk. */
+static void start_tick(struct server *s)
+{
+	struct error unused;
+
+	if (s->is_ticking)
+		return;
+	s->tick = (struct job){ run_tick, on_ticked, s };
+	s->is_ticking = lanes_push(s->desk.lanes, LANE_PUSHES, &s->tick, &unused) == 0;
+}
+
 static void *run_loop(void *server)
 {
 	struct server *s = server;
@@ -149,6 +173,7 @@ static void *run_loop(void *server)
 	while (!s->stop) {
 		wait_for_work(s);
 		lanes_collect(s->desk.lanes);
+		exchange_wake_polls(&s->desk, monotonic_ns());
 		MHD_run(s->daemon);
 
 		int64_t now_ns = monotonic_ns();
@@ -156,32 +181,38 @@ static void *run_loop(void *server)
 		linger_drain(&s->linger, now_ns);
 		if (now_ns >= next_sweep_ns) {
 			peers_sweep(&s->desk.peers, now_ns);
+			start_tick(s);
 			next_sweep_ns = now_ns + SWEEP_MS * MS;
 		}
 	}
 	/* The daemon may stop only once no connection is suspended. */
 	lanes_stop(s->desk.lanes);
+	s->desk.peers.max_parked = 0;
+	exchange_wake_polls(&s->desk, INT64_MAX);
 	for (int i = 0; i < FLUSH_ROUNDS; i++)
 		MHD_run(s->daemon);
 	return NULL;
 }
 
-/* Each agent keeps a connection open, and the usual soft limit is a thousand files. */
-static unsigned int allow_connections(void)
+/* Each agent keeps two connections open, and the usual soft limit is a thousand files. */
+static void allow_connections(struct peers *peers)
 {
+	const unsigned int wanted = PEERS_MAX + PEERS_MAX_PARKED + OTHER_FILES;
 	struct rlimit limit = { 0 };
 
 	getrlimit(RLIMIT_NOFILE, &limit);
-	limit.rlim_cur = MIN(limit.rlim_max, PEERS_MAX + OTHER_FILES);
+	limit.rlim_cur = MIN(limit.rlim_max, wanted);
 	setrlimit(RLIMIT_NOFILE, &limit);
 
 	unsigned int most =
 		(unsigned int)MAX(limit.rlim_cur, OTHER_FILES + MIN_CONNECTIONS) - OTHER_FILES;
 
-	if (most < PEERS_MAX)
-		log_info("keeping %u connections at most; for %d, allow %d open files", most,
-			 PEERS_MAX, PEERS_MAX + OTHER_FILES);
-	return most;
+	peers->max = MIN(PEERS_MAX, most / 2);
+	peers->max_parked = most - peers->max;
+	if (limit.rlim_cur < wanted)
+		log_info("keeping %u connections at most, and %u waiting polls; for %d and %d, "
+			 "allow %u open files",
+			 peers->max, peers->max_parked, PEERS_MAX, PEERS_MAX_PARKED, wanted);
 }
 
 /* The library wants a certificate that never changes, or this. greet() gives each its own. */
@@ -202,7 +233,7 @@ static struct MHD_Daemon *start_daemon(struct server *s, int listen_fd)
 	};
 	struct MHD_OptionItem options[] = {
 		{ MHD_OPTION_LISTEN_SOCKET, listen_fd },
-		{ MHD_OPTION_CONNECTION_LIMIT, s->desk.peers.max + SPARE_CONNECTIONS },
+		{ MHD_OPTION_CONNECTION_LIMIT, s->desk.peers.max + s->desk.peers.max_parked + SPARE_CONNECTIONS },
 		{ MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_BYTES },
 		{ MHD_OPTION_CONNECTION_TIMEOUT, PEERS_IDLE_S },
 		{ MHD_OPTION_NOTIFY_CONNECTION, (intptr_t)on_connection, s },
@@ -232,7 +263,8 @@ int server_start(int listen_fd, struct routes *routes, struct server **out, stru
 	struct server *s = g_new0(struct server, 1);
 
 	s->tls = access_tls(routes->access);
-	s->desk = (struct desk){ routes, .peers = { &routes->refusals, allow_connections() } };
+	s->desk = (struct desk){ routes, .peers = { &routes->refusals } };
+	allow_connections(&s->desk.peers);
 	s->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	s->daemon = s->wake_fd < 0 ? NULL : start_daemon(s, listen_fd);
 

@@ -8,6 +8,7 @@
 struct host {
 	json_t *latest; /* what its last run says */
 	double batches, unreported, samples, overhead_ns, capacity_ns;
+	double budget_ns, budgeted_overhead_ns; /* of its runs that had a budget */
 };
 
 static void host_free(void *host)
@@ -32,7 +33,7 @@ static json_t *describe(const struct run *run)
 static json_t *describe_ceilings(const struct run *run)
 {
 	return json_pack(
-		"{so sO so}", "budget",
+		"{sb so sO so}", "paused", run->effective_rate == 0, "budget",
 		budget_to_json(run->budget_cores, 100 * run->budget_cores / (double)run->cpus),
 		"shed", run->shed, "memory", memory_to_json(&run->memory));
 }
@@ -66,6 +67,8 @@ static void add_run(void *ctx, const struct run *run)
 	h->samples += run->samples;
 	h->overhead_ns += run->overhead_ns;
 	h->capacity_ns += run->capacity_ns;
+	h->budget_ns += run->budget_cores * run->capacity_ns / (double)run->cpus;
+	h->budgeted_overhead_ns += run->budget_cores > 0 ? run->overhead_ns : 0;
 }
 
 struct listing {
@@ -79,9 +82,9 @@ static gboolean append_host(void *name, void *host, void *listing)
 	const struct listing *l = listing;
 
 	json_object_update_new(h->latest,
-			       json_pack("{so so sf}", "batches", json_count(h->batches), "samples",
+			       json_pack("{so so sf sb}", "batches", json_count(h->batches), "samples",
 					 json_count(h->samples), "overhead_percent",
-					 100 * h->overhead_ns / h->capacity_ns));
+					 100 * h->overhead_ns / h->capacity_ns, "over_budget", h->budgeted_overhead_ns > h->budget_ns));
 	json_object_update_new(h->latest, arrivals_of_host(l->arrivals, name, h->unreported));
 	json_array_append(l->hosts, h->latest);
 	return FALSE;

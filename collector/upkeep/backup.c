@@ -34,10 +34,10 @@ static int copy_file(const char *from_dir, const char *to_dir, const char *name,
 }
 
 /* These files never change in place, and the hidden ones are unfinished. */
-static int copy_symbols(const char *data, const char *draft, struct error *err)
+static int copy_folder(const char *data, const char *draft, const char *folder, struct error *err)
 {
-	g_autofree char *from = g_build_filename(data, DATA_SYMBOLS, NULL);
-	g_autofree char *to = g_build_filename(draft, DATA_SYMBOLS, NULL);
+	g_autofree char *from = g_build_filename(data, folder, NULL);
+	g_autofree char *to = g_build_filename(draft, folder, NULL);
 	g_autoptr(GDir) list = g_dir_open(from, 0, NULL);
 	int rc = 0;
 
@@ -56,7 +56,8 @@ static int copy_all(const char *data, const char *draft, const char *target, str
 	g_autofree char *to = g_build_filename(draft, DATA_STORE, NULL);
 	AUTO_CLOSE int fd = open(draft, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
-	if (store_copy_sqlite(from, to, err) < 0 || copy_symbols(data, draft, err) < 0 ||
+	if (store_copy_sqlite(from, to, err) < 0 || copy_folder(data, draft, DATA_SYMBOLS, err) < 0 ||
+	    copy_folder(data, draft, DATA_SETTINGS, err) < 0 ||
 	    copy_file(data, draft, DATA_ADMIN_TOKEN, err) < 0)
 		return -EIO;
 	if (syncfs(fd) < 0 || rename(draft, target) < 0 || syncfs(fd) < 0)

@@ -5,6 +5,7 @@
 
 #define DATA_STORE "saccade.db"
 #define DATA_SYMBOLS "symbols"
+#define DATA_SETTINGS "settings"
 #define DATA_ADMIN_TOKEN "admin.token"
 
 #define DATA_FLAG                                                                                  \
