@@ -10,6 +10,7 @@ int top_main(int argc, char **argv);
 int overhead_main(int argc, char **argv);
 int labels_main(int argc, char **argv);
 int fleet_main(int argc, char **argv);
+int config_main(int argc, char **argv);
 int symbols_main(int argc, char **argv);
 int metrics_main(int argc, char **argv);
 int doctor_main(int argc, char **argv);

@@ -23,12 +23,14 @@ static void add_host(struct table *t, const json_t *host)
 
 	table_cell(t, "%s", text_at(host, "host"));
 	table_cell(t, "%s", text_at(host, "engine"));
-	if (effective == rate)
+	if (flag_at(host, "paused"))
+		table_cell(t, "paused");
+	else if (effective == rate)
 		table_cell(t, "%g", rate);
 	else
 		table_cell(t, "%g of %g", effective, rate);
 	table_cell(t, "%s", format_duration(number_at(host, "window_ns")).text);
-	table_cell(t, "%s%.3f%%", is_shedding(host) ? "! " : "",
+	table_cell(t, "%s%.3f%%", is_shedding(host) || flag_at(host, "over_budget") ? "! " : "",
 		   number_at(host, "overhead_percent"));
 	if (has_number(budget, "percent"))
 		table_cell(t, "%.3g%%", number_at(budget, "percent"));
@@ -144,7 +146,7 @@ static void render_csv(json_t *answer, const struct view *view)
 							"drops",
 							"silent",
 							"silent_since",
-							"clock_skew_seconds",
+							"clock_skew_seconds", "over_budget", "paused",
 							NULL });
 }
 

@@ -83,13 +83,18 @@ static char *of_shedding(const json_t *host)
 	return *features ? g_strdup_printf("has shed %s to keep to a ceiling", features) : NULL;
 }
 
+static char *of_budget(const json_t *host)
+{
+	return flag_at(host, "over_budget") ? g_strdup("has cost more than its budget") : NULL;
+}
+
 static const struct topic {
 	char *(*say)(const json_t *host);
 	const char *of_many;
 } topics[] = {
 	{ of_silence, "are silent" },         { of_clock, "have skewed clocks" },
 	{ of_drops, "have dropped batches" }, { of_gaps, "have gaps" },
-	{ of_shedding, "are shedding" },
+	{ of_shedding, "are shedding" }, { of_budget, "are over their budgets" },
 };
 
 static void render_topic(const struct topic *topic, const json_t *hosts, GString *out, size_t width)
@@ -107,6 +112,19 @@ static void render_topic(const struct topic *topic, const json_t *hosts, GString
 		wrap_text(out, width, 2, "! %zu hosts in all %s.", count, topic->of_many);
 }
 
+static void render_upgrades(const json_t *upgrades, GString *out, size_t width)
+{
+	const json_t *u;
+	size_t i;
+
+	json_array_foreach(upgrades, i, u) {
+		if (flag_at(u, "costlier"))
+			wrap_text(out, width, 2, "! Agent %s costs %.2g times what %s did, on the %.0f that ran both.",
+				  text_at(u, "version"), number_at(u, "cost_ratio"), text_at(u, "previous"),
+				  number_at(u, "compared"));
+	}
+}
+
 void fleet_render_notes(const json_t *answer, const struct view *view)
 {
 	json_auto_t *hosts = json_array();
@@ -116,6 +134,7 @@ void fleet_render_notes(const json_t *answer, const struct view *view)
 	json_array_extend(hosts, json_object_get(answer, "other_hosts"));
 	for (size_t i = 0; i < G_N_ELEMENTS(topics); i++)
 		render_topic(&topics[i], hosts, notes, view->width);
+	render_upgrades(json_object_get(answer, "agent_upgrades"), notes, view->width);
 	if (notes->len)
 		g_string_append_printf(view->out, "%s%s", view->out->len ? "\n" : "", notes->str);
 }

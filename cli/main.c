@@ -18,6 +18,7 @@ static const struct command {
 	{ "overhead", "show what profiling cost", overhead_main },
 	{ "labels", "list the labels and their values", labels_main },
 	{ "fleet", "list the hosts that report to a collector", fleet_main },
+	{ "config", "push settings to the agents, through canaries, and take them back", config_main },
 	{ "symbols", "upload debug files, to name the functions of stripped programs",
 	  symbols_main },
 	{ "metrics", "list the metrics, and say which work on this host", metrics_main },

@@ -152,6 +152,8 @@ static int exchange(const struct source *s, CURL *curl, json_t **answer, struct 
 		return error_set(err, -EINVAL, "%s", refusal);
 	if (status == 422 && refusal)
 		return error_set(err, -ENODATA, "%s", refusal);
+	if (status == 409 && refusal)
+		return error_set(err, -EBUSY, "%s", refusal);
 	if (status == 404)
 		return error_set(
 			err, -EIO,
@@ -170,6 +172,19 @@ int remote_ask(const struct source *s, const char *query, const GArray *params, 
 	g_autoptr(CURL) curl = curl_easy_init();
 
 	curl_easy_setopt(curl, CURLOPT_URL, url);
+	curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, STALL_TIMEOUT_S);
+	return exchange(s, curl, answer, err);
+}
+
+int remote_post(const struct source *s, const char *route, const GArray *params, const char *text,
+		size_t len, json_t **answer, struct error *err)
+{
+	g_autofree char *url = url_for(s->where, route, params);
+	g_autoptr(CURL) curl = curl_easy_init();
+
+	curl_easy_setopt(curl, CURLOPT_URL, url);
+	curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)len);
+	curl_easy_setopt(curl, CURLOPT_POSTFIELDS, text);
 	curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, STALL_TIMEOUT_S);
 	return exchange(s, curl, answer, err);
 }

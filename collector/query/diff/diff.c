@@ -1,6 +1,7 @@
 /* The answer to `diff`. */
 #include <string.h>
 
+#include "base/fields.h"
 #include "base/array.h"
 #include "base/units.h"
 #include "collector/query/choice.h"
@@ -27,10 +28,6 @@ static void diff_clear(struct diff *d)
 	terms_clear(&d->terms);
 }
 
-static json_t *finite_or_null(double value)
-{
-	return isfinite(value) ? json_real(value) : json_null();
-}
 
 static bool find_ipc(const struct diff *d, const struct pair *p, int side, struct estimate *out)
 {
@@ -75,7 +72,7 @@ static json_t *change_json(const struct change *c, bool unmatched)
 	if (reason)
 		return json_pack("{sn ss}", "value", "reason", reason);
 	return json_pack("{sf sf so}", "value", c->value, "low", c->low, "high",
-			 finite_or_null(c->high));
+			 json_figure(c->high));
 }
 
 static json_t *metrics_json(const struct diff *d, const struct pair *p, int side, json_t *names)
@@ -111,8 +108,8 @@ static json_t *row_json(const struct diff *d, const struct pair *p, json_t *metr
 		const struct side *s = &d->sides[side];
 		const struct cost *c = p->costs[side];
 		const char *names[] = { "cores", "share", "samples", "metrics" };
-		json_t *values[] = { finite_or_null(c->cpu_ns / s->watch.wall_ns),
-				     finite_or_null(c->cpu_ns / s->whole.cpu_ns),
+		json_t *values[] = { json_figure(c->cpu_ns / s->watch.wall_ns),
+				     json_figure(c->cpu_ns / s->whole.cpu_ns),
 				     json_count(c->samples), metrics_json(d, p, side, metrics) };
 
 		for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
@@ -186,7 +183,7 @@ static int add_sides(const struct diff *d, const struct question *q, json_t *ans
 			s->watch.expired ? NULL : json_integer(g_hash_table_size(s->watch.hosts)),
 			"samples", json_count(s->whole.samples), "cpu_seconds",
 			s->whole.cpu_ns / 1e9, "cores",
-			finite_or_null(s->whole.cpu_ns / s->watch.wall_ns), "work",
+			json_figure(s->whole.cpu_ns / s->watch.wall_ns), "work",
 			d->terms.work[side] > 0 ? json_real(d->terms.work[side]) : NULL);
 
 		json_object_set_new(answer, side_names[side], json);
