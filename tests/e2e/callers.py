@@ -144,6 +144,11 @@ class Site:
         return int(re.search(rf'saccade_refusals_total{{reason="{reason}"}} (\d+)', text)[1])
 
 
+def question(path):
+    """A route, with the parameters that it cannot do without."""
+    return path + {"/v1/diff": "?at=15m"}.get(path, "")
+
+
 def begin_post(link, length, *headers, path="/v1/batches"):
     link.sendall("\r\n".join([f"POST {path} HTTP/1.1", "Host: localhost",
                               f"Content-Length: {length}", *headers, "\r\n"]).encode())

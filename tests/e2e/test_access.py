@@ -8,7 +8,7 @@ import pytest
 
 import batches
 from callers import CLIENT, DAY, SERVER, answer_on, assert_refused, batch_of, begin_post, \
-    certificate
+    certificate, question
 from harness import COLLECTOR, ROOT, WORKLOADS, ask, one_line, run, saccade, wait_for
 
 QUERIES = ("report", "overhead", "labels", "fleet")
@@ -30,7 +30,8 @@ def test_every_route_refuses_no_token_and_each_wrong_kind(start_site):
                 expected = 200 if kind in ("none", token) or token == "admin" else 403
             if method == "GET":
                 for verb in ("GET", "HEAD"):
-                    assert site.ask(path, token=token, method=verb).status == expected, path
+                    answer = site.ask(question(path), token=token, method=verb)
+                    assert answer.status == expected, path
             elif expected == 200:
                 body = (batches.encode(batch_of("web-1")) if kind == "ingest"
                         else (WORKLOADS / "turns").read_bytes())
@@ -51,7 +52,7 @@ def test_on_loopback_only_symbols_need_a_token_and_a_wrong_one_never_passes(star
     site = start_site()
     for method, path, kind in site.routes():
         body = None if method == "GET" else batches.encode(batch_of("web-1"))
-        assert site.ask(path, body).status == (401 if kind == "admin" else 200)
+        assert site.ask(question(path), body).status == (401 if kind == "admin" else 200)
         assert site.ask(path, body, "unknown").status == 401
 
 

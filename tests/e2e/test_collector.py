@@ -102,7 +102,7 @@ def test_a_full_disk_is_a_503_that_stores_nothing(start_collector, pieces):
 
 def test_routes_and_wrong_questions(collector):
     assert http(collector.url + "/healthz") == (200, "ok\n")
-    assert "/v1/report" in http(collector.url + "/")[1]
+    assert "/v1/report" in http(collector.url + "/v1/")[1]
     assert http(collector.url + "/v1/nothing")[0] == 404
     assert http(collector.url + "/v1/batches")[0] == 405
     assert http(collector.url + "/v1/report?host=%ff")[0] == 400

@@ -8,7 +8,7 @@ import threading
 import time
 
 import batches
-from callers import CLIENT, batch_of, certificate
+from callers import CLIENT, batch_of, certificate, question
 from harness import SANITIZER_STATUS, run, wait_for
 
 
@@ -31,7 +31,7 @@ def test_batches_queries_reloads_and_uploads_at_once_and_then_a_stop(start_site,
         return site.ask("/v1/batches", batches.encode(batch), "ingest", holder=holder)
 
     tasks = {f"web-{i}": lambda i=i: send(f"web-{i}") for i in range(4)}
-    tasks |= {path: lambda path=path: site.ask(path, token="read")
+    tasks |= {path: lambda path=path: site.ask(question(path), token="read")
               for method, path, _ in site.routes() if method == "GET"}
     tasks["large"] = lambda: send("web-0", 4 << 20)
     tasks["symbols"] = lambda: site.ask("/v1/symbols", program, "admin")
