@@ -41,6 +41,7 @@ class Site:
     build: Path
     folder: Path
     url: str
+    pid: int
 
 
 def open_site(stack: contextlib.ExitStack, build: Path) -> Site:
@@ -48,8 +49,9 @@ def open_site(stack: contextlib.ExitStack, build: Path) -> Site:
     if not collector.exists():
         sys.exit(f"{collector} is missing; run scripts/build")
     folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-    return Site(build, folder, start(stack, folder, r"listening on (\S+)", collector,
-                                     "--listen", "127.0.0.1:0", "--data", folder / "data")[1])
+    process, url = start(stack, folder, r"listening on (\S+)", collector, "--listen", "127.0.0.1:0",
+                         "--data", folder / "data")
+    return Site(build, folder, url, process.pid)
 
 
 class Agent:

@@ -32,6 +32,19 @@ groups:
         annotations:
           summary: "{{ $labels.host }} is {{ $labels.state }}. Run saccade fleet."
 
+      - alert: SaccadeAgentCostlier
+        expr: saccade_agent_upgrade_costlier == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Agent {{ $labels.version }} costs more than {{ $labels.previous }} did. Run saccade fleet.
+
+      - alert: SaccadePushRolledBack
+        expr: delta(saccade_config_versions{state=~"rolled_back|inconclusive"}[15m]) > 0
+        labels: {severity: info}
+        annotations:
+          summary: Pushed settings were taken back. Run saccade config history.
+
       - alert: SaccadeSamplesLost
         expr: rate(saccade_fleet_lost_samples_total[15m]) > 0.01 * rate(saccade_samples_total[15m])
         for: 15m

@@ -9,6 +9,9 @@ tests:
       - {series: 'saccade_refusals_total{reason="quota"}', values: 0+0x300 1+1x12}
       - {series: 'saccade_refusals_total{reason="route"}', values: 0+1x313}
       - {series: 'saccade_fleet_host_trouble{host="a",state="silent"}', values: _x301 1+0x12}
+      - {series: 'saccade_agent_upgrade_costlier{version="2",previous="1"}', values: 0+0x300 1+0x12}
+      - {series: 'saccade_config_versions{state="rolled_back"}', values: 2+0x310 3+0x2}
+      - {series: 'saccade_config_versions{state="promoted"}', values: 0+1x313}
       - {series: saccade_samples_total, values: 0+1000x313}
       - {series: saccade_fleet_lost_samples_total, values: 0+1x300 400+100x12}
       - series: saccade_function_cpu_seconds_total{service="api",function="parse"}
@@ -24,5 +27,7 @@ tests:
           - {labels: '{alertname="SaccadeStoreFailing"}', value: 1}
           - {labels: '{alertname="SaccadeBatchesRefused"}', value: 1}
           - {labels: '{alertname="SaccadeHostInTrouble"}', value: 1}
+          - {labels: '{alertname="SaccadeAgentCostlier"}', value: 1}
+          - {labels: '{alertname="SaccadePushRolledBack"}', value: 1}
           - {labels: '{alertname="SaccadeSamplesLost"}', value: 1}
           - {labels: '{alertname="SaccadeFunctionGrew"}', value: 1}

@@ -18,7 +18,8 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 import batches
-from harness import COLLECTOR, ROOT, wait_for
+from harness import COLLECTOR, ROOT, WORKLOADS, wait_for
+from pushes import poll_of
 
 SERVER, CLIENT = ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH
 PEM = serialization.Encoding.PEM
@@ -147,6 +148,14 @@ class Site:
 def question(path):
     """A route, with the parameters that it cannot do without."""
     return path + {"/v1/diff": "?at=15m"}.get(path, "")
+
+
+def body_for(path):
+    """What a route takes by POST."""
+    if path == "/v1/symbols":
+        return (WORKLOADS / "turns").read_bytes()
+    return {"/v1/batches": batches.encode(batch_of("web-1")), "/v1/poll": poll_of("web-1"),
+            "/v1/config/push": b"rate: 29", "/v1/config/rollback": b""}[path]
 
 
 def begin_post(link, length, *headers, path="/v1/batches"):

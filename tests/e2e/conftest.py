@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-pytest.register_assert_rewrite("harness", "actors", "callers")
+pytest.register_assert_rewrite("harness", "actors", "callers", "pushes")
 
 import callers  # noqa: E402
 import harness  # noqa: E402

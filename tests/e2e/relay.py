@@ -41,7 +41,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
     def do_POST(self):
         length = int(self.headers["Content-Length"])
         body = self.rfile.read(length)
-        if len(body) < length:
+        if len(body) < length or self.path.endswith("/v1/poll"):
             return self.cut()
         certificate = self.server.tls and self.connection.getpeercert()
         upload = Upload(time.monotonic(), self.path, dict(self.headers), body, certificate)

@@ -8,9 +8,10 @@ import pytest
 
 import batches
 from callers import CLIENT, DAY, SERVER, answer_on, assert_refused, batch_of, begin_post, \
-    certificate, question
+    body_for, certificate, question
 from harness import COLLECTOR, ROOT, WORKLOADS, ask, one_line, run, saccade, wait_for
 
+AGENTS = ("/v1/batches", "/v1/poll")
 QUERIES = ("report", "overhead", "labels", "fleet")
 
 
@@ -22,7 +23,7 @@ def test_every_route_refuses_no_token_and_each_wrong_kind(start_site):
     documented = re.findall(r"/[\w/]*", " ".join(rows))
     assert set(documented) == {path for _, path, _ in routes}
     for method, path, kind in routes:
-        assert method == "GET" or kind == ("ingest" if path == "/v1/batches" else "admin")
+        assert method == "GET" or kind == ("ingest" if path in AGENTS else "admin")
         for token in (None, "unknown", "ingest", "read", "admin"):
             if token == "unknown" or (token is None and kind != "none"):
                 expected = 401
@@ -33,9 +34,7 @@ def test_every_route_refuses_no_token_and_each_wrong_kind(start_site):
                     answer = site.ask(question(path), token=token, method=verb)
                     assert answer.status == expected, path
             elif expected == 200:
-                body = (batches.encode(batch_of("web-1")) if kind == "ingest"
-                        else (WORKLOADS / "turns").read_bytes())
-                assert site.ask(path, body, token).status == 200
+                assert site.ask(path, body_for(path), token).status == 200
             else:
                 # No body is ever sent, so the refusal cannot have waited for one.
                 bearer = [f"Authorization: Bearer {site.tokens.get(token, token)}"] * bool(token)
@@ -48,10 +47,10 @@ def test_every_route_refuses_no_token_and_each_wrong_kind(start_site):
     assert not any(token in public for token in site.tokens.values())
 
 
-def test_on_loopback_only_symbols_need_a_token_and_a_wrong_one_never_passes(start_site):
+def test_on_loopback_only_changes_need_a_token_and_a_wrong_one_never_passes(start_site):
     site = start_site()
     for method, path, kind in site.routes():
-        body = None if method == "GET" else batches.encode(batch_of("web-1"))
+        body = None if method == "GET" else body_for(path)
         assert site.ask(question(path), body).status == (401 if kind == "admin" else 200)
         assert site.ask(path, body, "unknown").status == 401
 

@@ -10,6 +10,7 @@ import pytest
 
 import story
 from harness import ROOT, WORKLOADS, ask, run, saccade, tool, wait_for
+from pushes import Operator
 
 pytestmark = pytest.mark.browser
 
@@ -52,6 +53,19 @@ def test_three_clicks_find_a_planted_regression(collector, start_agent, start):
     agent.stop()
     wait_for(lambda: ask("report", collector.url, "--service", "api")["samples"])
     drive("regression", url=collector.url)
+
+
+def test_a_rollout_is_plotted(collector, start_agent, start, tmp_path):
+    start(WORKLOADS / "turns", 60)
+    for host in ("<b>web-0</b>", "web-1", "web-2"):
+        start_agent(collector.url, "--host", host, "--interval", "500ms")
+    op = Operator(collector.url, tmp_path)
+    wait_for(lambda: len(op.versions()) == 3)
+    op.push("rate: 29")
+    time.sleep(2)
+    op.push("rate: 4000", "--canary", 1, "--bake", "20s", "--max-overhead", "0.3%", "--wait",
+            status=3)
+    drive("settings", url=collector.url)
 
 
 def test_every_view_behind_a_proxy_with_a_token_and_in_a_file(start_site, tmp_path):

@@ -10,6 +10,7 @@ import time
 import batches
 from callers import CLIENT, batch_of, certificate, question
 from harness import SANITIZER_STATUS, run, wait_for
+from pushes import poll_of
 
 
 def test_batches_queries_reloads_and_uploads_at_once_and_then_a_stop(start_site, tmp_path,
@@ -34,6 +35,10 @@ def test_batches_queries_reloads_and_uploads_at_once_and_then_a_stop(start_site,
     tasks |= {path: lambda path=path: site.ask(question(path), token="read")
               for method, path, _ in site.routes() if method == "GET"}
     tasks["large"] = lambda: send("web-0", 4 << 20)
+    tasks["poll"] = lambda: site.ask("/v1/poll", poll_of("web-0"), "ingest", holder=holder)
+    tasks["push"] = lambda: (site.ask("/v1/config/push?canary=1", b"rate: 29", "admin") and
+                             site.ask("/v1/config/rollback", b"", "admin"))
+    assert tasks["poll"]().status == 200
     tasks["symbols"] = lambda: site.ask("/v1/symbols", program, "admin")
 
     def repeat(name):

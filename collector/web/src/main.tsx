@@ -13,6 +13,7 @@ import { FlameView } from "./views/flame";
 import { FleetView } from "./views/fleet";
 import { FunctionView } from "./views/function";
 import { FunctionsView } from "./views/functions";
+import { SettingsView } from "./views/settings";
 
 const VIEWS: Record<string, { tab?: string; View: FunctionComponent<{ place: Place }> }> = {
 	functions: { tab: "Functions", View: FunctionsView },
@@ -20,6 +21,7 @@ const VIEWS: Record<string, { tab?: string; View: FunctionComponent<{ place: Pla
 	flame: { tab: "Flame graph", View: FlameView },
 	...(!saved && { compare: { tab: "Compare", View: CompareView } }),
 	fleet: { tab: "Fleet", View: FleetView },
+	...(!saved && { settings: { tab: "Settings", View: SettingsView } }),
 };
 
 function Header({ place }: { place: Place }) {
@@ -75,7 +77,7 @@ function App() {
 						<code>{printable(saved.selection.join(" "))}</code>
 					</p>
 				) : (
-					<Filters place={place} />
+					place.view !== "settings" && <Filters place={place} />
 				)}
 				{View ? (
 					<View place={place} />

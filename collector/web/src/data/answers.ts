@@ -123,6 +123,8 @@ export interface Host {
 	budget?: { percent: number | null };
 	memory?: { resident_bytes: number | null; limit_bytes: number | null };
 	shed?: string[];
+	over_budget?: boolean;
+	paused?: boolean;
 	batches_lost: number;
 	batches_waiting: number | null;
 	drops: Record<string, number> | null;
@@ -134,6 +136,7 @@ export interface Host {
 export interface Fleet extends Answer {
 	hosts: Host[];
 	other_hosts: Host[];
+	agent_upgrades?: { version: string; previous: string; compared: number; cost_ratio: number | null; costlier: boolean }[];
 	cross_checks: { cpu_model: string | null; compared: number; disagreed: number }[] | null;
 }
 
@@ -149,6 +152,53 @@ export interface Labels extends Answer {
 	labels: Record<string, string[]>;
 }
 
+/** The canaries of a stage, or the other hosts. */
+export interface Party extends Record<"hosts" | "cut" | "losing" | "grown" | "restarted" | "silent", number> {
+	before_percent: number | null;
+	overhead_percent: number | null;
+	busy_percent: number | null;
+	resident_bytes: number | null;
+}
+
+export interface Stage {
+	stage: number;
+	began: string;
+	canaries?: Party;
+	others?: Party;
+}
+
+export interface Pushed {
+	version: number;
+	state: string;
+	current: boolean;
+	reason: string | null;
+	pushed: string;
+	expires: string | null;
+	token: string;
+	client: string;
+	selector: string[];
+	changes: ({ setting: string } & Record<"before" | "after", string | string[] | null>)[];
+	plan: { stages: unknown[]; bake_seconds: number; max_overhead_percent: number } | null;
+	stage: number | null;
+	stages: Stage[];
+	series?: { time: string; canaries_percent: number | null; others_percent: number | null }[];
+	hosts: Record<"selected" | "applied" | "refused" | "waiting", number> | null;
+}
+
+export interface Config {
+	latest: number;
+	current: Pushed[];
+	total_hosts: number;
+	hosts: {
+		host: string;
+		state: string;
+		config_version: number | null;
+		canary: boolean;
+		refused: { version: number; reason: string }[];
+		overridden: { setting: string }[];
+	}[];
+}
+
 /** A report's file has one answer under each name. */
 export interface Answers {
 	report: Report;
@@ -159,6 +209,8 @@ export interface Answers {
 	fleet: Fleet;
 	overhead: Overhead;
 	labels: Labels;
+	config: Config;
+	"config/history": { versions: Pushed[] };
 }
 
 /** Keys come from users, and may be named like `constructor`. */

@@ -15,6 +15,10 @@ export function percent(share: number | null | undefined, digits = 1): string {
 	return share == null ? "–" : `${(100 * share).toFixed(digits)}%`;
 }
 
+export function ofCapacity(percent: number | null | undefined): string {
+	return percent == null ? "–" : `${number(percent)}%`;
+}
+
 export function signed(change: number | null | undefined): string {
 	if (change == null) return "+∞";
 	return `${change < 0 ? "−" : "+"}${Math.round(Math.abs(100 * change)).toLocaleString("en")}%`;

@@ -15,12 +15,14 @@ export interface Line {
 
 interface Props {
 	place: Place;
-	timeline: Timeline;
+	timeline: Pick<Timeline, "times" | "step_ns">;
 	lines: Line[];
 	/** The interval around the first line. */
 	band?: [Values, Values];
 	/** A time to draw a rule at. */
 	mark?: string;
+	/** Its range is not the selection's. */
+	fixed?: boolean;
 }
 
 const toDate = (seconds: number) => new Date(seconds * 1000);
@@ -46,7 +48,7 @@ function drawMark(plot: uPlot, time: string): void {
 	}
 }
 
-function options({ place, lines, band, mark }: Props, width: number): uPlot.Options {
+function options({ place, lines, band, mark, fixed }: Props, width: number): uPlot.Options {
 	const axis = {
 		stroke: colour("muted"),
 		grid: { stroke: colour("line"), width: 1 },
@@ -61,7 +63,7 @@ function options({ place, lines, band, mark }: Props, width: number): uPlot.Opti
 	return {
 		width,
 		height: 170,
-		cursor: { y: false, drag: { x: !saved, setScale: false } },
+		cursor: { y: false, drag: { x: !saved && !fixed, setScale: false } },
 		scales: { y: { range: (_, low, high) => [Math.min(low, 0), high > 0 ? high * 1.1 : 1] } },
 		axes: [
 			{

@@ -1,26 +1,24 @@
 // The hosts: how they sample, what that costs against their budgets, and what was lost.
 import type { Fleet, Host, Overhead } from "../data/answers";
 import { saved, useAnswer } from "../data/ask";
-import { clock, mebibytes, number, plural, printable } from "../data/format";
+import { clock, mebibytes, number, ofCapacity, plural, printable } from "../data/format";
 import type { Place } from "../data/place";
 import { matches, Search } from "../parts/controls";
 import { Bar, Name, Tile } from "../parts/figures";
 import { Await, Card, Caveats, NoSamples } from "../parts/notices";
 import { Table, type Column } from "../parts/table";
 
-const ofCapacity = (percent: number | null | undefined) =>
-	percent == null ? "–" : `${number(percent)}%`;
 const spent = ({ overhead_percent, budget }: Host) =>
 	budget?.percent ? (overhead_percent ?? 0) / budget.percent : 0;
 
 function troubles(host: Host): string[] {
 	return [
 		host.silent && "silent",
-		spent(host) > 1 && "over budget",
+		host.over_budget && "over budget",
 		host.batches_lost > 0 && `lost ${plural(host.batches_lost, "batch", "batches")}`,
 		!!host.batches_waiting && `${host.batches_waiting} waiting`,
 		host.skewed && `clock off by ${number(host.clock_skew_seconds)} s`,
-		host.effective_rate! < 0.99 * host.rate! && "rate lowered",
+		host.paused ? "paused" : host.effective_rate! < 0.99 * host.rate! && "rate lowered",
 		...(host.shed ?? []).map((feature) => `shed ${feature}`),
 	].filter((trouble) => typeof trouble === "string");
 }
@@ -77,7 +75,7 @@ function hostColumns(place: Place): Column<Host>[] {
 				h.overhead_percent == null ? (
 					"–"
 				) : (
-					<Bar share={spent(h)} tone={spent(h) > 1 ? "bad" : ""}>
+					<Bar share={spent(h)} tone={h.over_budget ? "bad" : ""}>
 						{ofCapacity(h.overhead_percent)}{" "}
 						<small>{h.budget?.percent ? `of ${ofCapacity(h.budget.percent)}` : "no budget"}</small>
 					</Bar>
@@ -206,6 +204,11 @@ function Totals({ fleet, hosts, overhead }: { fleet: Fleet; hosts: Host[]; overh
 					{compared ? `${compared - disagreed} of ${compared}` : "–"}
 				</Tile>
 			</dl>
+			{fleet.agent_upgrades?.map((u) => u.costlier && (
+				<p class="caveat">
+					Agent {printable(u.version)} costs {number(u.cost_ratio)} times what {printable(u.previous)} did, on the {plural(u.compared, "host")} that ran both.
+				</p>
+			))}
 			<Caveats answer={fleet} />
 		</section>
 	);
