@@ -99,6 +99,9 @@ bool sql_row(struct sql *sql, sqlite3_stmt *statement)
 
 	int code = sqlite3_step(statement);
 	check(sql, code);
+	/* One that was interrupted may still show a row, and reading that would leak. */
+	if (sql->rc < 0)
+		sqlite3_reset(statement);
 	return code == SQLITE_ROW;
 }
 
