@@ -225,8 +225,7 @@ int main(int argc, char **argv)
 		return usage_fail(&usage, "unexpected argument '%s'", *args.operands);
 	settings_init(&settings);
 	settings_add_ceilings(&settings);
-	if (read_settings(&args, &settings, &err) < 0 ||
-	    check_settings(&settings, &err) < 0)
+	if (read_settings(&args, &settings, &err) < 0 || check_settings(&settings, &err) < 0)
 		return log_fail(&err, STATUS_USAGE);
 	if (params_get(args.flags, "print-config"))
 		return print_config(&settings);

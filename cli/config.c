@@ -69,7 +69,8 @@ static int ask_rollback(const struct errand *e, json_t **answer, struct error *e
 /* Replaces the answer's version with what has become of it. */
 static int look_again(const struct errand *e, json_t *answer, struct error *err)
 {
-	g_autofree char *number = g_strdup_printf("%.0f", number_at(json_object_get(answer, "version"), "version"));
+	g_autofree char *number =
+		g_strdup_printf("%.0f", number_at(json_object_get(answer, "version"), "version"));
 	g_autoptr(GArray) params = ARRAY_OF(struct param);
 	json_auto_t *history = NULL;
 
@@ -78,7 +79,8 @@ static int look_again(const struct errand *e, json_t *answer, struct error *err)
 	int rc = remote_ask(&e->collector, "config/history", params, &history, err);
 
 	if (rc == 0)
-		json_object_set(answer, "version", json_array_get(json_object_get(history, "versions"), 0));
+		json_object_set(answer, "version",
+				json_array_get(json_object_get(history, "versions"), 0));
 	return rc;
 }
 
@@ -104,7 +106,8 @@ static int follow(const struct errand *e, json_t *answer, struct error *err)
 		int64_t now_ns = monotonic_ns();
 
 		if (rc < 0 && (rc != -EIO || !e->waits || now_ns - heard_ns > OUTAGE_NS))
-			return error_wrap(err, -EIO, "version %.0f is stored, but its fate is unknown",
+			return error_wrap(err, -EIO,
+					  "version %.0f is stored, but its fate is unknown",
 					  number_at(version, "version"));
 		if (rc < 0 && !is_out)
 			log_warn("still waiting: %s", err->text);
@@ -130,13 +133,16 @@ static int ask_push(const struct errand *e, json_t **answer, struct error *err)
 	g_autofree char *text = NULL;
 	size_t len = 0;
 
-	if (infile_read(is_piped ? "/dev/stdin" : e->file, SETTINGS_MAX_FILE_BYTES, &text, &len, err) < 0)
+	if (infile_read(is_piped ? "/dev/stdin" : e->file, SETTINGS_MAX_FILE_BYTES, &text, &len,
+			err) < 0)
 		return -EINVAL;
 	g_array_append_vals(e->params, &(struct param){ "name", name }, 1);
 
 	int rc = remote_post(&e->collector, "config/push", e->params, text, len, answer, err);
 
-	return rc == 0 && flag_at(*answer, "changed") && !flag_at(*answer, "dry_run") ? follow(e, *answer, err) : rc;
+	return rc == 0 && flag_at(*answer, "changed") && !flag_at(*answer, "dry_run")
+		       ? follow(e, *answer, err)
+		       : rc;
 }
 
 static enum status conclude_push(const json_t *answer)
@@ -160,25 +166,33 @@ static const struct action {
 	void (*render)(json_t *answer, const struct view *view);
 } actions[] = {
 	{ "push",
-	  { "saccade config push", "URL FILE --token-file FILE [FLAGS]",
+	  { "saccade config push",
+	    "URL FILE --token-file FILE [FLAGS]",
 	    "Gives agents the settings in a YAML file, in place of the last that went to the same hosts.",
 	    { order_flags, wait_flags, common_flags } },
-	  ask_push, config_render_push },
+	  ask_push,
+	  config_render_push },
 	{ "status",
-	  { "saccade config status", "URL [FLAGS]",
+	  { "saccade config status",
+	    "URL [FLAGS]",
 	    "Shows the pushed settings in force, and what each host made of them.",
 	    { status_flags, common_flags } },
-	  ask_status, config_render_status },
+	  ask_status,
+	  config_render_status },
 	{ "history",
-	  { "saccade config history", "URL [FLAGS]",
+	  { "saccade config history",
+	    "URL [FLAGS]",
 	    "Lists who pushed what and when, with each verdict and its figures.",
 	    { history_flags, common_flags } },
-	  ask_history, config_render_history },
+	  ask_history,
+	  config_render_history },
 	{ "rollback",
-	  { "saccade config rollback", "URL --token-file FILE [FLAGS]",
+	  { "saccade config rollback",
+	    "URL --token-file FILE [FLAGS]",
 	    "Takes a version back, so that its hosts run what they did before it.",
 	    { rollback_flags, common_flags } },
-	  ask_rollback, config_render_rollback },
+	  ask_rollback,
+	  config_render_rollback },
 };
 
 static int carry_out(const struct action *action, const struct errand *e, bool as_json)
@@ -189,7 +203,9 @@ static int carry_out(const struct action *action, const struct errand *e, bool a
 	int rc = action->ask(e, &answer, &err);
 
 	if (rc < 0)
-		return log_fail(&err, rc == -EINVAL ? STATUS_USAGE : rc == -ENODATA ? STATUS_NO_DATA : STATUS_FAILED);
+		return log_fail(&err, rc == -EINVAL    ? STATUS_USAGE
+				      : rc == -ENODATA ? STATUS_NO_DATA
+						       : STATUS_FAILED);
 
 	g_autofree char *json = as_json ? json_text(answer, JSON_INDENT(2)) : NULL;
 
@@ -216,12 +232,15 @@ static int run_action(const struct action *action, int argc, char **argv)
 	g_autoptr(GArray) params = ARRAY_OF(struct param);
 	struct errand e = { { g_getenv("SACCADE_URL"), params_get(args.flags, "token-file"),
 			      params_get(args.flags, "ca-file") },
-			    params, .waits = params_get(args.flags, "wait") };
+			    params,
+			    .waits = params_get(args.flags, "wait") };
 
 	if (*operands && source_is_url(*operands))
 		e.collector.where = *operands++;
 	if (!e.collector.where || !source_is_url(e.collector.where))
-		return usage_fail(usage, "name a collector's URL, like http://127.0.0.1:7470, or set SACCADE_URL");
+		return usage_fail(
+			usage,
+			"name a collector's URL, like http://127.0.0.1:7470, or set SACCADE_URL");
 	if (action->ask == ask_push && !(e.file = *operands++))
 		return usage_fail(usage, "name the file of settings, or - for standard input");
 	if (*operands)

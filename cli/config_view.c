@@ -15,7 +15,8 @@ static char *join(const json_t *texts, size_t most)
 	size_t n = json_array_size(texts);
 
 	for (size_t i = 0; i < MIN(n, most); i++)
-		g_string_append_printf(out, "%s%s", i ? ", " : "", text_of(json_array_get(texts, i)));
+		g_string_append_printf(out, "%s%s", i ? ", " : "",
+				       text_of(json_array_get(texts, i)));
 	if (n > most)
 		g_string_append_printf(out, " and %zu more", n - most);
 	return g_string_free(out, FALSE);
@@ -36,7 +37,8 @@ char *config_stage_line(const json_t *version)
 	g_autofree char *names = join(json_object_get(version, "canaries"), MOST_NAMED);
 
 	return g_strdup_printf("stage %.0f of %zu, for %s and within %g%%, on %s",
-			       number_at(version, "stage"), json_array_size(json_object_get(plan, "stages")),
+			       number_at(version, "stage"),
+			       json_array_size(json_object_get(plan, "stages")),
 			       format_duration(number_at(plan, "bake_seconds") * SECOND).text,
 			       number_at(plan, "max_overhead_percent"), names);
 }
@@ -46,7 +48,8 @@ static void render_heading(const json_t *v, const char *state, const struct view
 	g_autofree char *selector = join(json_object_get(v, "selector"), SIZE_MAX);
 	g_autofree char *words = g_strdelimit(g_strdup(state), "_", ' ');
 
-	SAY(view, "Version %.0f, for %s: %s", number_at(v, "version"), *selector ? selector : "all hosts", words);
+	SAY(view, "Version %.0f, for %s: %s", number_at(v, "version"),
+	    *selector ? selector : "all hosts", words);
 }
 
 static void render_changes(const json_t *v, const struct view *view)
@@ -82,16 +85,20 @@ static void render_hosts(const json_t *hosts, const struct view *view)
 	size_t i;
 
 	if (number_at(hosts, "selected") == 0) {
-		SAY(view, "  ! No host that takes pushes is selected now; any that comes will get it.");
+		SAY(view,
+		    "  ! No host that takes pushes is selected now; any that comes will get it.");
 		return;
 	}
-	SAY(view, "  Hosts: %.0f applied, %.0f refused, %.0f waiting, %.0f silent, of %.0f selected.",
+	SAY(view,
+	    "  Hosts: %.0f applied, %.0f refused, %.0f waiting, %.0f silent, of %.0f selected.",
 	    number_at(hosts, "applied"), number_at(hosts, "refused"), number_at(hosts, "waiting"),
 	    number_at(hosts, "silent"), number_at(hosts, "selected"));
 	json_array_foreach(json_object_get(hosts, "refusals"), i, refusal)
-		SAY(view, "  ! %s refused it: %s", text_at(refusal, "host"), text_at(refusal, "reason"));
+		SAY(view, "  ! %s refused it: %s", text_at(refusal, "host"),
+		    text_at(refusal, "reason"));
 	json_object_foreach(json_object_get(hosts, "overridden"), setting, count)
-		SAY(view, "  ! On %.0f of them, the host's own %s stands.", json_number_value(count), setting);
+		SAY(view, "  ! On %.0f of them, the host's own %s stands.",
+		    json_number_value(count), setting);
 }
 
 static void percent_cell(struct table *t, const json_t *object, const char *key)
@@ -117,7 +124,8 @@ static void render_stages(const json_t *stages, const struct view *view)
 	for (size_t k = 0; k < G_N_ELEMENTS(counts); k++)
 		table_column(t, counts[k], COLUMN_NUMBER, 1);
 	json_array_foreach(stages, i, stage) {
-		for (const char *const *name = (const char *[]){ "canaries", "others", NULL }; *name; name++) {
+		for (const char *const *name = (const char *[]){ "canaries", "others", NULL };
+		     *name; name++) {
 			const json_t *side = json_object_get(stage, *name);
 
 			if (number_at(side, "hosts") == 0)
@@ -146,7 +154,8 @@ static void render_fate(const json_t *v, const struct view *view)
 	if (strcmp(text_at(v, "state"), "bursting") == 0)
 		SAY(view, "  It ends at %s.", text_at(v, "expires"));
 	if (strcmp(text_at(v, "state"), "baking") == 0)
-		SAY(view, "  In %s.%s%s", stage, *text_at(v, "reason") ? " So far, " : "", text_at(v, "reason"));
+		SAY(view, "  In %s.%s%s", stage, *text_at(v, "reason") ? " So far, " : "",
+		    text_at(v, "reason"));
 	else if (json_is_object(by))
 		SAY(view, "  Rolled back at %s from %s, with the token %s.", text_at(v, "ended"),
 		    text_at(by, "client"), text_at(by, "token"));
@@ -180,7 +189,8 @@ void config_render_push(json_t *answer, const struct view *view)
 	} else {
 		render_heading(v, "a dry run, and so not stored", view);
 		render_changes(v, view);
-		SAY(view, "  Hosts selected: %.0f.", number_at(json_object_get(v, "hosts"), "selected"));
+		SAY(view, "  Hosts selected: %.0f.",
+		    number_at(json_object_get(v, "hosts"), "selected"));
 		if (has_number(v, "stage"))
 			SAY(view, "  It would begin with %s.", stage);
 	}
@@ -193,7 +203,8 @@ static char *notes_of(const json_t *host)
 	size_t i;
 
 	json_array_foreach(json_object_get(host, "refused"), i, note)
-		g_string_append_printf(out, "; version %.0f: %s", number_at(note, "version"), text_at(note, "reason"));
+		g_string_append_printf(out, "; version %.0f: %s", number_at(note, "version"),
+				       text_at(note, "reason"));
 	json_array_foreach(json_object_get(host, "overridden"), i, note)
 		g_string_append_printf(out, "; its own %s stands", text_at(note, "setting"));
 	if (strcmp(text_at(host, "state"), "unsupported") == 0)
@@ -225,14 +236,16 @@ void config_render_status(json_t *answer, const struct view *view)
 		g_autofree char *notes = notes_of(host);
 
 		table_cell(t, "%s", text_at(host, "host"));
-		table_cell(t, number_at(host, "config_version") ? "%.0f" : "-", number_at(host, "config_version"));
+		table_cell(t, number_at(host, "config_version") ? "%.0f" : "-",
+			   number_at(host, "config_version"));
 		table_cell(t, "%s", text_at(host, "state"));
 		table_cell(t, "%s", notes);
 	}
 	if (shown)
 		table_render(t, view->width, g_string_append_c(view->out, '\n'));
 	if (number_at(answer, "total_hosts") > (double)shown)
-		SAY(view, "%zu of %.0f hosts, those in trouble first; --format json lists up to --limit.",
+		SAY(view,
+		    "%zu of %.0f hosts, those in trouble first; --format json lists up to --limit.",
 		    shown, number_at(answer, "total_hosts"));
 }
 
@@ -253,5 +266,6 @@ void config_render_rollback(json_t *answer, const struct view *view)
 {
 	render_version(json_object_get(answer, "version"), view);
 	if (has_number(answer, "restored"))
-		SAY(view, "Version %.0f is in force for those hosts.", number_at(answer, "restored"));
+		SAY(view, "Version %.0f is in force for those hosts.",
+		    number_at(answer, "restored"));
 }

@@ -1,10 +1,10 @@
 /* saccade diff */
 #include <string.h>
 
+#include "base/fields.h"
 #include "base/log.h"
 #include "cli/commands.h"
 #include "cli/csv.h"
-#include "base/fields.h"
 #include "cli/query_command.h"
 #include "cli/table.h"
 #include "collector/query/query.h"

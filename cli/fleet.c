@@ -1,10 +1,10 @@
 /* saccade fleet */
 #include "base/clock.h"
+#include "base/fields.h"
 #include "base/log.h"
 #include "base/units.h"
 #include "cli/commands.h"
 #include "cli/csv.h"
-#include "base/fields.h"
 #include "cli/fleet_notes.h"
 #include "cli/query_command.h"
 #include "cli/table.h"
@@ -123,31 +123,34 @@ static void render_csv(json_t *answer, const struct view *view)
 				json_object_get(json_object_get(host, "budget"), "percent"));
 		json_object_update_missing(host, json_object_get(host, "memory"));
 	}
-	csv_objects(view->out, hosts, (const char *[]){ "host",
-							"engine",
-							"rate",
-							"effective_rate",
-							"config_version",
-							"window_ns",
-							"overhead_percent",
-							"batches",
-							"batches_lost",
-							"last_seen",
-							"cpu_model",
-							"agent_version",
-							"event_rate",
-							"budget_percent",
-							"shed",
-							"resident_bytes",
-							"peak_bytes",
-							"bpf_bytes",
-							"limit_bytes",
-							"batches_waiting",
-							"drops",
-							"silent",
-							"silent_since",
-							"clock_skew_seconds", "over_budget", "paused",
-							NULL });
+	csv_objects(view->out, hosts,
+		    (const char *[]){ "host",
+				      "engine",
+				      "rate",
+				      "effective_rate",
+				      "config_version",
+				      "window_ns",
+				      "overhead_percent",
+				      "batches",
+				      "batches_lost",
+				      "last_seen",
+				      "cpu_model",
+				      "agent_version",
+				      "event_rate",
+				      "budget_percent",
+				      "shed",
+				      "resident_bytes",
+				      "peak_bytes",
+				      "bpf_bytes",
+				      "limit_bytes",
+				      "batches_waiting",
+				      "drops",
+				      "silent",
+				      "silent_since",
+				      "clock_skew_seconds",
+				      "over_budget",
+				      "paused",
+				      NULL });
 }
 
 int fleet_main(int argc, char **argv)

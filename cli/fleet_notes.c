@@ -94,7 +94,7 @@ static const struct topic {
 } topics[] = {
 	{ of_silence, "are silent" },         { of_clock, "have skewed clocks" },
 	{ of_drops, "have dropped batches" }, { of_gaps, "have gaps" },
-	{ of_shedding, "are shedding" }, { of_budget, "are over their budgets" },
+	{ of_shedding, "are shedding" },      { of_budget, "are over their budgets" },
 };
 
 static void render_topic(const struct topic *topic, const json_t *hosts, GString *out, size_t width)
@@ -119,9 +119,11 @@ static void render_upgrades(const json_t *upgrades, GString *out, size_t width)
 
 	json_array_foreach(upgrades, i, u) {
 		if (flag_at(u, "costlier"))
-			wrap_text(out, width, 2, "! Agent %s costs %.2g times what %s did, on the %.0f that ran both.",
-				  text_at(u, "version"), number_at(u, "cost_ratio"), text_at(u, "previous"),
-				  number_at(u, "compared"));
+			wrap_text(
+				out, width, 2,
+				"! Agent %s costs %.2g times what %s did, on the %.0f that ran both.",
+				text_at(u, "version"), number_at(u, "cost_ratio"),
+				text_at(u, "previous"), number_at(u, "compared"));
 	}
 }
 

@@ -1,8 +1,8 @@
 /* saccade labels */
+#include "base/fields.h"
 #include "base/log.h"
 #include "cli/commands.h"
 #include "cli/csv.h"
-#include "base/fields.h"
 #include "cli/query_command.h"
 #include "cli/table.h"
 

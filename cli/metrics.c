@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "agent/sampler/trigger.h"
+#include "base/fields.h"
 #include "base/log.h"
 #include "cli/commands.h"
-#include "base/fields.h"
 #include "cli/host_command.h"
 #include "cli/metric_list.h"
 #include "cli/table.h"

@@ -1,11 +1,11 @@
 /* saccade overhead */
 #include "cli/overhead.h"
 
+#include "base/fields.h"
 #include "base/log.h"
 #include "base/units.h"
 #include "cli/commands.h"
 #include "cli/csv.h"
-#include "base/fields.h"
 #include "cli/table.h"
 #include "collector/query/query.h"
 

@@ -2,8 +2,8 @@
 #include <string.h>
 
 #include "base/array.h"
-#include "base/units.h"
 #include "base/fields.h"
+#include "base/units.h"
 #include "cli/overhead.h"
 #include "cli/table.h"
 

@@ -5,11 +5,11 @@
 #include <string.h>
 
 #include "base/array.h"
+#include "base/fields.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/csv.h"
-#include "base/fields.h"
 #include "collector/query/query.h"
 
 #define TABLE_ROWS "25"

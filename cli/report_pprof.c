@@ -1,7 +1,7 @@
 /* A report for pprof, from the query `profile`. */
 #include "base/array.h"
-#include "base/log.h"
 #include "base/fields.h"
+#include "base/log.h"
 #include "cli/report.h"
 #include "collector/export/pprof.h"
 

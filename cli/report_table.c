@@ -1,8 +1,8 @@
 /* A report for people: the rows, then what the figures rest on and why some are missing. */
 #include <string.h>
 
-#include "base/units.h"
 #include "base/fields.h"
+#include "base/units.h"
 #include "cli/report.h"
 #include "cli/table.h"
 #include "collector/query/query.h"

@@ -29,7 +29,8 @@ int source_ask(struct source *s, const char *query, const GArray *params, json_t
 int remote_ask(const struct source *s, const char *query, const GArray *params, json_t **answer,
 	       struct error *err);
 /* Posts a text. Fails like remote_send(), and with -EBUSY for a conflict. */
-int remote_post(const struct source *s, const char *route, const GArray *params, const char *text, size_t len, json_t **answer, struct error *err);
+int remote_post(const struct source *s, const char *route, const GArray *params, const char *text,
+		size_t len, json_t **answer, struct error *err);
 /* Posts a regular file. Fails with -EINVAL if it is at fault, or -ENODATA if it has nothing. */
 int remote_send(const struct source *s, const char *route, int fd, json_t **answer,
 		struct error *err);

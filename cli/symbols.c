@@ -3,9 +3,9 @@
 
 #include "base/array.h"
 #include "base/fd.h"
+#include "base/fields.h"
 #include "base/log.h"
 #include "cli/commands.h"
-#include "base/fields.h"
 #include "cli/source.h"
 #include "cli/table.h"
 #include "cli/terminal.h"

@@ -40,7 +40,8 @@ static void end_upload(struct link *l)
 
 static void conclude(struct link *l, CURLcode result)
 {
-	struct link_answer answer = { .body = l->answer, .stalled = result == CURLE_OPERATION_TIMEDOUT };
+	struct link_answer answer = { .body = l->answer,
+				      .stalled = result == CURLE_OPERATION_TIMEDOUT };
 	const char *reason = *l->reason ? l->reason : curl_easy_strerror(result), *peer = NULL;
 	curl_off_t retry_after_s = 0;
 

@@ -28,7 +28,8 @@ static void on_wake(uv_timer_t *timer)
 	struct poller *p = timer->data;
 
 	p->asked_ms = uv_now(timer->loop);
-	link_post(p->link, p->report, NULL, 1000 * (uint64_t)(p->opts.hold_seconds + GRACE_SECONDS));
+	link_post(p->link, p->report, NULL,
+		  1000 * (uint64_t)(p->opts.hold_seconds + GRACE_SECONDS));
 }
 
 static void ask_after(struct poller *p, uint64_t wait_ms)
@@ -47,17 +48,21 @@ static void tell_of_refusal(struct poller *p, const struct link_answer *a)
 		return;
 	p->told_status = a->status;
 	if (a->status == 404)
-		log_info("the collector has no route for pushed settings; keeping the present ones");
+		log_info(
+			"the collector has no route for pushed settings; keeping the present ones");
 	else if (!retry_is_foreign(a->detail))
-		log_warn("cannot ask the collector for settings: HTTP %ld %s", a->status, a->detail);
+		log_warn("cannot ask the collector for settings: HTTP %ld %s", a->status,
+			 a->detail);
 }
 
 static void on_done(void *ctx, const struct link_answer *a)
 {
 	struct poller *p = ctx;
-	json_auto_t *answer = a->status == 200 ? json_loadb(a->body->str, a->body->len, 0, NULL) : NULL;
+	json_auto_t *answer =
+		a->status == 200 ? json_loadb(a->body->str, a->body->len, 0, NULL) : NULL;
 	json_t *layers = json_object_get(answer, "layers");
-	bool is_passing = a->status == 0 || a->status == 408 || a->status == 429 || a->status >= 500;
+	bool is_passing =
+		a->status == 0 || a->status == 408 || a->status == 429 || a->status >= 500;
 	int64_t wait_s = a->retry_after_s;
 
 	if (*text_at(answer, "tag")) {

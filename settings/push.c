@@ -51,7 +51,8 @@ static json_t *list_of(const struct settings *s, const char *name)
 	json_t *list = json_array();
 
 	for (guint i = 0; mentions && i < mentions->len; i++)
-		json_array_append_new(list, json_string(ARRAY_AT(mentions, struct mention, i)->name));
+		json_array_append_new(list,
+				      json_string(ARRAY_AT(mentions, struct mention, i)->name));
 	ARRAY_EACH(const struct given, g, s->given) {
 		if (mentions || !g->value || strcmp(g->name, name) != 0)
 			continue;
@@ -76,10 +77,12 @@ int push_parse(const char *origin, const char *text, size_t len, const struct pu
 	/* A file that came out empty by mistake must not take a fleet's settings back. */
 	if (!s.line)
 		return error_set(err, -EINVAL,
-				 "%s has no settings; to take all pushed ones back, write {}", origin);
+				 "%s has no settings; to take all pushed ones back, write {}",
+				 origin);
 	*settings = json_object();
 	ARRAY_EACH(const struct given, g, s.given) {
-		g_autofree char *value = settings_is_list(g->name) ? NULL : settings_show(&s, g->name);
+		g_autofree char *value =
+			settings_is_list(g->name) ? NULL : settings_show(&s, g->name);
 
 		if (!json_object_get(*settings, g->name))
 			json_object_set_new(*settings, g->name,

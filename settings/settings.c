@@ -477,14 +477,18 @@ static const struct setting {
 	{ { "memory-limit", 0, "SIZE", "the most memory to take (the agent: 64MiB up to 16 CPUs)" },
 	  set_memory_limit,
 	  FOR_SAMPLING | FOR_PUSH },
-	{ { "rate", 0, "HZ", "windows a second on each busy CPU" }, set_rate, FOR_SAMPLING | FOR_PUSH },
+	{ { "rate", 0, "HZ", "windows a second on each busy CPU" },
+	  set_rate,
+	  FOR_SAMPLING | FOR_PUSH },
 	{ { "event-rate", 0, "HZ", "event samples a second on each CPU (the rate); 0 for none" },
 	  set_event_rate,
 	  FOR_SAMPLING | FOR_PUSH },
 	{ { "window", 0, "LENGTH", "100us or 20000cycles (as measured on this host)" },
 	  set_window,
 	  FOR_SAMPLING | FOR_DOCTOR | FOR_PUSH },
-	{ { "events", 'e', "EVENT,..", "also count these events" }, add_events, FOR_SAMPLING | FOR_PUSH },
+	{ { "events", 'e', "EVENT,..", "also count these events" },
+	  add_events,
+	  FOR_SAMPLING | FOR_PUSH },
 	{ { "metrics", 'M', "METRIC,..", "only these metrics, or groups such as topdown" },
 	  add_metrics,
 	  FOR_COUNTING | FOR_PUSH },
@@ -500,7 +504,9 @@ static const struct setting {
 	{ { "engine", 0, "NAME", "module, pair, timer, or auto: the first that works" },
 	  set_engine,
 	  FOR_COUNTING | FOR_DOCTOR | FOR_PUSH },
-	{ { "interval", 0, "TIME", "the time that one batch covers" }, set_interval, FOR_SAMPLING | FOR_PUSH },
+	{ { "interval", 0, "TIME", "the time that one batch covers" },
+	  set_interval,
+	  FOR_SAMPLING | FOR_PUSH },
 	{ { "host", 0, "NAME", "the host label (this host's name)" }, set_host, FOR_SAMPLING },
 	{ { "label", 0, "K=V", "add a label to all samples; may be repeated" },
 	  add_label,
@@ -595,8 +601,8 @@ void settings_clear(struct settings *s)
 
 static void note_given(struct settings *s, const char *name, const char *value)
 {
-	g_array_append_vals(s->given,
-			    &(struct given){ name, g_strdup(value), g_strdup(s->file), s->line }, 1);
+	g_array_append_vals(
+		s->given, &(struct given){ name, g_strdup(value), g_strdup(s->file), s->line }, 1);
 }
 
 static int set(struct settings *s, const struct setting *setting, const char *value,

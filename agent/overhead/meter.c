@@ -104,8 +104,8 @@ static void bill_stages(const struct meter *m, const struct laps *now, struct ba
 		*(s == STAGE_NAMES ? &c->names : &c->by_rate) += seconds - for_tracking;
 		bill(b, (struct batch_overhead){ stage_names[s].kind, -1,
 						 now->counts[s] - charged.counts[s],
-						 (uint64_t)MAX(now->ns[s] - charged.ns[s], 0),
-						 true, stage_names[s].stage });
+						 (uint64_t)MAX(now->ns[s] - charged.ns[s], 0), true,
+						 stage_names[s].stage });
 	}
 }
 

@@ -66,7 +66,8 @@ int holdings_offer(struct holdings *h, const json_t *layers, double now, struct 
 		if (push_is_burst(layer))
 			json_object_set_new(layer, "ends", json_real(now + left));
 	}
-	json_object_foreach_safe(h->refused, next, id, refusal) {
+	json_object_foreach_safe(h->refused, next, id, refusal)
+	{
 		if (!with_id(layers, id))
 			json_object_del(h->refused, id);
 	}
@@ -253,7 +254,8 @@ void holdings_reconsider(struct holdings *h)
 	json_t *refusal;
 	void *next;
 
-	json_object_foreach_safe(h->refused, next, id, refusal) {
+	json_object_foreach_safe(h->refused, next, id, refusal)
+	{
 		if (!flag_at(refusal, "crashed"))
 			json_object_del(h->refused, id);
 	}

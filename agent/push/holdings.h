@@ -5,6 +5,7 @@
 #pragma once
 
 #include <jansson.h>
+#include <stdbool.h>
 
 #include "base/error.h"
 
@@ -12,10 +13,10 @@
 #define HOLDINGS_STRIKES 3
 
 struct holdings {
-	json_t *offered; /* a burst also has "ends" */
-	json_t *good;    /* the layers that last ran well */
-	json_t *refused; /* a layer's id to {"version", "reason", "crashed"} */
-	char *suspect;   /* the id of the layer that the strikes are against; or NULL */
+	json_t *offered;    /* a burst also has "ends" */
+	json_t *good;       /* the layers that last ran well */
+	json_t *refused;    /* a layer's id to {"version", "reason", "crashed"} */
+	char *suspect;      /* the id of the layer that the strikes are against; or NULL */
 	json_int_t strikes; /* with this run, if it is counted */
 	bool is_counted;
 };

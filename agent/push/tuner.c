@@ -311,7 +311,9 @@ int tuner_print(const struct settings *local, GString *out, struct error *err)
 	if ((rc < 0 && rc != -ENOENT) || (rc = tuning_choose(local, &h, now(), &tuning, err)) < 0)
 		return rc;
 	if (!path && !local->refuses_pushes)
-		g_string_append(out, "# Without a state-dir, what a running agent was pushed is not known.\n");
+		g_string_append(
+			out,
+			"# Without a state-dir, what a running agent was pushed is not known.\n");
 	settings_print(&tuning->settings, (unsigned int)sysconf(_SC_NPROCESSORS_ONLN), out);
 	return 0;
 }

@@ -73,8 +73,9 @@ json_t *tuning_report(const struct tuning *t, const struct settings *local,
 	json_array_foreach(t->layers, i, item)
 		json_array_append(applied, json_object_get(item, "version"));
 	json_object_foreach(h->refused, id, item)
-		json_array_append_new(refused, json_pack("{sI ss}", "version", integer_at(item, "version"),
-							 "reason", text_at(item, "reason")));
+		json_array_append_new(refused,
+				      json_pack("{sI ss}", "version", integer_at(item, "version"),
+						"reason", text_at(item, "reason")));
 	ARRAY_EACH(const struct env_label, e, local->env_labels)
 		json_array_append_new(env_labels, json_string(e->label));
 	return json_pack("{so ss sf sI so so sO so sb sb so}", "labels", labels_of(local),

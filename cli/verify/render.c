@@ -2,8 +2,8 @@
 #include <math.h>
 #include <string.h>
 
-#include "base/units.h"
 #include "base/fields.h"
+#include "base/units.h"
 #include "cli/table.h"
 #include "cli/verify/judge.h"
 #include "cli/verify/verify.h"

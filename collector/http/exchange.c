@@ -197,7 +197,9 @@ static struct response admit(struct exchange *x, const char *method)
 		return refusal;
 	if (route->role == ROLE_ADMIN)
 		x->request.token = token_fingerprint(token_in_header(visitor.authorization));
-	return route->body == BODY_FILE ? admit_file(x) : routes_check_length(x->desk->routes, route->body, announced_bytes(x));
+	return route->body == BODY_FILE
+		       ? admit_file(x)
+		       : routes_check_length(x->desk->routes, route->body, announced_bytes(x));
 }
 
 static enum MHD_Result add_param(void *params, enum MHD_ValueKind kind, const char *name,
@@ -236,7 +238,8 @@ enum MHD_Result exchange_begin(struct desk *desk, struct MHD_Connection *connect
 
 static void receive_body(struct exchange *x, const char *data, size_t len)
 {
-	x->answer = routes_check_length(x->desk->routes, x->route->body, x->request.body->len + len);
+	x->answer =
+		routes_check_length(x->desk->routes, x->route->body, x->request.body->len + len);
 	if (!x->answer.status && !peers_hold_body(&x->desk->peers, x->peer, len, monotonic_ns()))
 		x->answer = response_refusal(REFUSAL_BUSY,
 					     "the collector is busy: the limit is %d MiB of "
@@ -281,9 +284,10 @@ static void park(struct exchange *x)
 	struct desk *desk = x->desk;
 
 	if (desk->parked.length >= desk->peers.max_parked) {
-		x->answer = response_refusal(REFUSAL_BUSY,
-					     "the collector is busy: the limit is %u waiting polls; try again",
-					     desk->peers.max_parked);
+		x->answer = response_refusal(
+			REFUSAL_BUSY,
+			"the collector is busy: the limit is %u waiting polls; try again",
+			desk->peers.max_parked);
 		return;
 	}
 	drop_body(x);

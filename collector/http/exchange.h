@@ -12,7 +12,7 @@ struct desk {
 	struct lanes *lanes;
 	struct peers peers;
 	unsigned int uploads;
-	GQueue parked; /* polls, the oldest first */
+	GQueue parked;       /* polls, the oldest first */
 	uint64_t generation; /* of the offers that they were last held against */
 };
 

@@ -10,7 +10,7 @@ enum lane {
 	LANE_LARGE, /* batches that need much memory */
 	LANE_QUERY,
 	LANE_METRICS,
-	LANE_PUSHES, /* so that no slow query holds up a rollback */
+	LANE_PUSHES,  /* so that no slow query holds up a rollback */
 	LANE_DISK,    /* writing debug files as they come */
 	LANE_SYMBOLS, /* reading them */
 	LANE_COUNT,

@@ -18,7 +18,7 @@
 enum phase {
 	PHASE_HEADERS,
 	PHASE_BODY,
-	PHASE_WORK, /* it is the client that waits */
+	PHASE_WORK,   /* it is the client that waits */
 	PHASE_PARKED, /* likewise, but for long, and so these have a limit of their own */
 	PHASE_ANSWER,
 	PHASE_IDLE,

@@ -55,7 +55,8 @@ struct response pushes_poll(struct routes *routes, const struct request *request
 		return response_refusal(REFUSAL_OTHER_HOST, "%s", err.text);
 	if (!limiter_take(routes->pollers, poll->host, monotonic_ns()))
 		return routes_refuse_rate(routes->pollers, "polls", poll->host);
-	*request->waiter = (struct waiter){ g_strdup(poll->host), g_strndup(poll->tag, sizeof(struct words)) };
+	*request->waiter =
+		(struct waiter){ g_strdup(poll->host), g_strndup(poll->tag, sizeof(struct words)) };
 	if (!g_str_is_ascii(request->waiter->tag))
 		*request->waiter->tag = '\0';
 	if (helm_poll(routes->helm, g_steal_pointer(&poll), instant_now(), &err) < 0)
@@ -127,7 +128,8 @@ struct response pushes_rollback(struct routes *routes, const struct request *req
 	if (rc == 0)
 		rc = read_number(request->params, "version", 1, &number, &err);
 	if (rc == 0)
-		rc = helm_rollback(routes->helm, number, author_of(request), instant_now(), &answer, &err);
+		rc = helm_rollback(routes->helm, number, author_of(request), instant_now(), &answer,
+				   &err);
 	return rc < 0 ? refuse(rc, &err) : answer_with(answer);
 }
 
@@ -147,7 +149,8 @@ struct response pushes_history(struct routes *routes, const struct request *requ
 	int64_t limit = USUAL_VERSIONS, number = 0;
 	struct error err;
 
-	if (check_params(request->params, NULL, (const char *[]){ "version", "limit", NULL }, &err) < 0 ||
+	if (check_params(request->params, NULL, (const char *[]){ "version", "limit", NULL },
+			 &err) < 0 ||
 	    read_number(request->params, "limit", 1, &limit, &err) < 0 ||
 	    read_number(request->params, "version", 1, &number, &err) < 0)
 		return refuse(-EINVAL, &err);

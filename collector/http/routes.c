@@ -125,7 +125,8 @@ static struct response get_query(struct routes *routes, const struct request *re
 	if (label_tests_check(&err) < 0)
 		rc = -E2BIG;
 	if (rc == 0 && strcmp(q.name, "fleet") == 0)
-		json_object_set_new(answer, "agent_upgrades", helm_upgrades(routes->helm, instant_now()));
+		json_object_set_new(answer, "agent_upgrades",
+				    helm_upgrades(routes->helm, instant_now()));
 	if (rc == 0)
 		return response_json(MHD_HTTP_OK, g_steal_pointer(&answer));
 	if (rc == -ECANCELED)

@@ -20,7 +20,7 @@ struct routes {
 	struct debuginfod *debuginfod; /* or NULL */
 	struct access *access;
 	struct limiter *senders, *pollers; /* by host */
-	struct limiter *readers; /* by address */
+	struct limiter *readers;           /* by address */
 	struct refusals refusals;
 	atomic_ullong stored, duplicate, refused, failed, samples, bytes;
 };
@@ -36,10 +36,10 @@ struct request {
 	const char *const *hosts; /* of its certificate; NULL without one */
 	GArray *params;           /* struct param */
 	GByteArray *body;
-	const char *postmark; /* that header, or NULL */
-	bool is_large;        /* it is in LANE_LARGE */
-	bool is_scrape;       /* from Prometheus or its like */
-	struct words token; /* its fingerprint, where it takes an admin */
+	const char *postmark;  /* that header, or NULL */
+	bool is_large;         /* it is in LANE_LARGE */
+	bool is_scrape;        /* from Prometheus or its like */
+	struct words token;    /* its fingerprint, where it takes an admin */
 	struct waiter *waiter; /* for the route to fill */
 };
 

@@ -233,7 +233,8 @@ static struct MHD_Daemon *start_daemon(struct server *s, int listen_fd)
 	};
 	struct MHD_OptionItem options[] = {
 		{ MHD_OPTION_LISTEN_SOCKET, listen_fd },
-		{ MHD_OPTION_CONNECTION_LIMIT, s->desk.peers.max + s->desk.peers.max_parked + SPARE_CONNECTIONS },
+		{ MHD_OPTION_CONNECTION_LIMIT,
+		  s->desk.peers.max + s->desk.peers.max_parked + SPARE_CONNECTIONS },
 		{ MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_BYTES },
 		{ MHD_OPTION_CONNECTION_TIMEOUT, PEERS_IDLE_S },
 		{ MHD_OPTION_NOTIFY_CONNECTION, (intptr_t)on_connection, s },

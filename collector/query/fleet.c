@@ -82,9 +82,10 @@ static gboolean append_host(void *name, void *host, void *listing)
 	const struct listing *l = listing;
 
 	json_object_update_new(h->latest,
-			       json_pack("{so so sf sb}", "batches", json_count(h->batches), "samples",
-					 json_count(h->samples), "overhead_percent",
-					 100 * h->overhead_ns / h->capacity_ns, "over_budget", h->budgeted_overhead_ns > h->budget_ns));
+			       json_pack("{so so sf sb}", "batches", json_count(h->batches),
+					 "samples", json_count(h->samples), "overhead_percent",
+					 100 * h->overhead_ns / h->capacity_ns, "over_budget",
+					 h->budgeted_overhead_ns > h->budget_ns));
 	json_object_update_new(h->latest, arrivals_of_host(l->arrivals, name, h->unreported));
 	json_array_append(l->hosts, h->latest);
 	return FALSE;

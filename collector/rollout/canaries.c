@@ -81,13 +81,15 @@ static size_t size_of(const json_t *stage, size_t hosts, size_t models)
 }
 
 int canaries_choose(const struct version *v, const json_t *stage, const struct versions *versions,
-		    const struct members *members, int64_t now_ns, json_t *chosen, struct error *err)
+		    const struct members *members, int64_t now_ns, json_t *chosen,
+		    struct error *err)
 {
 	g_autoptr(GArray) candidates = ARRAY_OF(struct candidate);
 	g_autoptr(GHashTable) taken = g_hash_table_new(g_str_hash, g_str_equal);
 	size_t changes = json_array_size(json_object_get(v->record, "changes")), hosts = 0;
 
-	MEMBERS_EACH(m, members) {
+	MEMBERS_EACH(m, members)
+	{
 		if (!member_is_listening(m, now_ns) || member_is_silent(m, INT64_MIN / 2, now_ns) ||
 		    m->poll->refuses_pushes || !version_selects(v, m->poll))
 			continue;
@@ -111,7 +113,8 @@ int canaries_choose(const struct version *v, const json_t *stage, const struct v
 	}
 	if (json_array_size(chosen) > 0)
 		return 0;
-	return error_set(err, -ENODATA, "no host can be a canary: %s",
-			 hosts ? "on each, a flag, a burst or a narrower push sets all that it changes"
-			       : "none that takes pushes is reporting and selected");
+	return error_set(
+		err, -ENODATA, "no host can be a canary: %s",
+		hosts ? "on each, a flag, a burst or a narrower push sets all that it changes"
+		      : "none that takes pushes is reporting and selected");
 }

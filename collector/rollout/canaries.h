@@ -9,4 +9,5 @@
  * version would change. Fails with -ENODATA if it stays empty.
  */
 int canaries_choose(const struct version *v, const json_t *stage, const struct versions *versions,
-		    const struct members *members, int64_t now_ns, json_t *chosen, struct error *err);
+		    const struct members *members, int64_t now_ns, json_t *chosen,
+		    struct error *err);

@@ -43,7 +43,8 @@ static size_t find_names(const struct scene *s, const struct version *v, struct 
 {
 	size_t hosts = 0;
 
-	MEMBERS_EACH(m, s->members) {
+	MEMBERS_EACH(m, s->members)
+	{
 		if (!m->poll || !version_selects(v, m->poll))
 			continue;
 		hosts++;
@@ -55,7 +56,8 @@ static size_t find_names(const struct scene *s, const struct version *v, struct 
 		const struct version *other = s->versions->offered->pdata[i];
 
 		if (version_is_burst(v) || strcmp(other->scope, v->scope) != 0)
-			names->has_metrics |= json_object_get(version_settings(other), "formula") != NULL;
+			names->has_metrics |=
+				json_object_get(version_settings(other), "formula") != NULL;
 	}
 	return hosts;
 }
@@ -71,7 +73,8 @@ static int check_selector(const struct version *v, size_t hosts, struct error *e
 					 test->name);
 	}
 	if (!hosts && version_is_burst(v))
-		return error_set(err, -ENODATA, "no host that takes pushes is selected for the burst");
+		return error_set(err, -ENODATA,
+				 "no host that takes pushes is selected for the burst");
 	return 0;
 }
 
@@ -86,13 +89,16 @@ static int begin_record(const struct scene *s, const struct push_request *reques
 
 	bool has_plan = json_is_object(json_object_get(order, "plan"));
 	int64_t for_ns = (int64_t)(number_at(order, "for_seconds") * SECOND);
-	json_auto_t *record = json_pack(
-		"{sI ss ss sn ss sn ss? ss ss sn s{}}", "version",
-		(json_int_t)versions_latest(s->versions) + 1, "id", id, "state",
-		fate_names[has_plan ? FATE_BAKING : for_ns ? FATE_BURSTING : FATE_PROMOTED], "reason",
-		"pushed", format_time(now.unix_ns).text, "ended", "expires",
-		for_ns ? format_time(now.unix_ns + for_ns).text : NULL, "token", request->author.token,
-		"client", request->author.client, "rolled_back_by", "settings");
+	json_auto_t *record =
+		json_pack("{sI ss ss sn ss sn ss? ss ss sn s{}}", "version",
+			  (json_int_t)versions_latest(s->versions) + 1, "id", id, "state",
+			  fate_names[has_plan ? FATE_BAKING
+				     : for_ns ? FATE_BURSTING
+					      : FATE_PROMOTED],
+			  "reason", "pushed", format_time(now.unix_ns).text, "ended", "expires",
+			  for_ns ? format_time(now.unix_ns + for_ns).text : NULL, "token",
+			  request->author.token, "client", request->author.client, "rolled_back_by",
+			  "settings");
 
 	json_object_update(record, order);
 	json_object_update_new(record, json_pack("{so? s[] s[] s[]}", "stage",
@@ -113,7 +119,8 @@ int draft_version(const struct scene *s, const struct push_request *request, str
 		return -EINVAL;
 
 	size_t hosts = find_names(s, v, &names);
-	const struct version *old = version_is_burst(v) ? NULL : versions_standing(s->versions, v->scope);
+	const struct version *old =
+		version_is_burst(v) ? NULL : versions_standing(s->versions, v->scope);
 	int rc = push_parse(request->origin, request->text, request->len, hosts ? &names : NULL,
 			    &settings, err);
 
@@ -123,8 +130,8 @@ int draft_version(const struct scene *s, const struct push_request *request, str
 		return error_set(err, -EINVAL, "a burst needs a setting, such as rate: 999");
 	json_object_update_new(v->record,
 			       json_pack("{sO so so?}", "settings", settings, "changes",
-					 changes_between(version_settings(old), settings), "replaces",
-					 old ? json_integer(old->number) : NULL));
+					 changes_between(version_settings(old), settings),
+					 "replaces", old ? json_integer(old->number) : NULL));
 	*out = g_steal_pointer(&v);
 	return 0;
 }
@@ -133,7 +140,7 @@ int draft_canaries(const struct scene *s, struct version *v, struct error *err)
 {
 	const json_t *stages = json_object_get(json_object_get(v->record, "plan"), "stages");
 
-	return stages ? canaries_choose(v, json_array_get(stages, 0), s->versions, s->members, s->now_ns,
-					json_object_get(v->record, "canaries"), err)
+	return stages ? canaries_choose(v, json_array_get(stages, 0), s->versions, s->members,
+					s->now_ns, json_object_get(v->record, "canaries"), err)
 		      : 0;
 }

@@ -1,6 +1,7 @@
 /* A push, checked and made into the next version. No system calls. */
 #pragma once
 
+#include "base/flags.h"
 #include "collector/rollout/status.h"
 
 /* Who asks. */

@@ -110,7 +110,8 @@ static void announce(struct helm *h, const struct version *v)
 {
 	const char *reason = v->fate == FATE_BAKING ? "" : text_at(v->record, "reason");
 	json_int_t stage = v->fate == FATE_BAKING ? integer_at(v->record, "stage") : 0;
-	g_autofree char *more = stage ? g_strdup_printf("stage %" JSON_INTEGER_FORMAT, stage) : g_strdup(reason);
+	g_autofree char *more =
+		stage ? g_strdup_printf("stage %" JSON_INTEGER_FORMAT, stage) : g_strdup(reason);
 
 	h->generation++;
 	if (h->dir)
@@ -132,8 +133,9 @@ static void save_changes(struct helm *h)
 			failed = v->is_unsaved = h->dir && journal_save(h->dir, v, &err) < 0;
 	}
 	if (failed && !h->cannot_save)
-		log_warn("a restart would undo the last change to the settings, until it can be saved: %s",
-			 err.text);
+		log_warn(
+			"a restart would undo the last change to the settings, until it can be saved: %s",
+			err.text);
 	h->cannot_save = failed;
 }
 
@@ -166,13 +168,16 @@ static int check_room(const struct helm *h, const struct version *v, struct inst
 
 	if (baking && !version_is_burst(v))
 		return error_set(err, -EBUSY,
-				 "conflict: version %" PRId64 ", pushed at %s, is still baking; wait "
+				 "conflict: version %" PRId64
+				 ", pushed at %s, is still baking; wait "
 				 "for its verdict, or roll it back",
 				 baking->number, text_at(baking->record, "pushed"));
-	if (last && last->is_current && !version_is_burst(v) && strcmp(last->scope, v->scope) == 0 &&
+	if (last && last->is_current && !version_is_burst(v) &&
+	    strcmp(last->scope, v->scope) == 0 &&
 	    now.steady_ns - h->last_push_ns < PUSH_ALONE_MS * MS)
 		return error_set(err, -EBUSY,
-				 "conflict: version %" PRId64 " was pushed to the same hosts at the same "
+				 "conflict: version %" PRId64
+				 " was pushed to the same hosts at the same "
 				 "moment; look at it, and push again to replace it",
 				 last->number);
 	if (h->versions.offered->len >= VERSIONS_MAX_OFFERED && !has_number(v->record, "replaces"))
@@ -182,12 +187,14 @@ static int check_room(const struct helm *h, const struct version *v, struct inst
 	return 0;
 }
 
-static int store_version(struct helm *h, struct version **draft, struct instant now, struct error *err)
+static int store_version(struct helm *h, struct version **draft, struct instant now,
+			 struct error *err)
 {
 	save_changes(h);
 	/* Two versions that bake must never be on disk together. */
 	if (h->cannot_save)
-		return error_set(err, -EIO, "an earlier change cannot be saved; see the collector's log");
+		return error_set(err, -EIO,
+				 "an earlier change cannot be saved; see the collector's log");
 	if (h->dir && journal_save(h->dir, *draft, err) < 0)
 		return -EIO;
 
@@ -224,8 +231,8 @@ int helm_push(struct helm *h, const struct push_request *request, struct instant
 	if (!is_same && (rc = draft_canaries(&scene, draft, err)) == 0 && !is_dry)
 		rc = store_version(h, &draft, now, err);
 	if (rc == 0)
-		*answer = json_pack("{sb sb so?}", "dry_run", is_dry, "changed", !is_same, "version",
-				    v ? status_of_version(&scene, v, false) : NULL);
+		*answer = json_pack("{sb sb so?}", "dry_run", is_dry, "changed", !is_same,
+				    "version", v ? status_of_version(&scene, v, false) : NULL);
 	return rc;
 }
 
@@ -243,16 +250,19 @@ int helm_rollback(struct helm *h, int64_t number, struct author by, struct insta
 	static const char reason[] = "an operator asked for it";
 	LOCKED(&h->lock);
 	struct scene scene = scene_of(h, now);
-	struct version *v = number ? versions_find(&h->versions, number) : newest_current(&h->versions);
+	struct version *v =
+		number ? versions_find(&h->versions, number) : newest_current(&h->versions);
 	const struct version *baking = h->versions.baking;
 
 	if (!v)
 		return number ? error_set(err, -EINVAL, "there is no version %" PRId64, number)
 			      : error_set(err, -ENODATA, "no pushed settings are in force");
 	if (!v->is_current)
-		return error_set(err, -EBUSY, "conflict: version %" PRId64 " is no longer in force", v->number);
+		return error_set(err, -EBUSY, "conflict: version %" PRId64 " is no longer in force",
+				 v->number);
 	if (baking && v != baking && !version_is_burst(v))
-		return error_set(err, -EBUSY, "conflict: version %" PRId64 " is baking; roll that back first",
+		return error_set(err, -EBUSY,
+				 "conflict: version %" PRId64 " is baking; roll that back first",
 				 baking->number);
 	json_object_set_new(v->record, "rolled_back_by",
 			    json_pack("{ss ss}", "token", by.token, "client", by.client));
@@ -263,7 +273,8 @@ int helm_rollback(struct helm *h, int64_t number, struct author by, struct insta
 	announce(h, v);
 	save_changes(h);
 
-	const struct version *back = version_is_burst(v) ? NULL : versions_standing(&h->versions, v->scope);
+	const struct version *back =
+		version_is_burst(v) ? NULL : versions_standing(&h->versions, v->scope);
 
 	*answer = json_pack("{so so?}", "version", status_of_version(&scene, v, false), "restored",
 			    back ? json_integer(back->number) : NULL);
@@ -290,7 +301,8 @@ json_t *helm_history(struct helm *h, int64_t number, size_t most, struct instant
 		if (!number || v->number == number)
 			json_array_append_new(list, status_of_version(&scene, v, number != 0));
 	}
-	return json_pack("{so sI}", "versions", list, "total_versions", (json_int_t)h->versions.all->len);
+	return json_pack("{so sI}", "versions", list, "total_versions",
+			 (json_int_t)h->versions.all->len);
 }
 
 json_t *helm_upgrades(struct helm *h, struct instant now)

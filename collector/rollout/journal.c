@@ -39,7 +39,8 @@ static int by_number(const void *a, const void *b)
 int journal_load(const char *dir, struct instant now, struct versions *versions, struct error *err)
 {
 	g_autoptr(GArray) numbers = ARRAY_OF(int64_t);
-	g_autoptr(GDir) list = mkdir(dir, 0700) == 0 || errno == EEXIST ? g_dir_open(dir, 0, NULL) : NULL;
+	g_autoptr(GDir) list =
+		mkdir(dir, 0700) == 0 || errno == EEXIST ? g_dir_open(dir, 0, NULL) : NULL;
 
 	if (!list)
 		return error_sys(err, "cannot open %s", dir);

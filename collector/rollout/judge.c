@@ -79,7 +79,7 @@ struct side {
 
 struct findings {
 	struct side canaries, others;
-	GHashTable *models; /* a name to its canaries' struct side */
+	GHashTable *models;      /* a name to its canaries' struct side */
 	double scale, projected; /* NAN if unknown */
 };
 
@@ -132,7 +132,8 @@ static void project(struct findings *f)
 
 static struct findings find_facts(const struct hearing *h)
 {
-	struct findings f = { .models = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free) };
+	struct findings f = { .models = g_hash_table_new_full(g_str_hash, g_str_equal, NULL,
+							      g_free) };
 
 	for (size_t i = 0; i < h->n; i++) {
 		const struct witness *w = h->witnesses[i];
@@ -176,9 +177,9 @@ static bool finds_symptom(const struct hearing *h, const struct findings *f, str
 		if (excess >= symptoms[i].excess * (h->is_early ? EARLY_MARGIN : 1) ||
 		    (excess > 0 && !h->is_early &&
 		     chance_of(c->sick[i], c->hosts, o->sick[i], o->hosts) < CHANCE))
-			return error_set(why, true, "%.0f of %.0f canaries %s, against %.0f of %.0f others",
-					 c->sick[i], c->hosts, symptoms[i].words, o->sick[i],
-					 o->hosts);
+			return error_set(
+				why, true, "%.0f of %.0f canaries %s, against %.0f of %.0f others",
+				c->sick[i], c->hosts, symptoms[i].words, o->sick[i], o->hosts);
 	}
 	return false;
 }
@@ -191,20 +192,23 @@ static bool finds_cost(const struct hearing *h, const struct findings *f, struct
 	void *model, *side;
 
 	if (f->canaries.heard > 0 && percent > most)
-		return error_set(why, true, "the canaries' overhead was %.3g%%, over the limit of %g%%",
+		return error_set(why, true,
+				 "the canaries' overhead was %.3g%%, over the limit of %g%%",
 				 percent, h->max_percent);
 	if (f->projected > fmax(most, LEAST_GROWTH * vitals_percent(&f->others.during)))
-		return error_set(why, true,
-				 "the canaries' overhead was %.3g%%, which at the others' load would "
-				 "be %.3g%%, over the limit of %g%%",
-				 percent, f->projected, h->max_percent);
+		return error_set(
+			why, true,
+			"the canaries' overhead was %.3g%%, which at the others' load would "
+			"be %.3g%%, over the limit of %g%%",
+			percent, f->projected, h->max_percent);
 	for (g_hash_table_iter_init(&it, f->models); g_hash_table_iter_next(&it, &model, &side);) {
 		const struct side *s = side;
 
 		if (s->heard > 0 && vitals_percent(&s->during) > MODEL_MARGIN * most)
-			return error_set(why, true,
-					 "the overhead on '%s' was %.3g%%, far over the limit of %g%%",
-					 (char *)model, vitals_percent(&s->during), h->max_percent);
+			return error_set(
+				why, true,
+				"the overhead on '%s' was %.3g%%, far over the limit of %g%%",
+				(char *)model, vitals_percent(&s->during), h->max_percent);
 	}
 	return false;
 }
@@ -216,20 +220,24 @@ static bool lacks_evidence(const struct findings *f, struct error *why)
 	void *model, *side;
 
 	if (c->heard == 0 || c->heard < c->hosts / 2)
-		return error_set(why, true, "only %.0f of %.0f canaries have sent enough batches with it",
+		return error_set(why, true,
+				 "only %.0f of %.0f canaries have sent enough batches with it",
 				 c->heard, c->hosts);
 	for (g_hash_table_iter_init(&it, f->models); g_hash_table_iter_next(&it, &model, &side);)
 		if (((struct side *)side)->heard == 0)
-			return error_set(why, true, "no canary with the CPU '%s' has sent enough batches",
+			return error_set(why, true,
+					 "no canary with the CPU '%s' has sent enough batches",
 					 (char *)model);
 	if (is_paused(c))
 		return false;
 	if (is_idle(c))
-		return error_set(why, true,
-				 "the canaries were idle, with %.2g cores busy on each; it takes %g",
-				 c->during.busy / c->during.seconds, LEAST_BUSY_CORES);
+		return error_set(
+			why, true,
+			"the canaries were idle, with %.2g cores busy on each; it takes %g",
+			c->during.busy / c->during.seconds, LEAST_BUSY_CORES);
 	if (f->scale > MOST_SCALE)
-		return error_set(why, true, "the canaries were too idle to tell, at %.0f%% of the usual load",
+		return error_set(why, true,
+				 "the canaries were too idle to tell, at %.0f%% of the usual load",
 				 100 / f->scale);
 	return false;
 }
@@ -237,14 +245,14 @@ static bool lacks_evidence(const struct findings *f, struct error *why)
 static json_t *describe_side(const struct side *s)
 {
 	const struct vitals *v = &s->during;
-	json_t *out = json_pack(
-		"{sI sI so so so so so so}", "hosts", (json_int_t)s->hosts, "heard",
-		(json_int_t)s->heard, "overhead_percent", json_figure(vitals_percent(v)),
-		"before_percent", json_figure(percent_before(s)), "busy_percent",
-		json_figure(100 * vitals_load(v)), "allowed_percent",
-		json_figure(100 * vitals_allowed(v)), "lost_percent",
-		json_figure(v->batches > 0 ? 100 * loss_share(v) : NAN), "resident_bytes",
-		json_figure(round(mean_of(v->resident_bytes, v, NAN))));
+	json_t *out =
+		json_pack("{sI sI so so so so so so}", "hosts", (json_int_t)s->hosts, "heard",
+			  (json_int_t)s->heard, "overhead_percent", json_figure(vitals_percent(v)),
+			  "before_percent", json_figure(percent_before(s)), "busy_percent",
+			  json_figure(100 * vitals_load(v)), "allowed_percent",
+			  json_figure(100 * vitals_allowed(v)), "lost_percent",
+			  json_figure(v->batches > 0 ? 100 * loss_share(v) : NAN), "resident_bytes",
+			  json_figure(round(mean_of(v->resident_bytes, v, NAN))));
 
 	for (size_t i = 0; i < G_N_ELEMENTS(symptoms); i++)
 		json_object_set_new(out, symptoms[i].name, json_integer((json_int_t)s->sick[i]));
@@ -258,8 +266,9 @@ enum ruling judge_stage(const struct hearing *h, json_t **figures, struct error 
 			     : lacks_evidence(&f, why)                           ? RULING_UNSURE
 										 : RULING_PASSED;
 
-	*figures = json_pack("{so so so}", "canaries", describe_side(&f.canaries), "others",
-			     describe_side(&f.others), "projected_percent", json_figure(f.projected));
+	*figures =
+		json_pack("{so so so}", "canaries", describe_side(&f.canaries), "others",
+			  describe_side(&f.others), "projected_percent", json_figure(f.projected));
 	g_hash_table_unref(f.models);
 	return ruling;
 }

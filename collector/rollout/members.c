@@ -64,8 +64,9 @@ int members_take_poll(struct members *all, struct poll *poll, int64_t now_ns, st
 
 	if (!m || (poll->bytes > 2 * held && all->bytes >= MEMBERS_MAX_BYTES)) {
 		poll_free(poll);
-		return error_set(err, -ENOSPC, "the limit is %d hosts, and %d MiB for what they say",
-				 MEMBERS_MAX, MEMBERS_MAX_BYTES >> 20);
+		return error_set(err, -ENOSPC,
+				 "the limit is %d hosts, and %d MiB for what they say", MEMBERS_MAX,
+				 MEMBERS_MAX_BYTES >> 20);
 	}
 	m->witness.restarted |= m->poll && strcmp(m->poll->start, poll->start) != 0;
 	/* A new agent has had no time for a batch yet. */
@@ -108,8 +109,9 @@ void member_remember(struct member *m, const struct beat *beat, int64_t now_ns)
 	if (beat->version == m->upgrade.version)
 		vitals_add(&m->upgrade.after, 1, &beat->vitals);
 	vitals_add(&m->past,
-		   beat->version == m->past_version ? exp2(-beat->vitals.seconds / HALF_LIFE_SECONDS)
-						    : 0,
+		   beat->version == m->past_version
+			   ? exp2(-beat->vitals.seconds / HALF_LIFE_SECONDS)
+			   : 0,
 		   &beat->vitals);
 	m->past_version = beat->version;
 }

@@ -51,7 +51,7 @@ static int add_test(GPtrArray *tests, const char *text, struct error *err)
 	if (label_test_parse(text, &test, err) < 0)
 		return error_wrap(err, -EINVAL, "label");
 	g_ptr_array_add(tests, g_strconcat(test.name,
-					   test.regex ? test.negated ? "!~" : "=~"
+					   test.regex     ? test.negated ? "!~" : "=~"
 					   : test.negated ? "!="
 							  : "=",
 					   test.value, NULL));
@@ -82,12 +82,15 @@ static int read_selector(const GArray *params, json_t *selector, struct error *e
 
 static int read_stages(const char *text, json_t *stages, struct error *err)
 {
-	static const struct unit units[] = { { "%", 1 }, { "", 1 }, { "host", 1 }, { "hosts", 1 }, { 0 } };
+	static const struct unit units[] = {
+		{ "%", 1 }, { "", 1 }, { "host", 1 }, { "hosts", 1 }, { 0 }
+	};
 	g_auto(GStrv) sizes = text_list(text);
 	double last_percent = 0, last_hosts = 0;
 
 	if (!*sizes || g_strv_length(sizes) > MAX_STAGES)
-		return error_set(err, -EINVAL, "list 1 to %d stages, like 1%%,10%%,50%%", MAX_STAGES);
+		return error_set(err, -EINVAL, "list 1 to %d stages, like 1%%,10%%,50%%",
+				 MAX_STAGES);
 	for (char **size = sizes; *size; size++) {
 		const struct unit *unit;
 		double amount;
@@ -98,14 +101,18 @@ static int read_stages(const char *text, json_t *stages, struct error *err)
 		bool is_percent = unit == units;
 		double *last = is_percent ? &last_percent : &last_hosts;
 
-		if (amount <= 0 || (is_percent ? amount > 100 : amount != floor(amount) || amount > 1e6))
-			return error_set(err, -EINVAL,
-					 "'%s' is neither a share up to 100%% nor a number of hosts", *size);
+		if (amount <= 0 ||
+		    (is_percent ? amount > 100 : amount != floor(amount) || amount > 1e6))
+			return error_set(
+				err, -EINVAL,
+				"'%s' is neither a share up to 100%% nor a number of hosts", *size);
 		if (amount <= *last)
-			return error_set(err, -EINVAL, "each stage must be larger than the one before");
+			return error_set(err, -EINVAL,
+					 "each stage must be larger than the one before");
 		*last = amount;
-		json_array_append_new(stages, is_percent ? json_pack("{sf}", "percent", amount)
-							 : json_pack("{sI}", "hosts", (json_int_t)amount));
+		json_array_append_new(stages,
+				      is_percent ? json_pack("{sf}", "percent", amount)
+						 : json_pack("{sI}", "hosts", (json_int_t)amount));
 	}
 	return 0;
 }
@@ -117,7 +124,8 @@ static int read_seconds(const char *name, const char *text, double *seconds, str
 	if (parse_duration(text, &ns, err) < 0)
 		return error_wrap(err, -EINVAL, "%s", name);
 	*seconds = (double)ns / SECOND;
-	return ns < SECOND || ns > DAY ? error_set(err, -EINVAL, "%s: choose from 1s to 24h", name) : 0;
+	return ns < SECOND || ns > DAY ? error_set(err, -EINVAL, "%s: choose from 1s to 24h", name)
+				       : 0;
 }
 
 static int read_plan(const GArray *params, json_t *order, struct error *err)
@@ -131,13 +139,15 @@ static int read_plan(const GArray *params, json_t *order, struct error *err)
 	if (!canary && !bake && !most)
 		return 0;
 	if (params_get(params, "for"))
-		return error_set(err, -EINVAL,
-				 "a burst has no canaries; choose its hosts with --host or --label");
+		return error_set(
+			err, -EINVAL,
+			"a burst has no canaries; choose its hosts with --host or --label");
 	if (read_stages(canary ? canary : USUAL_CANARY, stages, err) < 0)
 		return error_wrap(err, -EINVAL, "canary");
 	if (read_seconds("bake", bake ? bake : USUAL_BAKE, &seconds, err) < 0)
 		return -EINVAL;
-	if (parse_quantity(most ? most : USUAL_MAX_OVERHEAD, percent, "0.5%", &limit, NULL, err) < 0)
+	if (parse_quantity(most ? most : USUAL_MAX_OVERHEAD, percent, "0.5%", &limit, NULL, err) <
+	    0)
 		return error_wrap(err, -EINVAL, "max-overhead");
 	if (limit <= 0 || limit > 100)
 		return error_set(err, -EINVAL, "max-overhead: choose over 0%% and up to 100%%");

@@ -30,7 +30,8 @@ static GArray *read_notes(struct poll *p, const json_t *array, const char *key)
 	size_t i;
 
 	json_array_foreach(array, i, item) {
-		struct poll_note note = { integer_at(item, "version"), keep(p, text_at(item, key)) };
+		struct poll_note note = { integer_at(item, "version"),
+					  keep(p, text_at(item, key)) };
 
 		g_array_append_val(notes, note);
 	}

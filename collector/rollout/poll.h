@@ -18,8 +18,8 @@ typedef struct poll {
 	const char *host, *start, *tag;
 	GHashTable *labels; /* name to value */
 	int64_t interval_ns, version;
-	GArray *refused;    /* struct poll_note, with reasons */
-	GArray *overridden; /* struct poll_note, with settings */
+	GArray *refused;                /* struct poll_note, with reasons */
+	GArray *overridden;             /* struct poll_note, with settings */
 	GHashTable *fixed, *env_labels; /* sets */
 	bool refuses_pushes, has_metrics;
 

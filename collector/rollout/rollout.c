@@ -29,7 +29,8 @@ static void begin_stage(struct rollout *r, struct instant now)
 	const json_t *name;
 	size_t i;
 
-	MEMBERS_EACH(m, r->members) {
+	MEMBERS_EACH(m, r->members)
+	{
 		m->witness = (struct witness){ .before = m->witness.before };
 		/* A host that was gone before says nothing of what is usual now. */
 		m->is_watched = !member_is_silent(m, INT64_MIN / 2, now.steady_ns);
@@ -58,7 +59,7 @@ void rollout_begin(struct rollout *r, struct instant now)
 	if (json_is_null(json_object_get(last_stage(r), "verdict")))
 		json_object_set_new(last_stage(r), "verdict", json_string("interrupted"));
 	MEMBERS_EACH(m, r->members)
-		m->witness.before = m->past;
+	m->witness.before = m->past;
 	begin_stage(r, now);
 }
 
@@ -70,7 +71,8 @@ static bool is_compared(const struct rollout *r, const struct member *m)
 
 void rollout_take(struct rollout *r, struct member *m, const struct beat *beat)
 {
-	const struct version *v = r->versions->baking, *its = versions_find(r->versions, beat->version);
+	const struct version *v = r->versions->baking,
+			     *its = versions_find(r->versions, beat->version);
 	bool is_canary = m->witness.is_canary;
 
 	if (!v || (is_canary ? its != v : its && its->fate != FATE_PROMOTED))
@@ -78,18 +80,20 @@ void rollout_take(struct rollout *r, struct member *m, const struct beat *beat)
 	m->is_watched = true;
 	vitals_add(&m->witness.during, 1, &beat->vitals);
 	if (is_compared(r, m))
-		vitals_add(is_canary ? &r->point_of_canaries : &r->point_of_others, 1, &beat->vitals);
+		vitals_add(is_canary ? &r->point_of_canaries : &r->point_of_others, 1,
+			   &beat->vitals);
 }
 
 static void add_point(struct rollout *r, struct instant now)
 {
 	if (json_array_size(part_of(r, "series")) < MOST_POINTS &&
 	    r->point_of_canaries.batches + r->point_of_others.batches > 0)
-		json_array_append_new(
-			part_of(r, "series"),
-			json_pack("{ss so so}", "time", format_time(now.unix_ns).text, "canaries_percent",
-				  json_figure(vitals_percent(&r->point_of_canaries)), "others_percent",
-				  json_figure(vitals_percent(&r->point_of_others))));
+		json_array_append_new(part_of(r, "series"),
+				      json_pack("{ss so so}", "time", format_time(now.unix_ns).text,
+						"canaries_percent",
+						json_figure(vitals_percent(&r->point_of_canaries)),
+						"others_percent",
+						json_figure(vitals_percent(&r->point_of_others))));
 	r->point_ns = now.steady_ns;
 	r->point_of_canaries = r->point_of_others = (struct vitals){ 0 };
 }
@@ -107,7 +111,7 @@ void rollout_end(struct rollout *r, enum fate fate, const char *reason, struct i
 	while (json_array_size(canaries) > MOST_NAMES_KEPT)
 		json_array_remove(canaries, json_array_size(canaries) - 1);
 	MEMBERS_EACH(m, r->members)
-		m->witness = (struct witness){ 0 };
+	m->witness = (struct witness){ 0 };
 	versions_end(r->versions, r->versions->baking, fate, reason, now);
 }
 
@@ -115,7 +119,8 @@ static void pass_stage(struct rollout *r, struct instant now)
 {
 	struct version *v = r->versions->baking;
 	json_int_t done = integer_at(v->record, "stage");
-	const json_t *next = json_array_get(json_object_get(part_of(r, "plan"), "stages"), (size_t)done);
+	const json_t *next =
+		json_array_get(json_object_get(part_of(r, "plan"), "stages"), (size_t)done);
 	struct error unused;
 
 	if (!next) {
@@ -125,7 +130,8 @@ static void pass_stage(struct rollout *r, struct instant now)
 	add_point(r, now);
 	json_object_set_new(last_stage(r), "verdict", json_string("passed"));
 	json_object_set_new(v->record, "stage", json_integer(done + 1));
-	canaries_choose(v, next, r->versions, r->members, now.steady_ns, part_of(r, "canaries"), &unused);
+	canaries_choose(v, next, r->versions, r->members, now.steady_ns, part_of(r, "canaries"),
+			&unused);
 	begin_stage(r, now);
 	v->is_unsaved = true;
 }
@@ -138,7 +144,8 @@ struct roll_call {
 
 static void call_roll(const struct rollout *r, int64_t now_ns, struct roll_call *call)
 {
-	MEMBERS_EACH(m, r->members) {
+	MEMBERS_EACH(m, r->members)
+	{
 		if (!is_compared(r, m))
 			continue;
 		m->witness.cpu_model = m->poll ? poll_label(m->poll, "cpu_model") : "";
@@ -167,14 +174,16 @@ bool rollout_tick(struct rollout *r, struct instant now)
 
 	enum ruling ruling = judge_stage(
 		&(struct hearing){ (const struct witness *const *)witnesses->pdata, witnesses->len,
-				   number_at(part_of(r, "plan"), "max_overhead_percent"), age < bake },
+				   number_at(part_of(r, "plan"), "max_overhead_percent"),
+				   age < bake },
 		&figures, &why);
 
 	json_object_update_new(last_stage(r), figures);
 	json_object_set_new(last_stage(r), "seconds", json_real(round(age / MS) / 1000));
 	json_object_set_new(r->versions->baking->record, "reason",
 			    ruling == RULING_PASSED ? json_null() : json_any_text(why.text));
-	if ((double)(now.steady_ns - r->point_ns) >= fmax(bake / POINTS_A_STAGE, (double)call.interval_ns))
+	if ((double)(now.steady_ns - r->point_ns) >=
+	    fmax(bake / POINTS_A_STAGE, (double)call.interval_ns))
 		add_point(r, now);
 	if (call.refuser) {
 		error_format(&why, "the canary %s refused it: %s", call.refuser->name,

@@ -23,7 +23,8 @@ static const char *const uptake_names[UPTAKES] = { "refused", "waiting", "silent
 static enum uptake uptake_of(const struct scene *s, const struct member *m, const struct version *v)
 {
 	if (!m->poll)
-		return member_is_silent(m, INT64_MIN / 2, s->now_ns) ? UPTAKE_SILENT : UPTAKE_UNSUPPORTED;
+		return member_is_silent(m, INT64_MIN / 2, s->now_ns) ? UPTAKE_SILENT
+								     : UPTAKE_UNSUPPORTED;
 	if (!member_is_listening(m, s->now_ns))
 		return UPTAKE_SILENT;
 
@@ -53,7 +54,8 @@ static json_t *hosts_of(const struct scene *s, const struct version *v)
 	bool is_on_trial = baking && !version_is_burst(v) && strcmp(baking->scope, v->scope) == 0;
 	json_int_t counts[UPTAKES] = { 0 }, selected = 0;
 
-	MEMBERS_EACH(m, s->members) {
+	MEMBERS_EACH(m, s->members)
+	{
 		if (!m->poll || !version_selects(v, m->poll))
 			continue;
 		selected++;
@@ -65,8 +67,9 @@ static json_t *hosts_of(const struct scene *s, const struct version *v)
 		counts[uptake]++;
 		count_overridden(m->poll, v, overridden);
 		if (uptake == UPTAKE_REFUSED && json_array_size(refusals) < MOST_REFUSALS)
-			json_array_append_new(refusals, json_pack("{ss ss}", "host", m->name, "reason",
-								  poll_note(m->poll->refused, v->number)));
+			json_array_append_new(refusals,
+					      json_pack("{ss ss}", "host", m->name, "reason",
+							poll_note(m->poll->refused, v->number)));
 	}
 	return json_pack("{sI sI sI sI sI so so}", "selected", selected, "applied",
 			 counts[UPTAKE_APPLIED], "refused", counts[UPTAKE_REFUSED], "waiting",
@@ -94,8 +97,8 @@ static json_t *notes_of(const GArray *notes, const char *key)
 	for (guint i = 0; notes && i < notes->len; i++) {
 		const struct poll_note *note = ARRAY_AT(notes, struct poll_note, i);
 
-		json_array_append_new(list, json_pack("{sI ss}", "version", (json_int_t)note->version,
-						      key, note->text));
+		json_array_append_new(list, json_pack("{sI ss}", "version",
+						      (json_int_t)note->version, key, note->text));
 	}
 	return list;
 }
@@ -110,10 +113,11 @@ static json_t *describe_host(const struct host_line *line)
 	const struct member *m = line->member;
 	const struct poll *p = m->poll;
 
-	return json_pack("{ss ss so? sb so so}", "host", m->name, "state", uptake_names[line->uptake],
-			 "config_version", p ? json_integer(p->version) : NULL, "canary",
-			 m->witness.is_canary, "refused", notes_of(p ? p->refused : NULL, "reason"),
-			 "overridden", notes_of(p ? p->overridden : NULL, "setting"));
+	return json_pack("{ss ss so? sb so so}", "host", m->name, "state",
+			 uptake_names[line->uptake], "config_version",
+			 p ? json_integer(p->version) : NULL, "canary", m->witness.is_canary,
+			 "refused", notes_of(p ? p->refused : NULL, "reason"), "overridden",
+			 notes_of(p ? p->overridden : NULL, "setting"));
 }
 
 static int worst_first(const void *left, const void *right)
@@ -135,7 +139,8 @@ json_t *status_of_fleet(const struct scene *s, size_t limit)
 	for (guint i = 0; i < s->versions->offered->len; i++)
 		json_array_append_new(current,
 				      status_of_version(s, s->versions->offered->pdata[i], false));
-	MEMBERS_EACH(m, s->members) {
+	MEMBERS_EACH(m, s->members)
+	{
 		struct host_line line = { m, uptake_of(s, m, NULL) };
 
 		counts[line.uptake]++;
@@ -171,7 +176,8 @@ static void describe_upgrades(const struct scene *s, GString *out)
 				prometheus_put(out, series[k].name,
 					       LABELS("version", text_at(u, "version"), "previous",
 						      text_at(u, "previous")),
-					       number_at(u, series[k].field) + flag_at(u, series[k].field));
+					       number_at(u, series[k].field) +
+						       flag_at(u, series[k].field));
 		}
 	}
 }
@@ -183,7 +189,7 @@ void status_describe(const struct scene *s, GString *out)
 	for (guint i = 0; i < s->versions->all->len; i++)
 		fates[((struct version *)s->versions->all->pdata[i])->fate]++;
 	MEMBERS_EACH(m, s->members)
-		uptakes[uptake_of(s, m, NULL)]++;
+	uptakes[uptake_of(s, m, NULL)]++;
 	prometheus_declare(out, "config_versions", "Versions of pushed settings, by their state.");
 	for (enum fate f = 0; f < FATES; f++)
 		prometheus_put(out, "config_versions", LABELS("state", fate_names[f]), fates[f]);

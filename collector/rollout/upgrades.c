@@ -53,13 +53,15 @@ static json_t *describe_pair(const struct release_pair *p)
 {
 	double ratio = cost_ratio(&p->before, &p->after);
 
-	return json_pack("{ss ss sI sI so so so sb ss*}", "version", p->version, "previous", p->previous,
-			 "hosts", (json_int_t)p->hosts, "compared", (json_int_t)p->compared,
-			 "overhead_percent", json_figure(vitals_percent(&p->after)), "previous_percent",
-			 json_figure(vitals_percent(&p->before)), "cost_ratio", json_figure(ratio),
-			 "costlier", ratio > COSTLIER && p->costlier > p->compared / 2, "reason",
-			 p->compared > 0 ? NULL
-					 : "no host has sent enough batches with both and the same settings");
+	return json_pack(
+		"{ss ss sI sI so so so sb ss*}", "version", p->version, "previous", p->previous,
+		"hosts", (json_int_t)p->hosts, "compared", (json_int_t)p->compared,
+		"overhead_percent", json_figure(vitals_percent(&p->after)), "previous_percent",
+		json_figure(vitals_percent(&p->before)), "cost_ratio", json_figure(ratio),
+		"costlier", ratio > COSTLIER && p->costlier > p->compared / 2, "reason",
+		p->compared > 0
+			? NULL
+			: "no host has sent enough batches with both and the same settings");
 }
 
 json_t *upgrades_describe(const struct members *members, int64_t now_ns)
@@ -68,7 +70,8 @@ json_t *upgrades_describe(const struct members *members, int64_t now_ns)
 	json_t *list = json_array();
 	size_t n = 0;
 
-	MEMBERS_EACH(m, members) {
+	MEMBERS_EACH(m, members)
+	{
 		const struct upgrade *u = &m->upgrade;
 		size_t i = 0;
 

@@ -44,7 +44,8 @@ int version_read(json_t *record, struct instant now, struct version **out, struc
 	    (v->fate == FATE_BAKING && json_array_size(stages) == 0))
 		return error_set(err, -EBADMSG, "it is not a version of settings");
 	if (read_selector(v, err) < 0 ||
-	    (version_is_burst(v) && parse_time(text_at(record, "expires"), 0, &expires_ns, err) < 0))
+	    (version_is_burst(v) &&
+	     parse_time(text_at(record, "expires"), 0, &expires_ns, err) < 0))
 		return -EBADMSG;
 	/* A clock that was set back must not make a burst longer. */
 	v->ends_ns = now.steady_ns + (int64_t)fmin((double)(expires_ns - now.unix_ns),
@@ -152,9 +153,9 @@ void versions_end(struct versions *all, struct version *v, enum fate fate, const
 {
 	v->fate = fate;
 	v->is_unsaved = true;
-	json_object_update_new(v->record,
-			       json_pack("{ss so ss}", "state", fate_names[fate], "reason",
-					 json_any_text(reason), "ended", format_time(now.unix_ns).text));
+	json_object_update_new(v->record, json_pack("{ss so ss}", "state", fate_names[fate],
+						    "reason", json_any_text(reason), "ended",
+						    format_time(now.unix_ns).text));
 	versions_settle(all);
 }
 
@@ -227,11 +228,12 @@ json_t *offer_layers(const GPtrArray *versions, int64_t now_ns)
 		const struct version *v = versions->pdata[i];
 		double left = (double)MAX(v->ends_ns - now_ns, 0) / SECOND;
 
-		json_array_append_new(
-			layers, json_pack("{ss sI ss so so*}", "id", text_at(v->record, "id"), "version",
-					  (json_int_t)v->number, "scope", v->scope, "settings",
-					  json_deep_copy(version_settings(v)), "seconds_left",
-					  version_is_burst(v) ? json_real(left) : NULL));
+		json_array_append_new(layers,
+				      json_pack("{ss sI ss so so*}", "id", text_at(v->record, "id"),
+						"version", (json_int_t)v->number, "scope", v->scope,
+						"settings", json_deep_copy(version_settings(v)),
+						"seconds_left",
+						version_is_burst(v) ? json_real(left) : NULL));
 	}
 	return layers;
 }

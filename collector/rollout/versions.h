@@ -35,8 +35,8 @@ typedef struct version {
 } Version;
 
 struct versions {
-	GPtrArray *all;     /* the oldest first */
-	GPtrArray *offered; /* the current ones that hosts get, the one that wins last */
+	GPtrArray *all;         /* the oldest first */
+	GPtrArray *offered;     /* the current ones that hosts get, the one that wins last */
 	struct version *baking; /* or NULL */
 };
 
@@ -47,7 +47,7 @@ bool version_is_burst(const struct version *v);
 /* Negative if b's settings win over a's. */
 int version_compare(const struct version *a, const struct version *b);
 json_t *version_settings(const struct version *v); /* borrowed; accepts NULL */
-void version_free(struct version *v);               /* accepts NULL */
+void version_free(struct version *v);              /* accepts NULL */
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Version, version_free)
 
 void versions_init(struct versions *all);

@@ -56,7 +56,8 @@ static int copy_all(const char *data, const char *draft, const char *target, str
 	g_autofree char *to = g_build_filename(draft, DATA_STORE, NULL);
 	AUTO_CLOSE int fd = open(draft, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
-	if (store_copy_sqlite(from, to, err) < 0 || copy_folder(data, draft, DATA_SYMBOLS, err) < 0 ||
+	if (store_copy_sqlite(from, to, err) < 0 ||
+	    copy_folder(data, draft, DATA_SYMBOLS, err) < 0 ||
 	    copy_folder(data, draft, DATA_SETTINGS, err) < 0 ||
 	    copy_file(data, draft, DATA_ADMIN_TOKEN, err) < 0)
 		return -EIO;

@@ -82,7 +82,10 @@ static void send_batch(struct world *w, struct host *h)
 	double mean = h->version ? w->percent : USUAL_PERCENT;
 	double percent = (FIXED_PERCENT + (mean - FIXED_PERCENT) * load * h->price / w->mean_load) *
 			 scatter(w, 0.2) * (happens(w, 1000) ? 4 : 1);
-	struct beat beat = { h->name, w->release, h->version, !h->is_starting,
+	struct beat beat = { h->name,
+			     w->release,
+			     h->version,
+			     !h->is_starting,
 			     { 1, INTERVAL, capacity, capacity * percent / 100, capacity * load,
 			       19 * capacity * load, .allowed = INTERVAL,
 			       .resident_bytes = INTERVAL * 30.0 * MIB * scatter(w, 0.05) } };
@@ -128,9 +131,14 @@ static struct world world_new(int n, guint32 seed, const char *dir)
 {
 	static const char *const models[] = { "common", "common", "common", "common", "common",
 					      "older",  "older",  "older",  "older",  "rare" };
-	struct world w = { .now = { HOUR, FIXTURE_START_NS }, .rand = g_rand_new_with_seed(seed),
-			   .is_noisy = seed, .hosts = g_new0(struct host, n), .n = n, .tide = 1,
-			   .percent = USUAL_PERCENT, .release = "1.0" };
+	struct world w = { .now = { HOUR, FIXTURE_START_NS },
+			   .rand = g_rand_new_with_seed(seed),
+			   .is_noisy = seed,
+			   .hosts = g_new0(struct host, n),
+			   .n = n,
+			   .tide = 1,
+			   .percent = USUAL_PERCENT,
+			   .release = "1.0" };
 	struct error err;
 	double cpus = 0;
 
@@ -138,12 +146,15 @@ static struct world world_new(int n, guint32 seed, const char *dir)
 	for (struct host *h = w.hosts; h < w.hosts + n; h++) {
 		int i = (int)(h - w.hosts);
 
-		*h = (struct host){ .model = models[i % 10], .cpus = 8 << i % 3, .sway = 1,
+		*h = (struct host){ .model = models[i % 10],
+				    .cpus = 8 << i % 3,
+				    .sway = 1,
 				    .load = fmin(0.4 * scatter(&w, 0.4), 0.9) };
 		h->price = scatter(&w, 0.15) * (i % 10 < 5 ? 0.9 : i % 10 < 9 ? 1.1 : 1.2);
 		g_snprintf(h->name, sizeof(h->name), "h%u-%d", seed, i);
 		h->poll = json_pack("{s{ss ss ss} si}", "labels", "host", h->name, "cpu_model",
-				    h->model, "zone", i % 2 ? "b" : "a", "interval_seconds", INTERVAL);
+				    h->model, "zone", i % 2 ? "b" : "a", "interval_seconds",
+				    INTERVAL);
 		w.mean_load += h->load * h->price * h->cpus;
 		cpus += h->cpus;
 	}
@@ -175,7 +186,8 @@ static int try_push(struct world *w, const char *flags, const char *text, struct
 		*value++ = '\0';
 		g_array_append_vals(params, &(struct param){ *pair, value }, 1);
 	}
-	return helm_push(w->helm, &(struct push_request){ params, "f", text, strlen(text), { "t", "c" } },
+	return helm_push(w->helm,
+			 &(struct push_request){ params, "f", text, strlen(text), { "t", "c" } },
 			 w->now, &answer, err);
 }
 
@@ -248,7 +260,8 @@ static void twice_the_limit_stops_in_the_first_stage_and_half_of_it_goes_through
 
 		json_auto_t *v = finish(&w);
 		bool is_promoted = strcmp(text_at(v, "state"), "promoted") == 0;
-		bool is_wrong = is_costly ? is_promoted || integer_at(v, "stage") > 1 : !is_promoted;
+		bool is_wrong =
+			is_costly ? is_promoted || integer_at(v, "stage") > 1 : !is_promoted;
 
 		if (is_wrong)
 			printf("seed %u: %s\n", seed, text_at(v, "reason"));
@@ -273,7 +286,8 @@ static void canaries_are_stable_cover_each_model_and_grow_by_stages(void **state
 		if (w.hosts[i].version)
 			g_hash_table_add(models, (void *)w.hosts[i].model);
 	assert_int_equal(g_hash_table_size(models), 3);
-	assert_int_equal(helm_rollback(w.helm, 0, (struct author){ "t", "c" }, w.now, &answer, &err), 0);
+	assert_int_equal(
+		helm_rollback(w.helm, 0, (struct author){ "t", "c" }, w.now, &answer, &err), 0);
 	step(&w);
 	assert_int_equal(running(&w, 0), 200);
 
@@ -332,7 +346,8 @@ static void cost_if_rare(struct host *h, struct vitals *v)
 
 static void refuse(struct host *h, struct vitals *v)
 {
-	json_object_set_new(h->poll, "refused", json_pack("[{si ss}]", "version", 1, "reason", "unknown"));
+	json_object_set_new(h->poll, "refused",
+			    json_pack("[{si ss}]", "version", 1, "reason", "unknown"));
 }
 
 static void idle(struct host *h, struct vitals *v)
@@ -407,7 +422,8 @@ static void narrower_selectors_win_bursts_expire_and_a_rollback_restores(void **
 	assert_int_equal(running(&w, 5), 2);
 	run_for(&w, 60);
 	assert_int_equal(running(&w, 5), 0);
-	assert_int_equal(helm_rollback(w.helm, 0, (struct author){ "t", "c" }, w.now, &answer, &err), 0);
+	assert_int_equal(
+		helm_rollback(w.helm, 0, (struct author){ "t", "c" }, w.now, &answer, &err), 0);
 	step(&w);
 	assert_true(integer_at(answer, "restored") == 2 && running(&w, 2) == 4);
 	push(&w, "label=zone=a", "{}");
@@ -447,7 +463,8 @@ static void no_host_that_a_change_would_not_reach_is_a_canary(void **state)
 static void a_restart_at_any_step_ends_as_without_it(void **state)
 {
 	for (int steps = 0; steps < 28; steps++) {
-		g_autofree char *name = g_strdup_printf("settings-%d", steps), *dir = scratch_path(name);
+		g_autofree char *name = g_strdup_printf("settings-%d", steps),
+				*dir = scratch_path(name);
 		AUTO_WORLD struct world w = world_new(20, 0, dir);
 		bool is_costly = steps % 2;
 		struct error err;

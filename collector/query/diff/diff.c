@@ -1,8 +1,8 @@
 /* The answer to `diff`. */
 #include <string.h>
 
-#include "base/fields.h"
 #include "base/array.h"
+#include "base/fields.h"
 #include "base/units.h"
 #include "collector/query/choice.h"
 #include "collector/query/diff/conclusion.h"
@@ -27,7 +27,6 @@ static void diff_clear(struct diff *d)
 	plan_clear(&d->plan);
 	terms_clear(&d->terms);
 }
-
 
 static bool find_ipc(const struct diff *d, const struct pair *p, int side, struct estimate *out)
 {
