@@ -36,6 +36,10 @@ x-shared:
     - &budget {$ref: "#/components/schemas/Budget"}
     - &memory {$ref: "#/components/schemas/Memory"}
     - &records {type: array, items: {$ref: "#/components/schemas/Record"}}
+    - &version {$ref: "#/components/schemas/Version"}
+    - &versions {type: array, items: *version}
+    - &setting {type: [string, array, "null"], items: *text}
+    - &party {$ref: "#/components/schemas/Party"}
     - &hosts {type: array, items: {$ref: "#/components/schemas/Host"}}
   answer: &answer {$ref: "#/components/schemas/Answer"}
   losses: &losses {$ref: "#/components/schemas/Losses"}
@@ -169,6 +173,101 @@ paths:
         "200":
           description: Each host
           content: {application/json: {schema: {$ref: "#/components/schemas/Fleet"}}}
+        default: *failure
+  /v1/config:
+    get:
+      operationId: configStatus
+      summary: The pushed settings in force, and what each host made of them
+      parameters: [*limit]
+      responses:
+        "200":
+          description: Those in trouble come first
+          content: {application/json: {schema: {$ref: "#/components/schemas/Config"}}}
+        default: *failure
+  /v1/config/history:
+    get:
+      operationId: configHistory
+      summary: Versions of the pushed settings, the newest first
+      parameters: [*limit, &which {name: version, in: query, schema: *count, example: 1}]
+      responses:
+        "200":
+          description: With `version`, only that one, and its series
+          content:
+            application/json:
+              schema:
+                required: [schema, versions, total_versions]
+                properties: {schema: *count, versions: *versions, total_versions: *count}
+        default: *failure
+  /v1/config/push:
+    post:
+      operationId: configPush
+      summary: Takes settings, with the admin token
+      security: [{token: []}]
+      parameters:
+        - *label
+        - {name: host, in: query, schema: *texts}
+        - {name: canary, in: query, schema: *text, example: "1%,10%"}
+        - {name: bake, in: query, schema: *text, example: 10m}
+        - {name: max-overhead, in: query, schema: *text, example: 0.5%}
+        - {name: for, in: query, schema: *text, example: 5m}
+        - {name: dry-run, in: query, schema: *text, description: "With any value, nothing is stored"}
+        - {name: name, in: query, schema: *text, description: "Of the file, for messages"}
+      requestBody: {required: true, content: {application/yaml: {}}}
+      responses:
+        "200":
+          description: The new version or, if nothing changes, the one in force, if any
+          content:
+            application/json:
+              schema:
+                required: [schema, dry_run, changed, version]
+                properties: {schema: *count, dry_run: *flag, changed: *flag, version: *version}
+        default: *failure
+  /v1/config/rollback:
+    post:
+      operationId: configRollback
+      summary: Takes a version back, with the admin token
+      security: [{token: []}]
+      parameters: [*which]
+      responses:
+        "200":
+          description: That version, and the number of the one in its place
+          content:
+            application/json:
+              schema:
+                required: [schema, version, restored]
+                properties: {schema: *count, version: *version, restored: *maybe-count}
+        default: *failure
+  /v1/poll:
+    post:
+      operationId: poll
+      summary: An agent's report, with an ingest token
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              required: [labels, interval_seconds]
+              properties:
+                {labels: *text-by-name, interval_seconds: *number, config_version: *count, start: *text,
+                 tag: *maybe-text, fixed: *texts, env_labels: *texts, refuses_pushes: *flag, has_metrics: *flag,
+                 refused: &refused {type: array, items: {properties: {version: *count, reason: *text}}},
+                 overridden: &overridden {type: array, items: {properties: {version: *count, setting: *text}}}}
+      responses:
+        "200":
+          description: An offer with another tag, or after 25 s the same tag alone
+          content:
+            application/json:
+              schema:
+                required: [schema, tag]
+                properties:
+                  schema: *count
+                  tag: *text
+                  layers:
+                    type: array
+                    items:
+                      properties:
+                        {id: *text, version: *count, scope: *text, seconds_left: *number,
+                         settings: {additionalProperties: *setting}}
         default: *failure
   /v1/batches:
     post:
@@ -435,6 +534,7 @@ components:
          config_version: *count, window_ns: *count, probe_ns: *number, cpus: *count, cpu_model: *maybe-text,
          agent_version: *text, labels: *text-by-name, last_seen: *time, batches: *count, samples: *count,
          overhead_percent: *maybe-number, budget: *budget, memory: *memory, shed: *texts,
+         over_budget: *flag, paused: *flag,
          batches_lost: *count, batches_waiting: *maybe-count, drops: *count-by-name,
          gaps: {type: array, items: {properties: {since: *maybe-text, until: *time, batches: *count, dropped: *count}}},
          silent: *maybe-flag, silent_since: *maybe-text, clock_skew_seconds: *maybe-number, skewed: *maybe-flag}
@@ -444,6 +544,12 @@ components:
       properties:
         hosts: *hosts
         other_hosts: *hosts
+        agent_upgrades:
+          type: array
+          items:
+            properties:
+              {version: *text, previous: *text, hosts: *count, compared: *count, overhead_percent: *maybe-number,
+               previous_percent: *maybe-number, cost_ratio: *maybe-number, costlier: *flag, reason: *text}
         cross_checks_reason: *text
         cross_checks:
           type: [array, "null"]
@@ -461,3 +567,63 @@ components:
                   properties:
                     {function: *text, module: *text, metric: *text, windows: *number, events: *number,
                      difference: *number}
+    Party:
+      properties:
+        {hosts: *count, heard: *count, overhead_percent: *maybe-number, before_percent: *maybe-number,
+         busy_percent: *maybe-number, allowed_percent: *maybe-number, lost_percent: *maybe-number,
+         resident_bytes: *maybe-number, cut: *count, losing: *count, grown: *count, restarted: *count,
+         silent: *count}
+    Version:
+      required: [version, state, current, selector, settings, changes, pushed, token]
+      properties:
+        version: *count
+        id: *text
+        state: {enum: [baking, promoted, rolled_back, inconclusive, bursting, expired]}
+        reason: *maybe-text
+        current: *flag
+        unsaved: *flag
+        selector: *texts
+        settings: {additionalProperties: *setting}
+        changes: {type: array, items: {properties: {setting: *text, before: *setting, after: *setting}}}
+        replaces: *maybe-count
+        pushed: *time
+        ended: *maybe-text
+        expires: *maybe-text
+        for_seconds: *maybe-number
+        token: *text
+        client: *text
+        rolled_back_by: {properties: {token: *text, client: *text}}
+        plan:
+          properties:
+            stages: {type: array, items: {properties: {percent: *number, hosts: *count}}}
+            bake_seconds: *number
+            max_overhead_percent: *number
+        stage: *maybe-count
+        canaries: *texts
+        stages:
+          type: array
+          items:
+            properties:
+              {stage: *count, began: *time, seconds: *number, canaries: *party, others: *party,
+               projected_percent: *maybe-number, verdict: {enum: [null, passed, rolled_back, inconclusive, interrupted]}}
+        series:
+          type: array
+          items: {properties: {time: *time, canaries_percent: *maybe-number, others_percent: *maybe-number}}
+        hosts:
+          properties:
+            {selected: *count, applied: *count, refused: *count, waiting: *count, silent: *count,
+             overridden: *count-by-name, refusals: {type: array, items: {properties: {host: *text, reason: *text}}}}
+    Config:
+      required: [schema, latest, current, states, hosts, total_hosts]
+      properties:
+        schema: *count
+        latest: *count
+        current: *versions
+        states: *count-by-name
+        total_hosts: *count
+        hosts:
+          type: array
+          items:
+            properties:
+              {host: *text, state: {enum: [applied, refused, waiting, silent, unsupported]},
+               config_version: *maybe-count, canary: *flag, refused: *refused, overridden: *overridden}

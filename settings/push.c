@@ -24,16 +24,15 @@ static int check_metrics(const struct settings *s, struct error *err)
 	return 0;
 }
 
-/* Without names, every rule's label passes for one that the hosts have. */
 static int check(struct settings *s, const struct push_names *names, struct error *err)
 {
 	ARRAY_EACH(const struct rule, rule, s->rules) {
-		if (!names || g_hash_table_contains(names->labels, rule->test.name))
+		if (g_hash_table_contains(names->labels, rule->test.name))
 			g_hash_table_insert(s->labels, g_strdup(rule->test.name), NULL);
 	}
 	if (settings_check(s, err) < 0)
 		return -EINVAL;
-	return names && !names->has_metrics ? check_metrics(s, err) : 0;
+	return names->has_metrics ? 0 : check_metrics(s, err);
 }
 
 static char *tidy_formula(const char *value)

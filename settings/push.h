@@ -20,7 +20,7 @@ struct push_names {
 	bool has_metrics;
 };
 
-/* Checks a YAML file, and gives its settings in one spelling. names may be NULL, for unknown. */
+/* Checks a YAML file, and gives its settings in one spelling. */
 int push_parse(const char *origin, const char *text, size_t len, const struct push_names *names,
 	       json_t **settings, struct error *err);
 /*

@@ -46,7 +46,8 @@ static int check_layers(const json_t *layers, struct error *err)
 	return is_sound ? 0 : error_set(err, -EBADMSG, "it is not a list of versions of settings");
 }
 
-int holdings_offer(struct holdings *h, const json_t *layers, double now, struct error *err)
+int holdings_offer(struct holdings *h, const json_t *layers, json_t *running, double now,
+		   struct error *err)
 {
 	json_t *layer, *refusal;
 	const char *id;
@@ -58,6 +59,9 @@ int holdings_offer(struct holdings *h, const json_t *layers, double now, struct 
 
 	bool is_same = layers_are_same(h->offered, layers);
 
+	/* With strikes from earlier runs, it is no refuge. */
+	if (!is_same && running && h->strikes <= h->is_counted)
+		holdings_trust(h, running);
 	json_decref(h->offered);
 	h->offered = json_deep_copy(layers);
 	json_array_foreach(h->offered, i, layer) {
@@ -163,12 +167,8 @@ void holdings_trust(struct holdings *h, json_t *running)
 	holdings_pardon(h);
 }
 
-void holdings_try(struct holdings *h, json_t *running, const json_t *choice)
+void holdings_try(struct holdings *h, const json_t *choice)
 {
-	/* With strikes from earlier runs, what is running is no refuge. */
-	if (running && h->strikes <= h->is_counted)
-		holdings_trust(h, running);
-
 	const json_t *unproven = newest_of(choice, h->good);
 
 	if (!unproven)
@@ -229,7 +229,7 @@ int holdings_load(struct holdings *h, const json_t *saved, double now, double un
 	if (integer_at(saved, "format") != FORMAT)
 		return error_set(err, -EBADMSG, "it is damaged, or from a later release");
 	if (check_layers(good, err) < 0 ||
-	    holdings_offer(h, json_object_get(saved, "offered"), now - passed, err) < 0)
+	    holdings_offer(h, json_object_get(saved, "offered"), NULL, now - passed, err) < 0)
 		return -EBADMSG;
 	holdings_trust(h, good);
 	json_object_update(h->refused, json_object_get(saved, "refused"));

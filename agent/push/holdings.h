@@ -25,8 +25,12 @@ void holdings_init(struct holdings *h);
 void holdings_clear(struct holdings *h);
 #define AUTO_HOLDINGS __attribute__((cleanup(holdings_clear)))
 
-/* Fails with -EBADMSG, and changes nothing, unless all of them are layers. */
-int holdings_offer(struct holdings *h, const json_t *layers, double now, struct error *err);
+/*
+ * What is running, which may be NULL, becomes the refuge from a new offer. Fails with -EBADMSG, and
+ * changes nothing, unless all of them are layers.
+ */
+int holdings_offer(struct holdings *h, const json_t *layers, json_t *running, double now,
+		   struct error *err);
 /* A new array of the layers to run. */
 json_t *holdings_choose(const struct holdings *h, double now);
 /* Refuses one of a choice that failed: that version if it is among them, or else the newest. */
@@ -34,8 +38,8 @@ json_int_t holdings_refuse(struct holdings *h, const json_t *choice, json_int_t 
 			   const char *reason);
 /* Gives all that it refused another chance, but for what crashed it. */
 void holdings_reconsider(struct holdings *h);
-/* Call before running a choice, in place of `running`, which may be NULL. */
-void holdings_try(struct holdings *h, json_t *running, const json_t *choice);
+/* Call before running a choice. */
+void holdings_try(struct holdings *h, const json_t *choice);
 /* The layers have run for long enough. */
 void holdings_trust(struct holdings *h, json_t *running);
 /* This run is ending of its own accord. */

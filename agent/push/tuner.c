@@ -88,7 +88,7 @@ static int open_agent(struct tuner *t, struct error *err)
 
 		if (rc < 0)
 			return rc;
-		holdings_try(&t->holdings, NULL, tuning->layers);
+		holdings_try(&t->holdings, tuning->layers);
 		remember(t);
 		t->opts.agent.catalog = tuning->catalog;
 		rc = agent_open(&t->opts.agent, &t->agent, err);
@@ -108,7 +108,8 @@ static void on_offer(void *tuner, const char *tag, json_t *layers)
 
 	g_free(t->tag);
 	t->tag = g_strdup(tag);
-	if (holdings_offer(&t->holdings, layers, now(), &err) < 0)
+	if (holdings_offer(&t->holdings, layers, t->running ? t->running->layers : NULL, now(),
+			   &err) < 0)
 		log_warn("ignoring what the collector offers: %s", err.text);
 	if (!t->trying)
 		settle(t);
@@ -255,7 +256,7 @@ static void settle(struct tuner *t)
 		return;
 	}
 	/* On disk first, in case the change is what ends this process. */
-	holdings_try(&t->holdings, t->running ? t->running->layers : NULL, best->layers);
+	holdings_try(&t->holdings, best->layers);
 	remember(t);
 	uv_timer_stop(&t->proof);
 	t->trying = g_steal_pointer(&best);

@@ -66,22 +66,18 @@ static json_t *labels_of(const struct settings *s)
 json_t *tuning_report(const struct tuning *t, const struct settings *local,
 		      const struct holdings *h)
 {
-	json_t *applied = json_array(), *refused = json_array(), *env_labels = json_array(), *item;
+	json_t *refused = json_array(), *env_labels = json_array(), *item;
 	const char *id;
-	size_t i;
 
-	json_array_foreach(t->layers, i, item)
-		json_array_append(applied, json_object_get(item, "version"));
 	json_object_foreach(h->refused, id, item)
 		json_array_append_new(refused,
 				      json_pack("{sI ss}", "version", integer_at(item, "version"),
 						"reason", text_at(item, "reason")));
 	ARRAY_EACH(const struct env_label, e, local->env_labels)
 		json_array_append_new(env_labels, json_string(e->label));
-	return json_pack("{so ss sf sI so so sO so sb sb so}", "labels", labels_of(local),
-			 "agent_version", SACCADE_VERSION, "interval_seconds",
-			 (double)t->settings.interval_ns / SECOND, "config_version",
-			 (json_int_t)t->settings.config_version, "applied", applied, "refused",
+	return json_pack("{so sf sI so sO so sb sb so}", "labels", labels_of(local),
+			 "interval_seconds", (double)t->settings.interval_ns / SECOND,
+			 "config_version", (json_int_t)t->settings.config_version, "refused",
 			 refused, "overridden", t->overridden, "fixed", push_fixed(local),
 			 "refuses_pushes", local->refuses_pushes, "has_metrics",
 			 local->definitions->len > 0, "env_labels", env_labels);

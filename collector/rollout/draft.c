@@ -121,8 +121,7 @@ int draft_version(const struct scene *s, const struct push_request *request, str
 	size_t hosts = find_names(s, v, &names);
 	const struct version *old =
 		version_is_burst(v) ? NULL : versions_standing(s->versions, v->scope);
-	int rc = push_parse(request->origin, request->text, request->len, hosts ? &names : NULL,
-			    &settings, err);
+	int rc = push_parse(request->origin, request->text, request->len, &names, &settings, err);
 
 	if (rc < 0 || (rc = check_selector(v, hosts, err)) < 0)
 		return rc;

@@ -79,8 +79,8 @@ struct side {
 
 struct findings {
 	struct side canaries, others;
-	GHashTable *models;      /* a name to its canaries' struct side */
-	double scale, projected; /* NAN if unknown */
+	GHashTable *models;                  /* a name to its canaries' struct side */
+	double usual_load, scale, projected; /* NAN if unknown */
 };
 
 static void add_witness(struct side *s, const struct witness *w)
@@ -119,11 +119,11 @@ static bool is_idle(const struct side *s)
 static void project(struct findings *f)
 {
 	const struct side *c = &f->canaries, *o = &f->others;
-	double usual = o->heard > 0 ? vitals_load(&o->during) : c->expected_busy / c->known;
 	double now = vitals_percent(&c->during), theirs = vitals_percent(&o->during);
 	double without = percent_before(c) * theirs / percent_before(o);
 
-	f->scale = usual / vitals_load(&c->during);
+	f->usual_load = o->heard > 0 ? vitals_load(&o->during) : c->expected_busy / c->known;
+	f->scale = f->usual_load / vitals_load(&c->during);
 	f->projected = NAN;
 	if (o->heard > 0 && c->heard > 0 && !is_idle(c) && f->scale <= MOST_SCALE)
 		f->projected = isfinite(without) ? fmax(0, theirs + (now - without) * f->scale)
@@ -203,8 +203,9 @@ static bool finds_cost(const struct hearing *h, const struct findings *f, struct
 			percent, f->projected, h->max_percent);
 	for (g_hash_table_iter_init(&it, f->models); g_hash_table_iter_next(&it, &model, &side);) {
 		const struct side *s = side;
+		double busier = fmax(1, vitals_load(&s->during) / f->usual_load);
 
-		if (s->heard > 0 && vitals_percent(&s->during) > MODEL_MARGIN * most)
+		if (s->heard > 0 && vitals_percent(&s->during) > MODEL_MARGIN * most * busier)
 			return error_set(
 				why, true,
 				"the overhead on '%s' was %.3g%%, far over the limit of %g%%",

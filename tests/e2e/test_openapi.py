@@ -10,7 +10,8 @@ import yaml
 
 import batches
 import story
-from harness import ROOT, WORKLOADS
+from harness import ROOT, WORKLOADS, wait_for
+from pushes import poll_of
 
 SPEC = yaml.safe_load((ROOT / "docs/openapi.yaml").read_text())
 SIDES = [("before-label", "version=1"), ("after-label", "version=2")]
@@ -70,6 +71,21 @@ def test_the_routes_are_the_same_and_so_are_their_other_answers(site):
     assert check(site, "/v1/symbols", body=program, token="admin").status == 200
     assert check(site, "/v1/symbols", body=program).status == 401
     assert check(site, "/v1/batches", body=b"no batch").status == 400
+
+
+def test_pushed_settings_answer_in_their_schemas(site):
+    def change(path, query, body=b""):
+        return check(site, path, query, body, token="admin").status
+
+    assert check(site, "/v1/poll", body=poll_of("web-1")).status == 200
+    assert change("/v1/config/push", {}, b"metrics: [ipc]") == 200
+    assert change("/v1/config/push", {"for": "1m"}, b"rate: 99") == 200
+    assert change("/v1/config/push", {"canary": "1,50%", "host": "web-1"}, b"rate: 9") == 200
+    assert change("/v1/config/push", {}, b"rate: 8") == 409
+    assert check(site, "/v1/poll", body=poll_of("web-1")).text.count('"version"') == 3
+    wait_for(lambda: "heard" in check(site, "/v1/config").text)
+    assert change("/v1/config/rollback", {}) == 200
+    assert check(site, "/v1/config/history", {"version": 3}).status == 200
 
 
 def test_each_query_takes_just_its_parameters_and_answers_in_its_schema(site):

@@ -133,6 +133,7 @@ def test_what_an_agent_cannot_take_is_refused_whole_and_it_runs_on(
     batches = wait_for(lambda: fleet(op))["web-1"]["batches"]
     wait_for(lambda: fleet(op)["web-1"]["batches"] > batches + 1)
     assert fleet(op)["web-1"]["rate"] == 29
+    assert agent.output().count("running ") == 1
     agent.stop()
 
 
@@ -210,14 +211,14 @@ def test_a_file_as_people_save_it_is_the_same_version(op):
 
 
 @pytest.mark.parametrize("text, flags, parts", [
-    ("rate: 9\nwindw: 50us", (), (":2", "did you mean window")),
-    ("rate: 9\n\nwindow: 50 kg", (), (":3", "kg")),
-    ("# a\nrate: 1000000", (), (":2", "10000")),
-    ("rate: 9\nrate: 8", (), (":2", "twice")),
-    ("metrics: [ipk]", (), (":1", "ipc")),
-    ("collector: http://127.0.0.1:1", (), (":1", "collector")),
-    ("env-label: [a=HOME]", (), (":1", "env-label")),
-    ("metrics-file: /etc/passwd", (), (":1", "metrics-file")),
+    ("rate: 9\nwindw: 50us", (), ("line 2", "did you mean window")),
+    ("rate: 9\n\nwindow: 50 kg", (), ("line 3", "kg")),
+    ("# a\nrate: 1000000", (), ("line 2", "10000")),
+    ("rate: 9\nrate: 8", (), ("line 2", "twice")),
+    ("metrics: [ipk]", (), ("line 1", "ipc")),
+    ("collector: http://127.0.0.1:1", (), ("line 1", "collector")),
+    ("env-label: [a=HOME]", (), ("line 1", "env-label")),
+    ("metrics-file: /etc/passwd", (), ("line 1", "metrics-file")),
     ("# nothing\n", (), ("write {}",)),
     ("#" * 70000, (), ("KiB",)),
     ("rate: 9", ("--canary", "50%,10%"), ("canary", "larger")),

@@ -475,6 +475,7 @@ static void a_restart_at_any_step_ends_as_without_it(void **state)
 		run_for(&w, steps / 2 * INTERVAL);
 		helm_free(w.helm);
 		w.now.steady_ns = SECOND;
+		w.generation = UINT64_MAX;
 		assert_int_equal(helm_open(dir, w.now, &w.helm, &err), 0);
 		run_for(&w, 300);
 		for (int i = 0; i < w.n; i++)

@@ -136,7 +136,13 @@ export interface Host {
 export interface Fleet extends Answer {
 	hosts: Host[];
 	other_hosts: Host[];
-	agent_upgrades?: { version: string; previous: string; compared: number; cost_ratio: number | null; costlier: boolean }[];
+	agent_upgrades?: {
+		version: string;
+		previous: string;
+		compared: number;
+		cost_ratio: number | null;
+		costlier: boolean;
+	}[];
 	cross_checks: { cpu_model: string | null; compared: number; disagreed: number }[] | null;
 }
 
@@ -153,7 +159,10 @@ export interface Labels extends Answer {
 }
 
 /** The canaries of a stage, or the other hosts. */
-export interface Party extends Record<"hosts" | "cut" | "losing" | "grown" | "restarted" | "silent", number> {
+export interface Party extends Record<
+	"hosts" | "cut" | "losing" | "grown" | "restarted" | "silent",
+	number
+> {
 	before_percent: number | null;
 	overhead_percent: number | null;
 	busy_percent: number | null;

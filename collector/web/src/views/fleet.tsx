@@ -204,11 +204,15 @@ function Totals({ fleet, hosts, overhead }: { fleet: Fleet; hosts: Host[]; overh
 					{compared ? `${compared - disagreed} of ${compared}` : "–"}
 				</Tile>
 			</dl>
-			{fleet.agent_upgrades?.map((u) => u.costlier && (
-				<p class="caveat">
-					Agent {printable(u.version)} costs {number(u.cost_ratio)} times what {printable(u.previous)} did, on the {plural(u.compared, "host")} that ran both.
-				</p>
-			))}
+			{fleet.agent_upgrades?.map(
+				(u) =>
+					u.costlier && (
+						<p class="caveat">
+							Agent {printable(u.version)} costs {number(u.cost_ratio)} times what{" "}
+							{printable(u.previous)} did, on the {plural(u.compared, "host")} that ran both.
+						</p>
+					),
+			)}
 			<Caveats answer={fleet} />
 		</section>
 	);

@@ -14,7 +14,9 @@ const SYMPTOMS = ["cut", "losing", "grown", "restarted", "silent"] as const;
 const BAD = ["rolled_back", "inconclusive", "refused", "silent"];
 
 const Badge = ({ state }: { state: string }) => (
-	<span class={`badge ${BAD.includes(state) ? "bad" : /promoted|applied/.test(state) ? "good" : ""}`}>
+	<span
+		class={`badge ${BAD.includes(state) ? "bad" : /promoted|applied/.test(state) ? "good" : ""}`}
+	>
 		{state.replace("_", " ")}
 	</span>
 );
@@ -170,7 +172,9 @@ export function SettingsView({ place }: { place: Place }) {
 	const page = (answer: Config) => (
 		<>
 			{version ? (
-				<Await on={chosen}>{({ versions }) => <Version place={place} version={versions[0]} />}</Await>
+				<Await on={chosen}>
+					{({ versions }) => <Version place={place} version={versions[0]} />}
+				</Await>
 			) : (
 				<Notice title="Nothing has been pushed">
 					<p>
@@ -180,7 +184,9 @@ export function SettingsView({ place }: { place: Place }) {
 				</Notice>
 			)}
 			{answer.latest > 0 && (
-				<Await on={history}>{({ versions }) => <History place={place} versions={versions} />}</Await>
+				<Await on={history}>
+					{({ versions }) => <History place={place} versions={versions} />}
+				</Await>
 			)}
 			{answer.hosts.length > 0 && <Hosts place={place} config={answer} />}
 		</>
