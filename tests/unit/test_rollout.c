@@ -477,6 +477,8 @@ static void a_restart_at_any_step_ends_as_without_it(void **state)
 		w.now.steady_ns = SECOND;
 		w.generation = UINT64_MAX;
 		assert_int_equal(helm_open(dir, w.now, &w.helm, &err), 0);
+		for (int i = 0; i < w.n; i++)
+			ask(&w, &w.hosts[i]);
 		run_for(&w, 300);
 		for (int i = 0; i < w.n; i++)
 			tried += w.hosts[i].has_tried;
