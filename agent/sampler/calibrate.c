@@ -70,14 +70,17 @@ static int measure_group(const struct calibration *c, guint group, struct error 
 	for (int failures = 0; k->probes[group].history.total < START_CALIBRATIONS;) {
 		int rc = measure(c, group, err);
 
-		if (rc == 0)
+		if (rc == 0) {
+			/* The window shrinks again, and may need as many tries once more. */
+			failures = 0;
 			k->calibration_window =
 				MAX(probe_default_window(largest_probe(k), k->by_cycles),
 				    LEAST_CALIBRATION_CYCLES);
-		else if (rc != -EAGAIN || ++failures == START_FAILURES)
+		} else if (rc != -EAGAIN || ++failures == START_FAILURES) {
 			return error_wrap(err, rc, "measure the probe effect");
-		else if (failures % FAILURES_BEFORE_LONGER == 0)
+		} else if (failures % FAILURES_BEFORE_LONGER == 0) {
 			k->calibration_window *= 2; /* slow interrupts run into each other */
+		}
 	}
 	return 0;
 }

@@ -23,6 +23,8 @@ def proxy(collector):
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_POST(self):
             body = self.rfile.read(int(self.headers["Content-Length"]))
+            if self.path == "/v1/poll":
+                return self.send_error(404)
             fault = server.script.pop(0) if server.script else None
             server.seen.append(batches.decode(body))
             if fault in (None, "lose the answer"):

@@ -23,7 +23,9 @@ def post(collector, body):
 
 
 def without_range(answer):
-    return {key: value for key, value in answer.items() if key not in ("since", "until")}
+    """And without what a collector knows only while it runs."""
+    return {key: value for key, value in answer.items()
+            if key not in ("since", "until", "agent_upgrades")}
 
 
 def test_a_collector_answers_as_the_recording_does(collector, recording, pieces):

@@ -79,7 +79,7 @@ def test_pushed_settings_answer_in_their_schemas(site):
 
     assert check(site, "/v1/poll", body=poll_of("web-1")).status == 200
     assert change("/v1/config/push", {}, b"metrics: [ipc]") == 200
-    assert change("/v1/config/push", {"for": "1m"}, b"rate: 99") == 200
+    assert change("/v1/config/push", {"for": "1m"}, b"interval: 1s") == 200
     assert change("/v1/config/push", {"canary": "1,50%", "host": "web-1"}, b"rate: 9") == 200
     assert change("/v1/config/push", {}, b"rate: 8") == 409
     assert check(site, "/v1/poll", body=poll_of("web-1")).text.count('"version"') == 3
