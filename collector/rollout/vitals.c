@@ -40,11 +40,18 @@ struct beat beat_of(const struct batch *b, const struct postmark *postmark)
 
 void vitals_add(struct vitals *sum, double kept, const struct vitals *more)
 {
-#define ADD(field) .field = kept * sum->field + more->field
-	*sum =
-		(struct vitals){ ADD(batches),  ADD(seconds),        ADD(capacity),
-				 ADD(overhead), ADD(busy),           ADD(samples),
-				 ADD(lost),     ADD(allowed),        ADD(shed),
-				 ADD(paused),   ADD(resident_bytes), ADD(memory_is_full) };
+#define ADD(field) (sum->field = kept * sum->field + more->field)
+	ADD(batches);
+	ADD(seconds);
+	ADD(capacity);
+	ADD(overhead);
+	ADD(busy);
+	ADD(samples);
+	ADD(lost);
+	ADD(allowed);
+	ADD(shed);
+	ADD(paused);
+	ADD(resident_bytes);
+	ADD(memory_is_full);
 #undef ADD
 }

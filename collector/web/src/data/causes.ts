@@ -70,7 +70,8 @@ export function explain(figures: Figures, kernelShare: number | null): string {
 	return `It runs ${pace}, and none of the counters shows a clear cause.${kernel}`;
 }
 
-export function explainChange(row: Change): string {
+/** Undefined if the counters give no cause; `whyUnexplained` then says why not. */
+export function explainChange(row: Change): string | undefined {
 	const both = (metric: string) => [
 		sound(row.metrics_before, metric),
 		sound(row.metrics_after, metric),
@@ -89,7 +90,10 @@ export function explainChange(row: Change): string {
 	if (row.verdict === "more_work") return `It runs more instructions; ${ipc}.`;
 	if (row.verdict === "more_stalls") return `It stalls more: ${ipc}. ${risen.join(" ")}`.trim();
 	if (row.verdict === "new") return `It did not run before. ${explain(row.metrics_after, null)}`;
-	if (risen.length) return risen.join(" ");
+	return risen.length ? risen.join(" ") : undefined;
+}
+
+export function whyUnexplained(row: Change): string {
 	const why = own(row.metrics_after, "ipc")?.reason ?? "its IPC is too uncertain";
 	return `The counters cannot tell more work from more stalls: ${why}.`;
 }

@@ -2,7 +2,7 @@
 import { useMemo } from "preact/hooks";
 import type { Change, Diff, Flame, Side } from "../data/answers";
 import { useAnswer } from "../data/ask";
-import { explainChange } from "../data/causes";
+import { explainChange, whyUnexplained } from "../data/causes";
 import { duration, number, percent, plural, printable, range, signed } from "../data/format";
 import type { Place } from "../data/place";
 import { Graph } from "../flame/graph";
@@ -56,6 +56,8 @@ function pageOf({ place, diff }: Props, row: Change): string {
 function Verdict(props: Props) {
 	const { diff } = props;
 	const worse = diff.rows.filter((row) => row.regression);
+	const worst = worse.slice(0, MOST_EXPLAINED);
+	const unexplained = new Set(worst.filter((row) => !explainChange(row)).map(whyUnexplained));
 	const title = {
 		regression: worse.length
 			? `${plural(worse.length, "function costs", "functions cost")} more`
@@ -77,13 +79,15 @@ function Verdict(props: Props) {
 				</span>
 			</header>
 			{diff.reason && <p>{printable(diff.reason)}.</p>}
-			{worse.slice(0, MOST_EXPLAINED).map((row) => (
+			{worst.map((row) => (
 				<p class="cause">
 					<Name href={pageOf(props, row)} name={row.function} />{" "}
 					{row.change.value != null && <span class="badge bad">{signed(row.change.value)}</span>}{" "}
-					{explainChange(row)}
+					{explainChange(row) ??
+						`It took ${percent(row.share_before)} of the time, and now takes ${percent(row.share_after)}.`}
 				</p>
 			))}
+			{unexplained.size > 0 && <p class="note">{[...unexplained].join(" ")}</p>}
 			<dl class="tiles">
 				{SIDES.map((side) => (
 					<Tile title={`Cores ${side}`} note={about(diff[side])}>
