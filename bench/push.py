@@ -23,19 +23,28 @@ from servers import BUILD, Site, open_site
 
 GOAL_AGENTS, GOAL_SECONDS = 2000, 5
 PUSHES = 5
+RETRY_SECONDS = 1
 
 
 class Fleet:
     def __init__(self, port: int, size: int) -> None:
-        self.port, self.size = port, size
+        self.port, self.size, self.cut = port, size, 0
         self.got: dict[int, list[float]] = {}
         self.connecting = asyncio.Semaphore(50)
 
     async def agent(self, number: int) -> None:
-        async with self.connecting:
-            reader, writer = await asyncio.open_connection("127.0.0.1", self.port)
         report = {"labels": {"host": f"host-{number}", "cpu_model": f"model-{number % 4}"},
                   "interval_seconds": 10, "start": "1"}
+        while True:
+            # Between two polls a connection is idle, and a crowded collector may close it.
+            with contextlib.suppress(asyncio.IncompleteReadError, ConnectionResetError):
+                await self.poll(report)
+            self.cut += 1
+            await asyncio.sleep(RETRY_SECONDS)
+
+    async def poll(self, report: dict[str, object]) -> None:
+        async with self.connecting:
+            reader, writer = await asyncio.open_connection("127.0.0.1", self.port)
         with contextlib.closing(writer):
             while True:
                 body = json.dumps(report).encode()
@@ -43,6 +52,8 @@ class Fleet:
                              b"Content-Length: %d\r\n\r\n%s" % (len(body), body))
                 length = re.findall(rb"Content-Length: (\d+)", await reader.readuntil(b"\r\n\r\n"))
                 answer = json.loads(await reader.readexactly(int(length[0])))
+                if "error" in answer:
+                    return
                 report["tag"] = answer["tag"]
                 if "layers" in answer:
                     version = max((layer["version"] for layer in answer["layers"]), default=0)
@@ -113,7 +124,8 @@ async def measure(site: Site, size: int) -> float:
     least = await floor(size)
     print(f"{size:,} agents: median {median(delivered):.2f} s, worst {max(delivered):.2f} s, "
           f"{median(delivered) / least:.1f} times the floor's {least:.2f} s; all confirmed within "
-          f"{max(confirmed):.2f} s; the collector's peak is {int(mib) / 1024:.0f} MiB")
+          f"{max(confirmed):.2f} s; {fleet.cut} connections cut; the collector's peak is "
+          f"{int(mib) / 1024:.0f} MiB")
     return max(delivered)
 
 
