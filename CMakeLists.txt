@@ -94,10 +94,10 @@ set(BPF_FLAGS -target bpf -O2 -g -Wall -I${CMAKE_SOURCE_DIR}
 if(CMAKE_C_FLAGS MATCHES "-Werror")
   list(APPEND BPF_FLAGS -Werror)
 endif()
-function(skeleton name)
+function(skeleton name source)
   add_custom_command(
     OUTPUT ${GENERATED}/bpf/${name}.skel.h
-    COMMAND ${CLANG} ${BPF_FLAGS} ${ARGN} -c ${CMAKE_SOURCE_DIR}/bpf/sampler.bpf.c -o ${name}.full.o
+    COMMAND ${CLANG} ${BPF_FLAGS} ${ARGN} -c ${CMAKE_SOURCE_DIR}/bpf/${source}.bpf.c -o ${name}.full.o
     # Linking drops the DWARF, and keeps the BTF.
     COMMAND ${BPFTOOL} gen object ${name}.bpf.o ${name}.full.o
     COMMAND sh -c "\"$0\" gen skeleton $1.bpf.o > $1.draft && mv $1.draft $1.skel.h"
@@ -106,8 +106,9 @@ function(skeleton name)
     DEPENDS ${BPF_SOURCES}
     VERBATIM)
 endfunction()
-skeleton(sampler)
-skeleton(with_module -DWITH_MODULE)
+skeleton(sampler sampler)
+skeleton(with_module sampler -DWITH_MODULE)
+skeleton(counting counting)
 
 part(base USES PkgConfig::glib PkgConfig::jansson PkgConfig::xxhash m)
 part(metrics USES base)
@@ -118,7 +119,8 @@ part(batch USES base PkgConfig::protobuf PkgConfig::zstd EXTRA ${GENERATED}/prot
 part(exporter USES batch PkgConfig::curl PkgConfig::uv)
 part(agent USES batch exporter settings symbols PkgConfig::libbpf PkgConfig::uv
   PkgConfig::microhttpd ${PFM}
-  EXTRA ${GENERATED}/bpf/sampler.skel.h ${GENERATED}/bpf/with_module.skel.h)
+  EXTRA ${GENERATED}/bpf/sampler.skel.h ${GENERATED}/bpf/with_module.skel.h
+  ${GENERATED}/bpf/counting.skel.h)
 add_executable(saccade-agent agent/main.c)
 target_link_libraries(saccade-agent agent)
 

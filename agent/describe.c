@@ -3,7 +3,9 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/fields.h"
 #include "base/log.h"
+#include "metrics/latency.h"
 
 #define MOST_METRICS_WARNED_OF 5
 #define SHED "its counter was shed, to keep to the budget"
@@ -61,6 +63,42 @@ static void add_kind(struct batch *b, const struct kind *k)
 
 		if (b->missing->len < BATCH_MAX_GROUPS)
 			g_array_append_val(b->missing, missing);
+	}
+}
+
+static void add_latencies(struct batch *b, const struct binding *m, const json_t *sheet,
+			  GHashTable *seen)
+{
+	for (guint i = 0; i < m->latencies->len; i++) {
+		const char *event = m->latencies->pdata[i];
+		const json_t *mean = member_in_any_case(json_object_get(sheet, "means"), event);
+
+		if (mean && g_hash_table_add(seen, (void *)event) &&
+		    b->calibration.latencies->len < BATCH_MAX_LATENCIES)
+			g_array_append_vals(b->calibration.latencies,
+					    &(struct batch_latency){ batch_text(b, event),
+								     json_number_value(mean) },
+					    1);
+	}
+}
+
+void describe_calibration(const struct sampler_info *info, const json_t *sheet, struct batch *b)
+{
+	g_autoptr(GHashTable) seen = g_hash_table_new(g_str_hash, g_str_equal);
+
+	for (guint k = 0; k < info->kinds->len; k++) {
+		const struct kind *kind = info->kinds->pdata[k];
+
+		for (guint i = 0; i < kind->schedule->bindings->len; i++) {
+			const struct binding *m = kind->schedule->bindings->pdata[i];
+
+			if (m->latencies->len && !*b->cpuid) {
+				b->cpuid = batch_text(b, kind->type->cpuid);
+				b->calibration.file = batch_text(b, text_at(sheet, "file"));
+				b->calibration.cpu = batch_text(b, text_at(sheet, "cpu"));
+			}
+			add_latencies(b, m, sheet, seen);
+		}
 	}
 }
 
@@ -167,14 +205,17 @@ static void warn_of_metrics(const struct kind *k, const struct settings *s)
 
 	for (guint i = 0; i < k->schedule->bindings->len; i++) {
 		const struct binding *b = k->schedule->bindings->pdata[i];
+		json_auto_t *notes = json_array();
+		g_autofree char *lack = binding_lack(
+			b, &(struct latency_sources){ .sheets = { s->calibration } }, notes);
 
 		/* The line on the counters covers the standard ones. */
-		if (b->text || (b->metric->builtin && s->metrics->len == 0))
+		if (!lack || (b->metric->builtin && s->metrics->len == 0))
 			continue;
 		if (++n <= MOST_METRICS_WARNED_OF)
 			log_warn("%s will be null%s%s: %s", b->metric->name,
 				 k->type->hybrid ? " on " : "", k->type->hybrid ? k->type->pmu : "",
-				 b->reason);
+				 lack);
 	}
 	if (n > MOST_METRICS_WARNED_OF)
 		log_warn("and so will %u more; saccade metrics says why",

@@ -12,3 +12,5 @@ void describe_ways(const struct sampler *sampler, struct batch *b);
 char *describe_in_a_line(const struct sampler_info *info, double rate);
 /* Logs whatever is less than was asked for. */
 void describe_shortfalls(const struct sampler_info *info, const struct settings *settings);
+/* Adds those of the sheet's latencies that the metrics use. It may be NULL. */
+void describe_calibration(const struct sampler_info *info, const json_t *sheet, struct batch *b);

@@ -20,10 +20,15 @@ static bool has_capability(int capability)
 	       (data[CAP_TO_INDEX(capability)].effective & CAP_TO_MASK(capability));
 }
 
+bool host_may_trace(void)
+{
+	return has_capability(CAP_SYS_ADMIN) ||
+	       (has_capability(CAP_BPF) && has_capability(CAP_PERFMON));
+}
+
 int host_check_privileges(struct error *err)
 {
-	if (has_capability(CAP_SYS_ADMIN) ||
-	    (has_capability(CAP_BPF) && has_capability(CAP_PERFMON)))
+	if (host_may_trace())
 		return 0;
 	return error_set(err, -EPERM,
 			 "no permission to profile; run as root (sudo), or grant CAP_BPF and "

@@ -9,6 +9,7 @@
 int host_check_privileges(struct error *err);
 int host_check_btf(struct error *err);
 
+bool host_may_trace(void);
 /* Whether other users' executables can be opened for their names. */
 bool host_can_read_processes(void);
 /* Warns of the lesser capabilities that are missing, and of what that costs. */

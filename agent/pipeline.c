@@ -93,6 +93,7 @@ static void open_batch(struct pipeline *p, int64_t start_ns)
 	b->rate = p->settings->rate;
 	b->config_version = p->settings->config_version;
 	describe_to_batch(sampler_info(p->sampler), b);
+	describe_calibration(sampler_info(p->sampler), p->settings->calibration, b);
 	steward_open(p->steward, b);
 	p->builder = builder_new(b, &p->namers, start_ns, steward_batch_bytes(p->steward));
 	p->start_ns = start_ns;

@@ -18,6 +18,18 @@ static inline const char *text_at(const json_t *object, const char *key)
 	return text_of(json_object_get(object, key));
 }
 
+static inline json_t *member_in_any_case(const json_t *object, const char *key)
+{
+	const char *name;
+	json_t *value;
+
+	json_object_foreach((json_t *)object, name, value) {
+		if (g_ascii_strcasecmp(name, key) == 0)
+			return value;
+	}
+	return NULL;
+}
+
 static inline double number_at(const json_t *object, const char *key)
 {
 	return json_number_value(json_object_get(object, key));

@@ -26,7 +26,9 @@ struct batch *batch_new(void)
 {
 	struct batch *b = g_new0(struct batch, 1);
 
-	b->agent_version = b->engine = b->trigger = "";
+	b->agent_version = b->engine = b->trigger = b->cpuid = "";
+	b->calibration = (struct batch_calibration){ "", "", ARRAY_OF(struct batch_latency) };
+	b->totals = (struct batch_totals){ g_ptr_array_new(), ARRAY_OF(struct batch_total), "" };
 	b->groups = ARRAY_OF(struct batch_group);
 	b->missing = ARRAY_OF(struct batch_missing);
 	b->metrics = ARRAY_OF(struct batch_metric);
@@ -51,14 +53,17 @@ void batch_free(struct batch *b)
 	if (!b)
 		return;
 
-	GArray *arrays[] = { b->groups,    b->missing, b->metrics, b->labels, b->modules,
-			     b->functions, b->nodes,   b->samples, b->counts, b->events,
-			     b->overhead,  b->losses,  b->steps };
+	GArray *arrays[] = { b->groups, b->missing,     b->metrics,
+			     b->labels, b->modules,     b->functions,
+			     b->nodes,  b->samples,     b->counts,
+			     b->events, b->overhead,    b->losses,
+			     b->steps,  b->totals.rows, b->calibration.latencies };
 
 	for (size_t i = 0; i < G_N_ELEMENTS(arrays); i++)
 		g_array_unref(arrays[i]);
 	g_ptr_array_unref(b->label_sets);
 	g_ptr_array_unref(b->shed);
+	g_ptr_array_unref(b->totals.names);
 	g_string_chunk_free(b->texts);
 	g_free(b);
 }
@@ -113,6 +118,17 @@ const char *batch_host(const struct batch *b)
 			return label->value;
 	}
 	return NULL;
+}
+
+uint64_t *batch_exact_times(const struct batch *b)
+{
+	uint64_t *ns = g_new0(uint64_t, b->label_sets->len + 1);
+
+	ARRAY_EACH(const struct batch_total, t, b->totals.rows) {
+		if (strcmp(b->totals.names->pdata[t->name], TOTAL_CPU) == 0)
+			ns[t->label_set] = t->amount;
+	}
+	return ns;
 }
 
 void batch_end_after(struct batch *b, int64_t duration_ns)

@@ -16,6 +16,8 @@
 #define BATCH_MAX_LABELS 64
 #define BATCH_MAX_STEPS 1024
 #define BATCH_MAX_SHED 64
+#define BATCH_MAX_TOTAL_NAMES 32
+#define BATCH_MAX_LATENCIES 256
 #define BATCH_NO_CALLER UINT32_MAX
 #define BATCH_HAZARD_CERTAIN 1000
 #define BATCH_WEIGHT_STEPS 256 /* to each doubling */
@@ -23,6 +25,11 @@
 #define BATCH_EXACT "exact"
 /* The loss that marks the first batch under other settings. */
 #define BATCH_RECONFIGURING "reconfiguring_ms"
+
+/* The totals that are no events. */
+#define TOTAL_CPU "cpu-clock"
+#define TOTAL_THROTTLED "throttled"
+#define TOTAL_PRESSURE "pressure"
 
 enum verdict {
 	VERDICT_KEPT,           /* the same function at both ends */
@@ -135,6 +142,28 @@ struct batch_loss {
 	bool samples;
 };
 
+struct batch_latency {
+	const char *event;
+	double mean;
+};
+
+struct batch_calibration {
+	const char *file, *cpu;
+	GArray *latencies; /* struct batch_latency */
+};
+
+struct batch_total {
+	uint32_t label_set, name;
+	uint64_t amount, unknown_ns;
+};
+
+struct batch_totals {
+	GPtrArray *names; /* of strings; empty unless totals were counted */
+	GArray *rows;     /* struct batch_total */
+	const char *shortfall;
+	uint64_t steal_ns, wanted_ns;
+};
+
 /* Every string in it is static or comes from batch_text(). */
 typedef struct batch {
 	uint8_t run_id[16];
@@ -155,6 +184,8 @@ typedef struct batch {
 	GArray *groups;  /* struct batch_group */
 	GArray *missing; /* struct batch_missing */
 	GArray *metrics; /* struct batch_metric */
+	const char *cpuid;
+	struct batch_calibration calibration;
 
 	GArray *labels;             /* struct batch_label */
 	GPtrArray *label_sets;      /* each a GArray of struct batch_label */
@@ -168,6 +199,7 @@ typedef struct batch {
 	GArray *losses;             /* struct batch_loss */
 	GArray *steps;              /* struct batch_step */
 	struct batch_memory memory; /* all zero from an older agent */
+	struct batch_totals totals;
 
 	GStringChunk *texts;
 	size_t text_bytes;
@@ -188,6 +220,8 @@ void batch_add_loss(struct batch *b, const char *reason, uint64_t count, bool sa
 /* The probe effect in the lengths of a group's windows. */
 struct batch_probe batch_time_probe(const struct batch *b, const struct batch_group *g);
 const char *batch_host(const struct batch *b); /* NULL if it has none */
+/* A new array: the exact CPU time of each label set. */
+uint64_t *batch_exact_times(const struct batch *b);
 /* Sets the duration: this, or as much more as it takes to hold every sample. */
 void batch_end_after(struct batch *b, int64_t duration_ns);
 /* The samples that dropping this batch would lose: its own, and those it reports as lost. */

@@ -9,6 +9,7 @@
 /* What a row takes at worst, in the batch and in those who work on it. */
 #define SAMPLE_BYTES 384
 #define EVENT_BYTES 96
+#define TOTAL_BYTES 192
 #define NODE_BYTES 64
 #define FUNCTION_BYTES 128
 /* A byte that is not UTF-8 is repaired as three. */
@@ -46,6 +47,23 @@ static bool all_equal(const size_t *lengths, size_t n)
 
 #define ALL_EQUAL(...)                                                                             \
 	all_equal((size_t[]){ __VA_ARGS__ }, sizeof((size_t[]){ __VA_ARGS__ }) / sizeof(size_t))
+
+static int check_totals_and_latencies(const Saccade__Batch *m, struct error *err)
+{
+	const Saccade__Calibration *c = m->sampling->calibration;
+	const Saccade__Totals *t = m->totals;
+
+	if ((c && c->n_event != c->n_mean) ||
+	    (t && !ALL_EQUAL(t->n_label_set, t->n_name, t->n_amount, t->n_unknown_ns)))
+		return error_set(err, -EBADMSG, "damaged batch: its columns differ in length");
+	if ((c && c->n_event > BATCH_MAX_LATENCIES) ||
+	    (t && (t->n_names > BATCH_MAX_TOTAL_NAMES || t->n_name > MAX_ROWS)))
+		return error_set(
+			err, -EMSGSIZE,
+			"oversized batch: the limit is %d latencies, and %d totals of %d kinds",
+			BATCH_MAX_LATENCIES, MAX_ROWS, BATCH_MAX_TOTAL_NAMES);
+	return 0;
+}
 
 /* What must hold before the message can be copied; batch_validate() checks the rest. */
 static int check_shape(const Saccade__Batch *m, struct error *err)
@@ -93,7 +111,7 @@ static int check_shape(const Saccade__Batch *m, struct error *err)
 			return error_set(err, -EMSGSIZE,
 					 "oversized batch: the limit is %d counters in a group",
 					 BATCH_MAX_COUNTERS);
-	return 0;
+	return check_totals_and_latencies(m, err);
 }
 
 static struct batch_probe take_probe(const Saccade__Probe *m)
@@ -112,6 +130,18 @@ static struct batch_way take_way(struct batch *b, const Saccade__Counter *m)
 				   m->weight };
 }
 
+static void take_calibration(struct batch *b, const Saccade__Calibration *m)
+{
+	if (!m)
+		return;
+	b->calibration.file = batch_text(b, m->file);
+	b->calibration.cpu = batch_text(b, m->cpu);
+	for (size_t i = 0; i < m->n_event; i++)
+		g_array_append_vals(
+			b->calibration.latencies,
+			&(struct batch_latency){ batch_text(b, m->event[i]), m->mean[i] }, 1);
+}
+
 static void take_sampling(struct batch *b, const Saccade__Sampling *m)
 {
 	b->engine = batch_text(b, m->engine);
@@ -124,6 +154,8 @@ static void take_sampling(struct batch *b, const Saccade__Sampling *m)
 	b->counts_kernel = m->counts_kernel;
 	b->config_version = m->config_version;
 	b->probe_ns = take_probe(m->probe_ns);
+	b->cpuid = batch_text(b, m->cpuid);
+	take_calibration(b, m->calibration);
 	for (size_t i = 0; i < m->n_groups; i++) {
 		const Saccade__Group *in = m->groups[i];
 		struct batch_group g = {
@@ -250,6 +282,23 @@ static void take_events(struct batch *b, const Saccade__Events *m)
 	}
 }
 
+static void take_totals(struct batch *b, const Saccade__Totals *m)
+{
+	if (!m)
+		return;
+	b->totals.shortfall = batch_text(b, m->shortfall);
+	b->totals.steal_ns = m->steal_ns;
+	b->totals.wanted_ns = m->wanted_ns;
+	for (size_t i = 0; i < m->n_names; i++)
+		g_ptr_array_add(b->totals.names, (void *)batch_text(b, m->names[i]));
+	for (size_t i = 0; i < m->n_name; i++) {
+		struct batch_total row = { m->label_set[i], m->name[i], m->amount[i],
+					   m->unknown_ns[i] };
+
+		g_array_append_val(b->totals.rows, row);
+	}
+}
+
 static void take_accounts(struct batch *b, const Saccade__Batch *m)
 {
 	b->batches_dropped = m->batches_dropped;
@@ -305,6 +354,7 @@ static int take_batch(const Saccade__Batch *m, struct batch **out, struct error 
 	take_stacks(b, m->stacks);
 	take_samples(b, m->samples);
 	take_events(b, m->events);
+	take_totals(b, m->totals);
 	take_accounts(b, m);
 	take_ceilings(b, m);
 
@@ -321,7 +371,8 @@ static size_t bytes_to_use(const Saccade__Batch *m, size_t content_bytes, size_t
 {
 	size_t rows = m->samples->n_tid * SAMPLE_BYTES + m->stacks->n_function * NODE_BYTES +
 		      m->functions->n_name * FUNCTION_BYTES +
-		      (m->events ? m->events->n_stack * EVENT_BYTES : 0);
+		      (m->events ? m->events->n_stack * EVENT_BYTES : 0) +
+		      (m->totals ? m->totals->n_name * TOTAL_BYTES : 0);
 
 	return content_bytes * TEXT_GROWTH + unpacked_bytes + MAX(rows, unpacked_bytes);
 }

@@ -89,6 +89,21 @@ static Saccade__Metric *metric_message(GPtrArray *pool, const struct batch_metri
 	return m;
 }
 
+static Saccade__Calibration *calibration_message(GPtrArray *pool, const struct batch_calibration *c)
+{
+	Saccade__Calibration *m = NEW(calibration);
+	char **event = SIZE(m, event, c->latencies->len);
+	double *mean = SIZE(m, mean, c->latencies->len);
+
+	m->file = (char *)c->file;
+	m->cpu = (char *)c->cpu;
+	ARRAY_EACH(const struct batch_latency, l, c->latencies) {
+		*event++ = (char *)l->event;
+		*mean++ = l->mean;
+	}
+	return m;
+}
+
 static Saccade__Sampling *sampling_message(GPtrArray *pool, const struct batch *b)
 {
 	Saccade__Sampling *m = NEW(sampling);
@@ -106,6 +121,8 @@ static Saccade__Sampling *sampling_message(GPtrArray *pool, const struct batch *
 	m->counts_kernel = b->counts_kernel;
 	m->config_version = b->config_version;
 	m->budget_cores = b->budget_cores;
+	m->cpuid = (char *)b->cpuid;
+	m->calibration = *b->calibration.file ? calibration_message(pool, &b->calibration) : NULL;
 	m->n_shed = b->shed->len;
 	m->shed = (char **)b->shed->pdata;
 	m->probe_ns = probe_message(pool, b->probe_ns);
@@ -215,6 +232,27 @@ static Saccade__Events *events_message(GPtrArray *pool, const GArray *events)
 	return m;
 }
 
+static Saccade__Totals *totals_message(GPtrArray *pool, const struct batch_totals *t)
+{
+	Saccade__Totals *m = NEW(totals);
+	guint n = t->rows->len;
+	uint32_t *label_set = SIZE(m, label_set, n), *name = SIZE(m, name, n);
+	uint64_t *amount = SIZE(m, amount, n), *unknown = SIZE(m, unknown_ns, n);
+
+	m->n_names = t->names->len;
+	m->names = (char **)t->names->pdata;
+	m->shortfall = (char *)t->shortfall;
+	m->steal_ns = t->steal_ns;
+	m->wanted_ns = t->wanted_ns;
+	ARRAY_EACH(const struct batch_total, row, t->rows) {
+		*label_set++ = row->label_set;
+		*name++ = row->name;
+		*amount++ = row->amount;
+		*unknown++ = row->unknown_ns;
+	}
+	return m;
+}
+
 static void put_accounts(GPtrArray *pool, Saccade__Batch *m, const struct batch *b)
 {
 	Saccade__Overhead **overhead = SIZE(m, overhead, b->overhead->len);
@@ -282,6 +320,7 @@ int batch_encode(const struct batch *b, GBytes **out, struct error *err)
 	m->samples = samples_message(pool, b);
 	m->events = events_message(pool, b->events);
 	m->memory = memory_message(pool, &b->memory);
+	m->totals = b->totals.names->len ? totals_message(pool, &b->totals) : NULL;
 	put_label_sets(pool, m, b);
 	put_functions(pool, m, b);
 	put_accounts(pool, m, b);

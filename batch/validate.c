@@ -6,6 +6,7 @@
 #define MAX_START_NS (INT64_C(7000000000) * SECOND)
 #define MAX_DURATION_NS (365 * DAY)
 #define MAX_AMOUNT (UINT64_C(1) << 48)
+#define MAX_TOTAL (UINT64_C(1) << 60) /* these are summed as reals */
 #define MAX_CPUS 65536
 
 #define REQUIRE(condition, ...)                                                                    \
@@ -169,11 +170,28 @@ static int check_ceilings(const struct batch *b, struct error *err)
 	return 0;
 }
 
+static int check_totals(const struct batch *b, struct error *err)
+{
+	const struct batch_totals *t = &b->totals;
+
+	REQUIRE(t->steal_ns <= t->wanted_ns && t->wanted_ns <= MAX_TOTAL,
+		"its steal time is out of range");
+	for (guint i = 0; i < t->names->len; i++)
+		REQUIRE(*(const char *)t->names->pdata[i], "a total has no name");
+	ARRAY_EACH(const struct batch_total, row, t->rows)
+		REQUIRE(row->label_set < b->label_sets->len && row->name < t->names->len &&
+				row->amount <= MAX_TOTAL && row->unknown_ns <= MAX_TOTAL,
+			"a total has labels or a name that it lacks, or is out of range");
+	ARRAY_EACH(const struct batch_latency, l, b->calibration.latencies)
+		REQUIRE(is_amount(l->mean), "a latency is out of range");
+	return 0;
+}
+
 int batch_validate(const struct batch *b, struct error *err)
 {
 	int (*const checks[])(const struct batch *, struct error *) = {
-		check_header,  check_groups, check_labels,  check_stacks,
-		check_samples, check_events, check_amounts, check_ceilings,
+		check_header, check_groups,  check_labels,   check_stacks, check_samples,
+		check_events, check_amounts, check_ceilings, check_totals,
 	};
 	int rc = 0;
 

@@ -2,10 +2,10 @@
 /* Adds the running thread and its stacks to a sample, and puts that in the ring. */
 #pragma once
 
+#include "bpf/ring.bpf.h"
 #include "bpf/stack.bpf.h"
 
 #define FRAME_BYTES (SAMPLE_MAX_FRAMES * sizeof(__u64))
-#define OUTPUT_TRIES 4
 #define PROGRAM_SLOTS 251
 
 const volatile __u64 ring_bytes = 1;
@@ -17,10 +17,6 @@ struct {
 	__uint(value_size, sizeof(struct sample_record));
 } drafts SEC(".maps");
 
-struct {
-	__uint(type, BPF_MAP_TYPE_RINGBUF);
-} samples SEC(".maps");
-
 struct announcement {
 	__u64 program, time_ns;
 };
@@ -31,11 +27,6 @@ struct {
 	__type(key, __u32);
 	__type(value, struct announcement);
 } announced SEC(".maps");
-
-static __always_inline void *lookup(void *map, __u32 key)
-{
-	return bpf_map_lookup_elem(map, &key);
-}
 
 /* With a record too short to be a sample. */
 static __always_inline void wake_agent(void)

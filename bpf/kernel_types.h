@@ -3,6 +3,11 @@
 #pragma once
 
 #define PF_KTHREAD 0x00200000
+#define TASK_DEAD 0x80
+
+enum cgroup_subsys_id {
+	cpu_cgrp_id,
+};
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
@@ -55,9 +60,11 @@ struct list_head {
 
 struct kernfs_node {
 	const char *name;
+	unsigned long long id;
 };
 
 struct cgroup_root {
+	unsigned int subsys_mask;
 	int hierarchy_id;
 	char name[64];
 };
@@ -81,6 +88,7 @@ struct cgrp_cset_link {
 };
 
 struct css_set {
+	struct cgroup *dfl_cgrp;
 	struct list_head cgrp_links;
 };
 
@@ -89,6 +97,8 @@ struct pt_regs {
 };
 
 struct task_struct {
+	unsigned int __state; /* NOLINT(bugprone-reserved-identifier) */
+	char comm[16];
 	void *stack;
 	unsigned int flags;
 	unsigned int in_execve : 1;
@@ -105,6 +115,11 @@ struct task_struct {
 	unsigned long maj_flt;
 	unsigned long long start_boottime;
 	unsigned long long start_time;
+};
+
+/* Before Linux 5.14. */
+struct task_struct___old {
+	long state;
 };
 
 struct thread_struct___x86 {

@@ -107,6 +107,7 @@ enum admission {
 enum hierarchy {
 	HIERARCHY_UNIFIED = 'U',
 	HIERARCHY_SYSTEMD = 'S',
+	HIERARCHY_CPU = 'C', /* v1's, with that controller */
 	HIERARCHY_OTHER = 'O',
 };
 

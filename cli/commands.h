@@ -6,6 +6,8 @@
 int record_main(int argc, char **argv);
 int report_main(int argc, char **argv);
 int diff_main(int argc, char **argv);
+int stat_main(int argc, char **argv);
+int calibrate_main(int argc, char **argv);
 int top_main(int argc, char **argv);
 int overhead_main(int argc, char **argv);
 int labels_main(int argc, char **argv);

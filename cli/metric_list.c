@@ -4,6 +4,7 @@
 #include "agent/pmu/cpus.h"
 #include "agent/sampler/trigger.h"
 #include "base/array.h"
+#include "base/fields.h"
 
 static json_t *strings(char *const *items, size_t n)
 {
@@ -15,23 +16,27 @@ static json_t *strings(char *const *items, size_t n)
 	return list;
 }
 
-static json_t *outcome(const struct binding *b)
+static json_t *outcome(const struct binding *b, const struct latency_sources *from)
 {
 	static const char *const statuses[] = { "available", "unavailable", "invalid" };
-	g_autofree char *reason = b->reason ? g_utf8_make_valid(b->reason, -1) : NULL;
+	json_auto_t *notes = json_array();
+	g_autofree char *lack = binding_lack(b, from, notes);
 
-	return json_pack("{ss so ss*}", "status", statuses[b->status], "events",
-			 strings((char **)b->events->pdata, b->events->len), "reason", reason);
+	return json_pack("{ss so so* sO*}", "status",
+			 statuses[lack ? MAX(b->status, METRIC_UNAVAILABLE) : b->status], "events",
+			 strings((char **)b->events->pdata, b->events->len), "reason",
+			 lack ? json_any_text(lack) : NULL, "latencies",
+			 json_array_size(notes) ? notes : NULL);
 }
 
-static json_t *describe(const struct binding *b)
+static json_t *describe(const struct binding *b, const struct latency_sources *from)
 {
 	const struct metric *m = b->metric;
 	g_autofree char *name = g_utf8_make_valid(m->name, -1);
 	g_autofree char *origin = g_utf8_make_valid(m->origin ? m->origin : "built in", -1);
 	json_t *json = json_pack("{ss}", "name", name);
 
-	json_object_update_new(json, outcome(b));
+	json_object_update_new(json, outcome(b, from));
 	json_object_update_new(json, json_pack("{ss? ss* ss* so ss}", "formula", m->text, "unit",
 					       m->unit && *m->unit ? m->unit : NULL, "description",
 					       m->about, "groups",
@@ -77,12 +82,13 @@ static json_t *try_metric(const struct catalog *c, const char *name, const GArra
 
 		g_autoptr(Schedule) s = schedule_make(c, type, alone, &fit);
 		const struct binding *b = s->bindings->pdata[0];
+		const struct core_type *core = c->types->pdata[type];
+		struct latency_sources from = { NULL, { c->settings->calibration }, core->cpuid };
 
-		json_object_set_new(by_type, ((struct core_type *)c->types->pdata[type])->pmu,
-				    outcome(b));
+		json_object_set_new(by_type, core->pmu, outcome(b, &from));
 		if (!json || b->status < best) {
 			json_decref(json);
-			json = describe(b);
+			json = describe(b, &from);
 			best = b->status;
 		}
 	}

@@ -12,6 +12,7 @@
 #include "cli/terminal.h"
 #include "collector/query/json.h"
 #include "collector/query/query.h"
+#include "settings/calibration.h"
 
 static const struct flag symbols_flags[] = {
 	{ "symbols", 0, "PATH", "debug files or their folder, for a recording; may be repeated" },
@@ -94,6 +95,22 @@ static char **symbol_paths(const struct args *args)
 	return params_get(args->flags, "symbols") ? g_strv_builder_end(paths) : NULL;
 }
 
+/* A collector opens no file that a question names. */
+static int read_calibration(GArray *params, char **text, struct error *err)
+{
+	const char *path = params_get(params, "calibration");
+	json_auto_t *sheet = NULL;
+
+	if (path && calibration_read(path, &sheet, NULL, err) < 0)
+		return error_wrap(err, -EINVAL, "calibration");
+	*text = json_dumps(sheet, JSON_COMPACT | JSON_REAL_PRECISION(10));
+	ARRAY_EACH(struct param, p, params) {
+		if (strcmp(p->name, "calibration") == 0)
+			p->value = *text;
+	}
+	return 0;
+}
+
 static int ask(const struct query_command *command, const struct format *format,
 	       const struct args *args, const char *where, const char *output)
 {
@@ -103,6 +120,7 @@ static int ask(const struct query_command *command, const struct format *format,
 					     (const char *const *)symbols, later_recording(args) };
 	g_autoptr(GArray) params = ARRAY_OF(struct param);
 	g_autoptr(GString) text = g_string_new(NULL);
+	g_autofree char *calibration = NULL;
 	json_auto_t *answer = NULL;
 	struct error err;
 
@@ -111,6 +129,8 @@ static int ask(const struct query_command *command, const struct format *format,
 		    (command->own_flags && flags_include(command->own_flags, p->name)))
 			g_array_append_val(params, *p);
 	}
+	if (read_calibration(params, &calibration, &err) < 0)
+		return log_fail(&err, STATUS_USAGE);
 	if (format->prepare)
 		format->prepare(params);
 

@@ -2,8 +2,11 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "agent/agent.h"
 #include "agent/describe.h"
+#include "agent/process/procfs.h"
 #include "agent/signals.h"
+#include "base/array.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/outfile.h"
@@ -26,6 +29,7 @@ static const struct flag own_flags[] = {
 struct recorder {
 	const char *path;
 	int64_t duration_ns; /* 0: no limit */
+	bool all_cpus;
 	struct target target;
 
 	struct agent *agent;
@@ -112,6 +116,26 @@ static void on_signal(void *ctx, int number, bool typed)
 		target_signal(&r->target, number);
 }
 
+static int start_target(struct recorder *r, uv_loop_t *loop, struct error *err)
+{
+	struct target *t = &r->target;
+
+	if (t->command && !r->all_cpus)
+		agent_follow(r->agent, (uint32_t)getpid(), FOLLOW_CHILDREN_ONLY);
+
+	int rc = target_open(t, err);
+
+	if (rc == 0 && t->pid && !t->command) {
+		/* First, so that no child is born unseen while /proc is read. */
+		agent_follow(r->agent, (uint32_t)t->pid, FOLLOW_YES);
+
+		g_autoptr(GArray) family = procfs_family((uint32_t)t->pid);
+		ARRAY_EACH(const uint32_t, member, family)
+			agent_follow(r->agent, *member, FOLLOW_YES);
+	}
+	return rc < 0 ? rc : target_start(t, loop, err);
+}
+
 static void run(struct recorder *r, const struct settings *settings)
 {
 	uv_loop_t *loop = uv_default_loop();
@@ -131,7 +155,7 @@ static void run(struct recorder *r, const struct settings *settings)
 	agent_start(r->agent, loop);
 	if (r->duration_ns)
 		uv_timer_start(&r->timer, on_duration, (uint64_t)(r->duration_ns / MS), 0);
-	if (target_start(&r->target, r->agent, loop, &err) == 0) {
+	if (start_target(r, loop, &err) == 0) {
 		log_info("recording with %s", how);
 	} else {
 		fail(r, &err);
@@ -177,12 +201,14 @@ static int read_flags(const struct args *args, struct recorder *r, struct error 
 		return error_set(err, -EINVAL, "duration: the shortest is 1ms");
 	r->path = output ? output : DEFAULT_RECORDING;
 	r->target.pid = (pid_t)number;
-	r->target.all_cpus = params_get(args->flags, "all") != NULL;
+	r->all_cpus = params_get(args->flags, "all") != NULL;
 	r->target.command = *args->operands ? args->operands : NULL;
+	if (params_get(args->flags, "totals") && !r->all_cpus)
+		return error_set(err, -EINVAL,
+				 "totals are of every service; add -a, or use saccade stat");
 	if (strcmp(r->path, "-") == 0)
 		return error_set(err, -EINVAL, "-o takes a file's name, such as /dev/stdout");
-	if (pid ? r->target.all_cpus || r->target.command
-		: !r->target.all_cpus && !r->target.command)
+	if (pid ? r->all_cpus || r->target.command : !r->all_cpus && !r->target.command)
 		return error_set(err, -EINVAL,
 				 "say what to record: one of -a, -p PID or -- COMMAND");
 	return 0;
@@ -215,7 +241,7 @@ int record_main(int argc, char **argv)
 	    catalog_open(&settings, "", &catalog, &err) < 0 || catalog_check(catalog, &err) < 0)
 		return log_fail(&err, STATUS_USAGE);
 
-	struct agent_opts opts = { catalog, !r.target.all_cpus, on_batch, on_stopped, &r };
+	struct agent_opts opts = { catalog, !r.all_cpus, on_batch, on_stopped, &r };
 	/* Writes then fail with a reason. */
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);

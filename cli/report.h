@@ -15,6 +15,8 @@ const json_t *report_figure(const json_t *row, const char *metric);
 bool report_is_mixed(const json_t *figure);
 #define REPORT_MIXED                                                                               \
 	"from unlike cores or formulas together; add core_type, cpu_model or host to --by to see each"
+/* A line for each of a metric's latencies that has a source. */
+void report_explain_latencies(const char *metric, const json_t *notes, const struct view *view);
 /* Says on standard error why there are no rows. Returns false if there are some. */
 bool report_is_empty(json_t *answer);
 

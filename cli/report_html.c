@@ -12,13 +12,14 @@
 
 static const struct saved {
 	const char *name, *query;
-	const char *takes[9]; /* of the report's own flags */
+	const char *takes[10]; /* of the report's own flags */
 	struct param adds;
 } all_saved[] = {
 	{ "timeline", "timeline", { "step" } },
 	{ "report",
 	  "report",
-	  { "by", "sort", "limit", "function", "inclusive", "focus", "weight", "estimator" } },
+	  { "by", "sort", "limit", "function", "inclusive", "focus", "weight", "estimator",
+	    "calibration" } },
 	{ "trend",
 	  "report",
 	  { "by", "function", "inclusive", "focus", "estimator" },
@@ -70,9 +71,12 @@ int report_ask_for_page(struct source *s, const GArray *params, json_t **answers
 	*answers = json_pack("{so}", "selection", selection);
 	for (size_t i = 0; rc == 0 && i < G_N_ELEMENTS(all_saved); i++)
 		rc = ask(s, &all_saved[i], params, *answers, err);
-	ARRAY_EACH(const struct param, p, params)
-		json_array_append_new(selection, json_sprintf("--%s%s%s", p->name,
-							      *p->value ? " " : "", p->value));
+	ARRAY_EACH(const struct param, p, params) {
+		if (strcmp(p->name, "calibration") != 0)
+			json_array_append_new(
+				selection,
+				json_sprintf("--%s%s%s", p->name, *p->value ? " " : "", p->value));
+	}
 	json_object_set(*answers, "detail_since",
 			json_object_get(json_object_get(*answers, "report"), "detail_since"));
 	return rc;

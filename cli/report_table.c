@@ -6,6 +6,7 @@
 #include "cli/report.h"
 #include "cli/table.h"
 #include "collector/query/query.h"
+#include "metrics/latency.h"
 
 #define CUT_STACKS_NOTED 0.01
 
@@ -303,6 +304,16 @@ static void explain_lacks(const json_t *rows, const GPtrArray *metrics, const ch
 			  g_str_has_suffix(reason, "?") ? "" : ".");
 }
 
+void report_explain_latencies(const char *metric, const json_t *notes, const struct view *view)
+{
+	for (size_t i = 0; i < json_array_size(notes); i++) {
+		g_autofree char *text = latency_explain(json_array_get(notes, i));
+
+		if (text)
+			wrap_text(view->out, view->width, 2, "In %s, %s.", metric, text);
+	}
+}
+
 void report_render_table(json_t *answer, const struct view *view)
 {
 	const json_t *rows = json_object_get(answer, "rows"), *row;
@@ -335,6 +346,13 @@ void report_render_table(json_t *answer, const struct view *view)
 	explain_totals(answer, view);
 	explain_marks(rows, metrics, view);
 	explain_disputes(rows, keys, metrics, view);
+	for (guint m = 0; m < metrics->len; m++)
+		report_explain_latencies(
+			metrics->pdata[m],
+			json_object_get(json_object_get(json_object_get(answer, "definitions"),
+							metrics->pdata[m]),
+					"latencies"),
+			view);
 	explain_lacks(rows, all, "reason", "- no", view);
 	explain_lacks(rows, all, "no_events", "Event samples give no", view);
 }

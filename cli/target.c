@@ -1,19 +1,20 @@
 #include "cli/target.h"
 
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "agent/process/procfs.h"
-#include "base/array.h"
 #include "base/fd.h"
 #include "base/log.h"
 
 #define SHELL_SIGNAL_BASE 128
+#define LOOK_MS 100
 
 static void stop_watching(struct target *t)
 {
 	t->running = false;
-	uv_close((uv_handle_t *)&t->poll, NULL);
+	uv_close(t->is_thread ? (uv_handle_t *)&t->timer : (uv_handle_t *)&t->poll, NULL);
 	close_fd(&t->pid_fd);
 }
 
@@ -32,71 +33,113 @@ static void on_ended(uv_poll_t *poll, int unused, int events)
 	t->on_end(t);
 }
 
-static int watch(struct target *t, uv_loop_t *loop, struct error *err)
+/* Before Linux 6.9, only a process has a descriptor to wait on. */
+static void on_look(uv_timer_t *timer)
 {
+	struct target *t = timer->data;
+
+	if (procfs_exists((uint32_t)t->pid))
+		return;
+	stop_watching(t);
+	t->on_end(t);
+}
+
+static void watch(struct target *t, uv_loop_t *loop)
+{
+	t->running = true;
+	t->poll.data = t->timer.data = t;
+	if (t->is_thread) {
+		uv_timer_init(loop, &t->timer);
+		uv_timer_start(&t->timer, on_look, LOOK_MS, LOOK_MS);
+	} else {
+		uv_poll_init(loop, &t->poll, t->pid_fd);
+		uv_poll_start(&t->poll, UV_READABLE, on_ended);
+	}
+}
+
+/* The child. It says on the gate why it could not run; a successful exec closes that. */
+G_GNUC_NORETURN static void run_command(char **command, int gate)
+{
+	static const int reset[] = { SIGINT, SIGTERM, SIGPIPE, SIGXFSZ };
+	sigset_t none;
+	char go;
+
+	if (read(gate, &go, 1) != 1)
+		_exit(STATUS_FAILED);
+	for (size_t i = 0; i < G_N_ELEMENTS(reset); i++)
+		signal(reset[i], SIG_DFL);
+	sigemptyset(&none);
+	sigprocmask(SIG_SETMASK, &none, NULL);
+	execvp(*command, command);
+	send(gate, &(int){ errno }, sizeof(int), MSG_NOSIGNAL);
+	_exit(STATUS_FAILED);
+}
+
+static int fork_command(struct target *t, struct error *err)
+{
+	int ends[2];
+
+	/* If this were ignored, the kernel would throw the command's status away. */
+	signal(SIGCHLD, SIG_DFL);
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+		return error_sys(err, "start %s", *t->command);
+
+	AUTO_CLOSE int ours = ends[0], theirs = ends[1];
+
+	t->pid = fork();
+	if (t->pid < 0)
+		return error_sys(err, "start %s", *t->command);
+	if (t->pid == 0) {
+		close(ours);
+		run_command(t->command, theirs);
+	}
+	t->gate_fd = take_fd(&ours);
+	return 0;
+}
+
+int target_open(struct target *t, struct error *err)
+{
+	int rc = t->command ? fork_command(t, err) : 0;
+	uint32_t pid = (uint32_t)t->pid, owner = rc == 0 && pid ? procfs_process_of(pid) : 0;
+
+	t->pid_fd = -1;
+	if (rc < 0 || !pid)
+		return rc;
+	if (t->is_thread)
+		return owner ? 0
+			     : error_set(err, -ESRCH,
+					 "there is no thread %u; check the TID with ps -eL", pid);
+	if (owner && owner != pid)
+		return error_set(err, -ESRCH, "%u is a thread of process %u; use -p %u", pid, owner,
+				 owner);
 	t->pid_fd = (int)syscall(SYS_pidfd_open, t->pid, 0);
 	if (t->pid_fd < 0)
 		return error_set(err, -ESRCH, "cannot watch process %d: %s; check the PID with ps",
 				 t->pid, g_strerror(errno));
-	uv_poll_init(loop, &t->poll, t->pid_fd);
-	t->poll.data = t;
-	uv_poll_start(&t->poll, UV_READABLE, on_ended);
-	t->running = true;
 	return 0;
 }
 
-/* In the child, where GLib has reset SIGINT, SIGTERM, SIGPIPE and, despite nohup, SIGHUP. */
-static void restore_signals(void *hangup)
+static int open_gate(struct target *t, struct error *err)
 {
-	sigset_t none;
+	AUTO_CLOSE int gate = take_fd(&t->gate_fd);
+	int errnum;
 
-	sigaction(SIGHUP, hangup, NULL);
-	signal(SIGXFSZ, SIG_DFL);
-	sigemptyset(&none);
-	sigprocmask(SIG_SETMASK, &none, NULL);
-}
-
-static int start_command(struct target *t, struct agent *agent, struct error *err)
-{
-	GSpawnFlags flags = G_SPAWN_SEARCH_PATH | G_SPAWN_DO_NOT_REAP_CHILD |
-			    G_SPAWN_LEAVE_DESCRIPTORS_OPEN | G_SPAWN_CHILD_INHERITS_STDIN;
-	g_autoptr(GError) why = NULL;
-	struct sigaction hangup;
-
-	if (!t->all_cpus)
-		agent_follow(agent, (uint32_t)getpid(), FOLLOW_CHILDREN_ONLY);
-	/* If this were ignored, the kernel would throw the command's status away. */
-	signal(SIGCHLD, SIG_DFL);
-	sigaction(SIGHUP, NULL, &hangup);
-	if (g_spawn_async(NULL, t->command, NULL, flags, restore_signals, &hangup, &t->pid, &why))
+	send(gate, "", 1, MSG_NOSIGNAL);
+	if (TEMP_FAILURE_RETRY(read(gate, &errnum, sizeof(errnum))) != sizeof(errnum))
 		return 0;
-	return error_set(err, -ENOENT, "%s; check the command's name, and that it is executable",
-			 why->message);
+	waitpid(t->pid, NULL, 0);
+	return error_set(err, -ENOENT,
+			 "cannot run '%s': %s; check the command's name, and that it is executable",
+			 *t->command, g_strerror(errnum));
 }
 
-static int follow_process(const struct target *t, struct agent *agent, struct error *err)
+int target_start(struct target *t, uv_loop_t *loop, struct error *err)
 {
-	uint32_t pid = (uint32_t)t->pid, owner = procfs_process_of(pid);
+	int rc = t->command ? open_gate(t, err) : 0;
 
-	if (owner && owner != pid)
-		return error_set(err, -ESRCH, "%u is a thread of process %u; use -p %u", pid, owner,
-				 owner);
-	/* First, so that no child is born unseen while /proc is read. */
-	agent_follow(agent, pid, FOLLOW_YES);
-
-	g_autoptr(GArray) family = procfs_family(pid);
-	ARRAY_EACH(const uint32_t, member, family)
-		agent_follow(agent, *member, FOLLOW_YES);
-	return 0;
-}
-
-int target_start(struct target *t, struct agent *agent, uv_loop_t *loop, struct error *err)
-{
-	if (!t->command && !t->pid)
-		return 0;
-
-	int rc = t->command ? start_command(t, agent, err) : follow_process(t, agent, err);
-	return rc < 0 ? rc : watch(t, loop, err);
+	if (rc == 0 && t->pid)
+		watch(t, loop);
+	return rc;
 }
 
 void target_signal(const struct target *t, int number)

@@ -40,40 +40,11 @@ G_GNUC_PRINTF(2, 3) static void spoil_whole(struct binder *b, const char *fmt, .
 	spoil(b, mistake);
 }
 
-static const struct term *term_at(const struct binder *b, uint32_t index)
-{
-	return ARRAY_AT(b->all->terms, struct term, index);
-}
-
-static uint32_t add_number(struct formula *f, double number)
-{
-	return formula_add(f, (struct term){ .op = OP_NUMBER, .number = number });
-}
-
 static uint32_t add_scaled(struct formula *f, uint32_t term, double scale)
 {
 	return scale == 1 ? term
 			  : formula_add(f, (struct term){ OP_MULTIPLY,
-							  { term, add_number(f, scale) } });
-}
-
-/* What depends on a counter passes for a fault here, so that only constants decide. */
-static uint32_t add_operation(struct binder *b, struct term t)
-{
-	struct outcome args[3] = { 0 };
-
-	for (unsigned int i = 0; i < op_syntax[t.op].arity; i++) {
-		const struct term *arg = term_at(b, t.args[i]);
-
-		args[i] = (struct outcome){ arg->number, arg->op == OP_NUMBER && !isnan(arg->number)
-								 ? FAULT_NONE
-								 : FAULT_NOT_A_NUMBER };
-	}
-	if (t.op == OP_IF && !args[1].fault)
-		return t.args[args[1].value != 0 ? 0 : 2];
-
-	struct outcome folded = formula_apply(t.op, args);
-	return folded.fault ? formula_add(b->all, t) : add_number(b->all, folded.value);
+							  { term, formula_add_number(f, scale) } });
 }
 
 /* What cannot be had matters only if its branch is taken. It waits as a literal, named by why. */
@@ -87,7 +58,7 @@ static uint32_t add_literal(struct binder *b, const char *name)
 	double value = b->target->literal(b->target->ctx, name);
 	g_autofree char *reason = g_strconcat("this host does not tell ", name, NULL);
 
-	return isnan(value) ? add_lack(b, reason) : add_number(b->all, value);
+	return isnan(value) ? add_lack(b, reason) : formula_add_number(b->all, value);
 }
 
 static uint32_t add_host_term(struct binder *b, enum op op, const char *name)
@@ -100,11 +71,12 @@ static uint32_t add_host_term(struct binder *b, enum op op, const char *name)
 	if (op == OP_LITERAL)
 		return add_literal(b, name);
 	if (op == OP_CPUID)
-		return add_number(b->all, cpuid_matches(name, host->cpuid));
+		return formula_add_number(b->all, cpuid_matches(name, host->cpuid));
 	if (strcmp(name, FORMULA_DURATION) == 0 ||
 	    host->event(host->ctx, name, &counter, &scale, &unused) == 0)
-		return add_number(b->all, 1); /* a core's event has one source */
-	return op == OP_HAS_EVENT ? add_number(b->all, 0) : formula_add_name(b->all, OP_NAME, name);
+		return formula_add_number(b->all, 1); /* a core's event has one source */
+	return op == OP_HAS_EVENT ? formula_add_number(b->all, 0)
+				  : formula_add_name(b->all, OP_NAME, name);
 }
 
 /* NULL if the definition is for this kind of core. */
@@ -147,7 +119,7 @@ static uint32_t expand(struct binder *b, const struct metric *m)
 	if (done)
 		return done - 1;
 	if (!may_enter(b, m))
-		return add_number(b->all, NAN);
+		return formula_add_number(b->all, NAN);
 
 	/* The metric that was asked for is expanded all the same, to list its events. */
 	g_autofree char *foreign = b->path->len ? why_foreign(m, b->target->pmu) : NULL;
@@ -171,7 +143,7 @@ static uint32_t expand(struct binder *b, const struct metric *m)
 				"with its references it passes the limit of %d terms or %d events",
 				MAX_TERMS, FORMULA_MAX_NAMES);
 		if (t->op == OP_NUMBER || b->result->status == METRIC_INVALID)
-			*next++ = add_number(b->all, t->number);
+			*next++ = formula_add_number(b->all, t->number);
 		else if (other) /* as in perf, a reference is to the value before its ScaleUnit */
 			*next++ = expand(b, other);
 		else if (t->op == OP_NAME)
@@ -179,10 +151,10 @@ static uint32_t expand(struct binder *b, const struct metric *m)
 		else if (name)
 			*next++ = add_host_term(b, t->op, name);
 		else
-			*next++ = add_operation(
-				b, (struct term){ t->op,
-						  { now_at[t->args[0]], now_at[t->args[1]],
-						    now_at[t->args[2]] } });
+			*next++ = formula_add_folded(
+				b->all, (struct term){ t->op,
+						       { now_at[t->args[0]], now_at[t->args[1]],
+							 now_at[t->args[2]] } });
 	}
 	g_ptr_array_set_size(b->path, (int)b->path->len - 1);
 	done = now_at[m->formula->terms->len - 1];
@@ -190,12 +162,29 @@ static uint32_t expand(struct binder *b, const struct metric *m)
 	return done;
 }
 
+static void add_name_once(GPtrArray *names, const char *name)
+{
+	if (!g_ptr_array_find_with_equal_func(names, name, g_str_equal, NULL))
+		g_ptr_array_add(names, g_strdup(name));
+}
+
+static uint32_t add_latency(struct binder *b, struct formula *out, const char *event)
+{
+	g_autofree char *name = g_strconcat(event, LATENCY_SUFFIX, NULL);
+
+	add_name_once(b->result->latencies, event);
+	return formula_add_name(out, OP_NAME, name);
+}
+
 static uint32_t add_counter(struct binder *b, struct formula *out, const char *name)
 {
+	g_autofree char *timed = latency_event(name);
 	const char *counter = name;
 	double scale = 1;
 	struct error err;
 
+	if (timed)
+		return add_latency(b, out, timed);
 	if (strcmp(name, FORMULA_DURATION) == 0)
 		return formula_add_name(out, OP_NAME, name);
 
@@ -206,37 +195,27 @@ static uint32_t add_counter(struct binder *b, struct formula *out, const char *n
 	}
 	if (rc < 0)
 		binding_refuse(b->result, err.text);
-	if (!g_ptr_array_find_with_equal_func(b->result->events, counter, g_str_equal, NULL))
-		g_ptr_array_add(b->result->events, g_strdup(counter));
+	add_name_once(b->result->events, counter);
 	return add_scaled(out, formula_add_name(out, OP_NAME, counter), scale);
 }
 
-static uint32_t add_live(struct binder *b, struct formula *out, struct term t,
-			 const uint32_t *now_at)
+/* Only the branches that this host takes need their events. */
+static struct formula *name_counters(struct binder *b, uint32_t root)
 {
-	if (t.op == OP_NAME)
-		return add_counter(b, out, b->all->names->pdata[t.name]);
-	if (t.op == OP_LITERAL)
-		binding_refuse(b->result, b->all->names->pdata[t.name]);
-	for (unsigned int i = 0; i < op_syntax[t.op].arity; i++)
-		t.args[i] = now_at[t.args[i]];
-	return formula_add(out, t);
-}
-
-/* Copies only the terms that root depends on. */
-static struct formula *prune(struct binder *b, uint32_t root)
-{
-	g_autofree bool *live = g_new0(bool, root + 1);
-	g_autofree uint32_t *now_at = g_new0(uint32_t, root + 1);
+	g_autoptr(Formula) live = formula_prune(b->all, root);
+	g_autofree uint32_t *now_at = g_new0(uint32_t, live->terms->len);
 	struct formula *out = formula_new();
 
-	live[root] = true;
-	for (uint32_t i = root + 1; i-- > 0;)
-		for (unsigned int a = 0; live[i] && a < op_syntax[term_at(b, i)->op].arity; a++)
-			live[term_at(b, i)->args[a]] = true;
-	for (uint32_t i = 0; i <= root; i++)
-		if (live[i])
-			now_at[i] = add_live(b, out, *term_at(b, i), now_at);
+	for (uint32_t i = 0; i < live->terms->len; i++) {
+		struct term t = *ARRAY_AT(live->terms, struct term, i);
+
+		if (t.op == OP_LITERAL)
+			binding_refuse(b->result, live->names->pdata[t.name]);
+		for (unsigned int a = 0; a < op_syntax[t.op].arity; a++)
+			t.args[a] = now_at[t.args[a]];
+		now_at[i] = t.op == OP_NAME ? add_counter(b, out, live->names->pdata[t.name])
+					    : formula_add(out, t);
+	}
 	return out;
 }
 
@@ -268,7 +247,8 @@ struct binding *metric_bind(const struct library *l, const char *name,
 	g_autofree char *foreign = why_foreign(m, target->pmu);
 	struct binder b = { l, target, all, expanded, path, result };
 
-	*result = (struct binding){ m, .events = g_ptr_array_new_with_free_func(g_free) };
+	*result = (struct binding){ m, .events = g_ptr_array_new_with_free_func(g_free),
+				    g_ptr_array_new_with_free_func(g_free) };
 	if (foreign)
 		binding_refuse(result, foreign);
 
@@ -276,10 +256,21 @@ struct binding *metric_bind(const struct library *l, const char *name,
 	if (result->status == METRIC_INVALID)
 		return result;
 
-	g_autoptr(Formula) live = prune(&b, add_scaled(all, root, m->scale));
+	g_autoptr(Formula) live = name_counters(&b, add_scaled(all, root, m->scale));
 	if (result->status == METRIC_AVAILABLE)
 		write_out(result, live);
 	return result;
+}
+
+char *binding_lack(const struct binding *b, const struct latency_sources *from, json_t *notes)
+{
+	g_autoptr(Formula) f = NULL;
+	char *lack = g_strdup(b->reason);
+	struct error unused;
+
+	if (b->text && b->latencies->len && formula_parse(b->text, &f, &unused) == 0)
+		formula_free(latency_fill(f, from, notes, &lack));
+	return lack;
 }
 
 void binding_refuse(struct binding *b, const char *reason)
@@ -295,6 +286,7 @@ void binding_refuse(struct binding *b, const char *reason)
 void binding_free(struct binding *b)
 {
 	g_ptr_array_unref(b->events);
+	g_ptr_array_unref(b->latencies);
 	g_free(b->reason);
 	g_free(b->text);
 	g_free(b);

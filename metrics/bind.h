@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "metrics/latency.h"
 #include "metrics/library.h"
 
 #define BIND_MAX_BYTES 4096
@@ -34,14 +35,18 @@ enum metric_status {
 typedef struct binding {
 	const struct metric *metric;
 	enum metric_status status;
-	char *reason;      /* unless available */
-	char *text;        /* if available */
-	GPtrArray *events; /* the names of those that it needs, known here or not */
+	char *reason;         /* unless available */
+	char *text;           /* if available */
+	GPtrArray *events;    /* the names of those that it needs, known here or not */
+	GPtrArray *latencies; /* the events whose retirement latency it uses */
 } Binding;
 
 /* The library must have the name, and outlive the result. */
 struct binding *metric_bind(const struct library *l, const char *name,
 			    const struct bind_target *target);
+/* A new reason why it would be null with these latencies, or NULL. notes is as latency_fill() has
+ * it. */
+char *binding_lack(const struct binding *b, const struct latency_sources *from, json_t *notes);
 /* Makes an available one unavailable. */
 void binding_refuse(struct binding *b, const char *reason);
 void binding_free(struct binding *b);

@@ -59,6 +59,54 @@ uint32_t formula_add_name(struct formula *f, enum op op, const char *name)
 	return formula_add(f, (struct term){ .op = op, .name = index });
 }
 
+uint32_t formula_add_number(struct formula *f, double number)
+{
+	return formula_add(f, (struct term){ .op = OP_NUMBER, .number = number });
+}
+
+/* What depends on a counter passes for a fault here, so that only constants decide. */
+uint32_t formula_add_folded(struct formula *f, struct term t)
+{
+	struct outcome args[3] = { 0 };
+
+	for (unsigned int i = 0; i < op_syntax[t.op].arity; i++) {
+		const struct term *arg = ARRAY_AT(f->terms, struct term, t.args[i]);
+
+		args[i] = (struct outcome){ arg->number, arg->op == OP_NUMBER && !isnan(arg->number)
+								 ? FAULT_NONE
+								 : FAULT_NOT_A_NUMBER };
+	}
+	if (t.op == OP_IF && !args[1].fault)
+		return t.args[args[1].value != 0 ? 0 : 2];
+
+	struct outcome folded = formula_apply(t.op, args);
+	return folded.fault ? formula_add(f, t) : formula_add_number(f, folded.value);
+}
+
+struct formula *formula_prune(const struct formula *f, uint32_t root)
+{
+	const struct term *terms = ARRAY_AT(f->terms, struct term, 0);
+	g_autofree bool *live = g_new0(bool, root + 1);
+	g_autofree uint32_t *now_at = g_new0(uint32_t, root + 1);
+	struct formula *out = formula_new();
+
+	live[root] = true;
+	for (uint32_t i = root + 1; i-- > 0;)
+		for (unsigned int a = 0; live[i] && a < op_syntax[terms[i].op].arity; a++)
+			live[terms[i].args[a]] = true;
+	for (uint32_t i = 0; i <= root; i++) {
+		struct term t = terms[i];
+
+		for (unsigned int a = 0; a < op_syntax[t.op].arity; a++)
+			t.args[a] = now_at[t.args[a]];
+		if (live[i])
+			now_at[i] = t.op >= OP_NAME && t.op < OP_NEGATE
+					    ? formula_add_name(out, t.op, f->names->pdata[t.name])
+					    : formula_add(out, t);
+	}
+	return out;
+}
+
 void formula_free(struct formula *f)
 {
 	if (!f)

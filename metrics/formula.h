@@ -61,6 +61,11 @@ extern const char *const formula_literals[]; /* in lower case, with their # */
 struct formula *formula_new(void);
 uint32_t formula_add(struct formula *f, struct term term);
 uint32_t formula_add_name(struct formula *f, enum op op, const char *name);
+uint32_t formula_add_number(struct formula *f, double number);
+/* Adds an operation, or its result if constants decide that. */
+uint32_t formula_add_folded(struct formula *f, struct term t);
+/* A new formula, with only the terms and names that root depends on. */
+struct formula *formula_prune(const struct formula *f, uint32_t root);
 void formula_free(struct formula *f); /* accepts NULL */
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Formula, formula_free)
 

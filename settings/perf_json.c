@@ -4,6 +4,7 @@
 #include <jansson.h>
 #include <string.h>
 
+#include "base/fields.h"
 #include "base/infile.h"
 #include "base/text.h"
 #include "metrics/cpuid.h"
@@ -23,23 +24,11 @@ struct reader {
 	guint first; /* of out, that this reader added */
 };
 
-/* In any case: an ignored "Umask" would count another event without a word. */
-static json_t *value_at(const json_t *entry, const char *key)
-{
-	const char *name;
-	json_t *value;
-
-	json_object_foreach((json_t *)entry, name, value) {
-		if (g_ascii_strcasecmp(name, key) == 0)
-			return value;
-	}
-	return NULL;
-}
-
-/* NULL if it is missing or empty. */
+/* Keys are in any case: an ignored "Umask" would count another event without a word. NULL if it is
+ * missing or empty. */
 static const char *field(const json_t *entry, const char *key)
 {
-	const char *text = json_string_value(value_at(entry, key));
+	const char *text = json_string_value(member_in_any_case(entry, key));
 
 	return text && *text ? text : NULL;
 }
@@ -63,7 +52,7 @@ static void check_unique(const struct reader *r, struct metric *m)
 
 static int add_metric(struct reader *r, const char *path, const json_t *entry, struct error *err)
 {
-	const json_t *scale = value_at(entry, "ScaleUnit");
+	const json_t *scale = member_in_any_case(entry, "ScaleUnit");
 	g_autofree char *number = json_is_number(scale) ? json_dumps(scale, JSON_ENCODE_ANY) : NULL;
 	struct metric_source source = {
 		.name = field(entry, "MetricName"),
@@ -93,9 +82,9 @@ static int add_metric(struct reader *r, const char *path, const json_t *entry, s
 }
 
 /* Where Intel lists several, as in "0x2A,0x2B", any will do. What is left out is 0. */
-static int number_at(const json_t *entry, const char *key, uint64_t *out, struct error *err)
+static int field_number(const json_t *entry, const char *key, uint64_t *out, struct error *err)
 {
-	const json_t *value = value_at(entry, key);
+	const json_t *value = member_in_any_case(entry, key);
 	g_autofree char *text = json_is_string(value) ? g_strdup(json_string_value(value))
 						      : json_dumps(value, JSON_ENCODE_ANY);
 
@@ -160,19 +149,19 @@ static int event_terms(const json_t *entry, const char *name, GString *terms, st
 	};
 	uint64_t config, code, mask, high_mask, msr, value;
 
-	if (number_at(entry, "ConfigCode", &config, err) < 0 ||
-	    number_at(entry, "EventCode", &code, err) < 0 ||
-	    number_at(entry, "UMask", &mask, err) < 0 ||
-	    number_at(entry, "UMaskExt", &high_mask, err) < 0 ||
-	    number_at(entry, "MSRIndex", &msr, err) < 0 ||
-	    number_at(entry, "MSRValue", &value, err) < 0)
+	if (field_number(entry, "ConfigCode", &config, err) < 0 ||
+	    field_number(entry, "EventCode", &code, err) < 0 ||
+	    field_number(entry, "UMask", &mask, err) < 0 ||
+	    field_number(entry, "UMaskExt", &high_mask, err) < 0 ||
+	    field_number(entry, "MSRIndex", &msr, err) < 0 ||
+	    field_number(entry, "MSRValue", &value, err) < 0)
 		return -EINVAL;
 	g_string_printf(terms, "config=0x%" PRIx64, config);
 	put_term(terms, "event", code);
 	put_term(terms, "umask", mask | high_mask << 8);
 	put_term(terms, msr_term(msr), msr ? value : 0);
 	for (size_t i = 0; i < G_N_ELEMENTS(plain); i++) {
-		if (number_at(entry, plain[i][0], &value, err) < 0)
+		if (field_number(entry, plain[i][0], &value, err) < 0)
 			return -EINVAL;
 		put_term(terms, plain[i][1], value);
 	}
@@ -189,8 +178,9 @@ static int add_event(struct reader *r, const char *path, const json_t *entry, st
 	if (!name)
 		return is_entry(entry) ? 0 : error_set(err, -EINVAL, "it has no EventName");
 
-	bool has_code = value_at(entry, "EventCode") || value_at(entry, "UMask") ||
-			value_at(entry, "ConfigCode") || fixed_counter(name);
+	bool has_code = member_in_any_case(entry, "EventCode") ||
+			member_in_any_case(entry, "UMask") ||
+			member_in_any_case(entry, "ConfigCode") || fixed_counter(name);
 
 	/* Arm's lists only point at the architecture's events, which the kernel names itself. */
 	if (!has_code && field(entry, "ArchStdEvent"))
@@ -203,7 +193,7 @@ static int add_event(struct reader *r, const char *path, const json_t *entry, st
 	return 0;
 }
 
-static int load(const char *path, json_t **out, struct error *err)
+int perf_json_load(const char *path, size_t flags, json_t **out, struct error *err)
 {
 	g_autofree char *text = NULL;
 	json_error_t why;
@@ -213,7 +203,7 @@ static int load(const char *path, json_t **out, struct error *err)
 		return -EINVAL;
 
 	size_t skip = g_str_has_prefix(text, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0;
-	*out = json_loadb(text + skip, len - skip, 0, &why);
+	*out = json_loadb(text + skip, len - skip, flags, &why);
 	if (*out)
 		return 0;
 	if (len == 0)
@@ -231,7 +221,7 @@ static int load(const char *path, json_t **out, struct error *err)
 static int read_file(struct reader *r, const char *path, struct error *err)
 {
 	json_auto_t *root = NULL;
-	int rc = load(path, &root, err);
+	int rc = perf_json_load(path, 0, &root, err);
 	json_t *entry;
 	size_t i;
 
@@ -240,7 +230,9 @@ static int read_file(struct reader *r, const char *path, struct error *err)
 
 	/* Intel wraps its lists of events, and people leave the brackets off a single entry. */
 	json_auto_t *single = is_entry(root) ? json_pack("[O]", root) : NULL;
-	json_t *list = json_is_array(root) ? root : single ? single : value_at(root, "Events");
+	json_t *list = json_is_array(root) ? root
+		       : single            ? single
+					   : member_in_any_case(root, "Events");
 	bool relevant = false;
 
 	/* perf's folders hold lists of other things too, such as how many counters there are. */

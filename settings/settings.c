@@ -12,11 +12,13 @@
 #include "base/units.h"
 #include "metrics/events.h"
 #include "metrics/metric.h"
+#include "settings/calibration.h"
 #include "settings/labeling.h"
 #include "settings/perf_json.h"
 
 #define MAX_RULES 256
 #define MAX_MENTIONS 256
+#define MAX_TOTAL_EVENTS 12
 #define MAX_NAME_BYTES 256
 #define MAX_WINDOW_CYCLES 50000000
 #define MIN_MEMORY_BYTES 0x1p25
@@ -163,6 +165,15 @@ static int add_events(struct settings *s, const char *value, struct error *err)
 	return add_mentions(s, s->events, "events", value, err);
 }
 
+static int add_total_events(struct settings *s, const char *value, struct error *err)
+{
+	int rc = add_mentions(s, s->total_events, "total-events", value, err);
+
+	if (rc == 0 && s->total_events->len > MAX_TOTAL_EVENTS)
+		return error_set(err, -EINVAL, "the limit is %d events", MAX_TOTAL_EVENTS);
+	return rc;
+}
+
 static int add_metrics(struct settings *s, const char *value, struct error *err)
 {
 	if (strpbrk(value, "=/"))
@@ -213,6 +224,14 @@ static int add_events_file(struct settings *s, const char *value, struct error *
 	g_autofree char *path = path_of(s, value);
 
 	return perf_json_events(path, s->listed_events, err);
+}
+
+static int set_calibration(struct settings *s, const char *value, struct error *err)
+{
+	g_autofree char *path = path_of(s, value);
+
+	json_decref(g_steal_pointer(&s->calibration));
+	return calibration_read(path, &s->calibration, NULL, err);
 }
 
 static int check_label_value(const char *value, struct error *err)
@@ -409,6 +428,11 @@ static int set_pause(struct settings *s, const char *value, struct error *err)
 	return parse_switch(s, value, &s->pause, err);
 }
 
+static int set_totals(struct settings *s, const char *value, struct error *err)
+{
+	return parse_switch(s, value, &s->totals, err);
+}
+
 static int set_refuse_pushes(struct settings *s, const char *value, struct error *err)
 {
 	return parse_switch(s, value, &s->refuses_pushes, err);
@@ -437,7 +461,7 @@ uint64_t settings_memory(const struct settings *s, unsigned int cpus)
 }
 
 #define FOR_SAMPLING (FOR_AGENT | FOR_RECORD)
-#define FOR_COUNTING (FOR_SAMPLING | FOR_METRICS)
+#define FOR_COUNTING (FOR_SAMPLING | FOR_METRICS | FOR_STAT)
 
 static const struct setting {
 	struct flag flag;
@@ -489,6 +513,12 @@ static const struct setting {
 	{ { "events", 'e', "EVENT,..", "also count these events" },
 	  add_events,
 	  FOR_SAMPLING | FOR_PUSH },
+	{ { "totals", 0, NULL, "also count exact totals for each service" },
+	  set_totals,
+	  FOR_SAMPLING | FOR_PUSH },
+	{ { "total-events", 0, "EVENT,..", "their events (cycles,instructions,page-faults)" },
+	  add_total_events,
+	  FOR_SAMPLING | FOR_PUSH },
 	{ { "metrics", 'M', "METRIC,..", "only these metrics, or groups such as topdown" },
 	  add_metrics,
 	  FOR_COUNTING | FOR_PUSH },
@@ -501,9 +531,12 @@ static const struct setting {
 	{ { "events-file", 0, "FILE", "know the events of perf's JSON file or folder" },
 	  add_events_file,
 	  FOR_COUNTING },
+	{ { "calibration", 0, "FILE", "take the latencies for EVENT:R from this file" },
+	  set_calibration,
+	  FOR_COUNTING },
 	{ { "engine", 0, "NAME", "module, pair, timer, or auto: the first that works" },
 	  set_engine,
-	  FOR_COUNTING | FOR_DOCTOR | FOR_PUSH },
+	  FOR_SAMPLING | FOR_METRICS | FOR_DOCTOR | FOR_PUSH },
 	{ { "interval", 0, "TIME", "the time that one batch covers" },
 	  set_interval,
 	  FOR_SAMPLING | FOR_PUSH },
@@ -534,9 +567,9 @@ struct flag *settings_flags(enum audience audience)
 
 bool settings_is_list(const char *name)
 {
-	static const char *const lists[] = { "events",       "metrics",     "label",     "formula",
-					     "metrics-file", "events-file", "env-label", "include",
-					     "exclude",      NULL };
+	static const char *const lists[] = { "events",       "metrics",      "label",     "formula",
+					     "metrics-file", "events-file",  "env-label", "include",
+					     "exclude",      "total-events", NULL };
 
 	return g_strv_contains(lists, name);
 }
@@ -562,6 +595,7 @@ void settings_init(struct settings *s)
 		.spool_bytes = USUAL_SPOOL_BYTES,
 		.events = ARRAY_OF(struct mention),
 		.metrics = ARRAY_OF(struct mention),
+		.total_events = ARRAY_OF(struct mention),
 		.definitions = g_ptr_array_new_with_free_func((GDestroyNotify)metric_free),
 		.listed_events = g_ptr_array_new_with_free_func((GDestroyNotify)listed_event_free),
 		.labels = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
@@ -574,6 +608,7 @@ void settings_init(struct settings *s)
 	g_array_set_clear_func(s->rules, rule_clear);
 	g_array_set_clear_func(s->events, clear_mention);
 	g_array_set_clear_func(s->metrics, clear_mention);
+	g_array_set_clear_func(s->total_events, clear_mention);
 }
 
 void settings_clear(struct settings *s)
@@ -582,6 +617,8 @@ void settings_clear(struct settings *s)
 		return;
 	g_array_unref(s->events);
 	g_array_unref(s->metrics);
+	g_array_unref(s->total_events);
+	json_decref(s->calibration);
 	g_ptr_array_unref(s->definitions);
 	g_ptr_array_unref(s->listed_events);
 	g_hash_table_unref(s->labels);
@@ -641,7 +678,8 @@ int settings_set(struct settings *s, const char *name, const char *value, struct
 
 void settings_copy(struct settings *to, const struct settings *from)
 {
-	static const char *const shared[] = { "formula", "metrics-file", "events-file", NULL };
+	static const char *const shared[] = { "formula", "metrics-file", "events-file",
+					      "calibration", NULL };
 	struct error unused;
 
 	settings_init(to);
@@ -656,6 +694,7 @@ void settings_copy(struct settings *to, const struct settings *from)
 			settings_set(to, g->name, g->value, &unused);
 	}
 	to->file = NULL;
+	to->calibration = json_incref(from->calibration);
 	for (guint i = 0; i < from->definitions->len; i++)
 		g_ptr_array_add(to->definitions, metric_share(from->definitions->pdata[i]));
 	g_ptr_array_unref(to->listed_events);
@@ -664,9 +703,14 @@ void settings_copy(struct settings *to, const struct settings *from)
 
 void settings_replace(struct settings *s, const char *name)
 {
-	if (strcmp(name, "events") != 0 && strcmp(name, "metrics") != 0)
+	GArray *list = strcmp(name, "events") == 0         ? s->events
+		       : strcmp(name, "metrics") == 0      ? s->metrics
+		       : strcmp(name, "total-events") == 0 ? s->total_events
+							   : NULL;
+
+	if (!list)
 		return;
-	g_array_set_size(*name == 'e' ? s->events : s->metrics, 0);
+	g_array_set_size(list, 0);
 	for (guint i = s->given->len; i-- > 0;)
 		if (strcmp(ARRAY_AT(s->given, struct given, i)->name, name) == 0)
 			g_array_remove_index(s->given, i);
@@ -702,5 +746,12 @@ int settings_check(const struct settings *s, struct error *err)
 				 "give a time, like 100us");
 	if (s->key_file && !s->cert_file)
 		return error_set(err, -EINVAL, "key-file needs its certificate; add cert-file");
+	ARRAY_EACH(const struct rule, rule, s->rules) {
+		if (s->totals && !rule->path && strcmp(rule->test.name, "thread") == 0)
+			return error_set(
+				err, -EINVAL,
+				"%s: totals are of whole processes, and cannot leave a thread out; drop one of the two",
+				rule->place);
+	}
 	return labeling_check(s, err);
 }

@@ -1,6 +1,7 @@
 /* The agent's settings. A flag and a key of the settings file with one name are one setting. */
 #pragma once
 
+#include <jansson.h>
 #include <stdint.h>
 
 #include "base/error.h"
@@ -69,10 +70,13 @@ struct settings {
 	GArray *metrics;          /* struct mention; empty: the standard ones and the user's own */
 	GPtrArray *definitions;   /* struct metric: the user's own, the later hiding the earlier */
 	GPtrArray *listed_events; /* struct listed_event */
-	char *host;               /* NULL: the host's name */
-	GHashTable *labels;       /* name to value */
-	GArray *env_labels;       /* struct env_label; of those with one label, the earlier wins */
-	GArray *rules;            /* struct rule */
+	json_t *calibration;      /* a sheet of retirement latencies, or NULL */
+	bool totals;
+	GArray *total_events; /* struct mention; empty: the usual ones */
+	char *host;           /* NULL: the host's name */
+	GHashTable *labels;   /* name to value */
+	GArray *env_labels;   /* struct env_label; of those with one label, the earlier wins */
+	GArray *rules;        /* struct rule */
 	char *collector;
 	char *listen; /* or NULL */
 	char *state_dir;
@@ -97,6 +101,7 @@ enum audience {
 	FOR_METRICS = 4,
 	FOR_DOCTOR = 8,
 	FOR_PUSH = 16,
+	FOR_STAT = 32,
 };
 
 /* A new table of their settings, as flags. */
@@ -126,9 +131,9 @@ bool settings_give_label(const struct settings *s, const char *name);
 
 /* Lists add up with each call, and take NULL for an empty one. Other settings are replaced. */
 int settings_set(struct settings *s, const char *name, const char *value, struct error *err);
-/* Applies those of the flags that are settings. Events or metrics replace earlier ones. */
+/* Applies those of the flags that are settings. Lists of events or metrics replace earlier ones. */
 int settings_apply_flags(struct settings *s, const GArray *flags, struct error *err);
-/* Forgets the events or the metrics so far. Other names are left alone. */
+/* Forgets a list of events or metrics so far. Other names are left alone. */
 void settings_replace(struct settings *s, const char *name);
 /* Applies YAML. Afterwards s->line is 0 if it was blank. */
 int settings_read(struct settings *s, const char *origin, const char *text, size_t len,

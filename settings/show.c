@@ -55,6 +55,15 @@ static char *show_window(const struct settings *s)
 	return s->window_ns ? show_duration(s->window_ns) : NULL;
 }
 
+static const char *last_given(const struct settings *s, const char *name)
+{
+	const char *value = NULL;
+
+	ARRAY_EACH(const struct given, g, s->given)
+		value = strcmp(g->name, name) == 0 ? g->value : value;
+	return value;
+}
+
 static const char *plain_text(const struct settings *s, const char *name)
 {
 	const struct param texts[] = {
@@ -67,6 +76,8 @@ static const char *plain_text(const struct settings *s, const char *name)
 		{ "key-file", s->key_file },
 		{ "host", s->host ? s->host : g_get_host_name() },
 		{ "engine", engine_names[s->engine] },
+		{ "totals", s->totals ? "true" : "false" },
+		{ "calibration", last_given(s, "calibration") },
 		{ "pause", s->pause ? "true" : "false" },
 		{ "refuse-pushes", s->refuses_pushes ? "true" : "false" },
 	};

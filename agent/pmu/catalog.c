@@ -4,6 +4,8 @@
 #include <string.h>
 
 #include "base/array.h"
+#include "base/fields.h"
+#include "base/log.h"
 #include "metrics/bind.h"
 #include "metrics/cpuid.h"
 #include "metrics/topdown.h"
@@ -131,23 +133,42 @@ static int check_metric(const struct catalog *c, const char *name, struct error 
 	return 0;
 }
 
-int catalog_check(const struct catalog *c, struct error *err)
+int catalog_check_metrics(const struct catalog *c, struct error *err)
 {
+	const json_t *sheet = c->settings->calibration;
+	const char *cpuid = ((struct core_type *)c->types->pdata[0])->cpuid;
 	int rc = 0;
 
-	if (c->settings->window_cycles && !((struct core_type *)c->types->pdata[0])->folder)
-		return error_set(err, -EINVAL,
-				 "window: " NO_PMU " to count cycles; give a time, like 100us");
 	if (c->chosen->len > CATALOG_MAX_CHOSEN)
 		return error_set(
 			err, -EINVAL,
 			"that is %u metrics, and the limit is %d at a time; choose some with -M",
 			c->chosen->len, CATALOG_MAX_CHOSEN);
-	for (guint i = 0; rc == 0 && i < c->settings->events->len; i++)
-		rc = check_event(c, ARRAY_AT(c->settings->events, struct mention, i), err);
 	for (guint i = 0; rc == 0 && i < c->chosen->len; i++)
 		rc = check_metric(c, c->chosen->pdata[i], err);
+	if (rc == 0 && latency_sheet_is_foreign(sheet, cpuid))
+		log_warn(
+			"%s is from another CPU model, %s, and this is %s; figures that use it say so",
+			text_at(sheet, "file"), text_at(sheet, "cpu"), cpuid);
 	return rc;
+}
+
+int catalog_check(const struct catalog *c, struct error *err)
+{
+	const struct settings *s = c->settings;
+
+	if (s->window_cycles && !((struct core_type *)c->types->pdata[0])->folder)
+		return error_set(err, -EINVAL,
+				 "window: " NO_PMU " to count cycles; give a time, like 100us");
+	ARRAY_EACH(const struct mention, m, s->events) {
+		if (check_event(c, m, err) < 0)
+			return -EINVAL;
+	}
+	ARRAY_EACH(const struct mention, m, s->total_events) {
+		if (!generic_event_find(m->name) && check_event(c, m, err) < 0)
+			return -EINVAL;
+	}
+	return catalog_check_metrics(c, err);
 }
 
 void catalog_free(struct catalog *c)

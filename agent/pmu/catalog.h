@@ -22,5 +22,7 @@ int catalog_open(const struct settings *settings, const char *root, struct catal
 		 struct error *err);
 /* Fails with -EINVAL if what is asked for has a mistake, or cannot be meant for this host. */
 int catalog_check(const struct catalog *c, struct error *err);
+/* The same, of the metrics alone. */
+int catalog_check_metrics(const struct catalog *c, struct error *err);
 void catalog_free(struct catalog *c); /* accepts NULL */
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Catalog, catalog_free)

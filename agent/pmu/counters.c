@@ -38,18 +38,10 @@ static int open_event(struct counters *c, const struct event *e, int leader, int
 	const struct way *way = way_of(c->opts.ways, e);
 	bool overflows = way && way->can_overflow;
 	bool leads = e->type != PERF_TYPE_SOFTWARE && leader < 0;
-	struct perf_event_attr attr = {
-		.type = e->type,
-		.config = e->config[0],
-		.config1 = e->config[1],
-		.config2 = e->config[2],
-		.exclude_user = e->exclude_user,
-		.exclude_kernel = e->exclude_kernel,
-		.exclude_hv = e->exclude_user || e->exclude_kernel,
-		.disabled = leads,
-		.pinned = leads && c->opts.pinned,
-	};
+	struct perf_event_attr attr = perf_attr_of(e);
 
+	attr.disabled = leads;
+	attr.pinned = leads && c->opts.pinned;
 	if (overflows)
 		let_overflow(&attr, way);
 	*out = perf_open(attr, -1, c->opts.cpu, leader);

@@ -6,6 +6,32 @@
 
 #include "base/infile.h"
 
+struct perf_event_attr perf_attr_of(const struct event *e)
+{
+	return (struct perf_event_attr){
+		.type = e->type,
+		.config = e->config[0],
+		.config1 = e->config[1],
+		.config2 = e->config[2],
+		.exclude_user = e->exclude_user,
+		.exclude_kernel = e->exclude_kernel,
+		.exclude_hv = e->exclude_user || e->exclude_kernel,
+	};
+}
+
+int perf_open_for(struct perf_event_attr attr, struct perf_place place)
+{
+	attr.size = sizeof(attr);
+	attr.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
+	return (int)syscall(SYS_perf_event_open, &attr, place.pid, place.cpu, -1,
+			    PERF_FLAG_FD_CLOEXEC | (place.is_cgroup ? PERF_FLAG_PID_CGROUP : 0));
+}
+
+bool perf_read_count(int fd, struct perf_count *out)
+{
+	return read(fd, out, sizeof(*out)) == sizeof(*out);
+}
+
 int perf_open(struct perf_event_attr attr, int pid, int cpu, int group_fd)
 {
 	attr.size = sizeof(attr);

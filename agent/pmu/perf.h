@@ -5,10 +5,34 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "agent/pmu/event.h"
 #include "base/error.h"
 
+/* For counting the event, and no more. */
+struct perf_event_attr perf_attr_of(const struct event *e);
 /* Returns a descriptor, or -1 with errno set. */
 int perf_open(struct perf_event_attr attr, int pid, int cpu, int group_fd);
+
+struct perf_place {
+	int pid, cpu;   /* -1 for any */
+	bool is_cgroup; /* then pid is a descriptor of its folder */
+};
+
+struct perf_count {
+	uint64_t value, enabled_ns, running_ns;
+};
+
+static inline void perf_count_add(struct perf_count *into, struct perf_count more)
+{
+	into->value += more.value;
+	into->enabled_ns += more.enabled_ns;
+	into->running_ns += more.running_ns;
+}
+
+/* Likewise, for an event by itself that perf_read_count() will read. */
+int perf_open_for(struct perf_event_attr attr, struct perf_place place);
+bool perf_read_count(int fd, struct perf_count *out);
+
 /* Describes errno after a failed perf_open(), with the remedy, and returns -errno. */
 int perf_error(struct error *err, const char *event, int cpu);
 

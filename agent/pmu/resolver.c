@@ -118,7 +118,7 @@ static int apply_generic(const struct resolver *r, const struct generic_event *g
 		return error_set(
 			err, -EXDEV,
 			"%s happens as a thread leaves its CPU, so no window can count it; "
-			"use perf stat",
+			"use saccade stat",
 			g->name);
 	if (g->type != PERF_TYPE_SOFTWARE && !r->type->folder)
 		return error_set(err, -ENODEV, NO_PMU);

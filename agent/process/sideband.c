@@ -3,11 +3,11 @@
 #include <stdbool.h>
 #include <string.h>
 #include <sys/epoll.h>
-#include <sys/mman.h>
 #include <sys/sysmacros.h>
 #include <time.h>
 
 #include "agent/pmu/cpus.h"
+#include "agent/pmu/feed.h"
 #include "agent/pmu/perf.h"
 #include "base/array.h"
 #include "base/fd.h"
@@ -17,8 +17,7 @@
 
 struct buffer {
 	int cpu, fd;
-	size_t bytes;
-	struct perf_event_mmap_page *page; /* the records follow it */
+	struct feed feed;
 };
 
 /* The layouts of linux/perf_event.h. Every record ends with its time. */
@@ -64,11 +63,6 @@ struct sideband {
 	union record record;
 };
 
-static size_t mapped_bytes(size_t buffer_bytes)
-{
-	return (size_t)getpagesize() + buffer_bytes;
-}
-
 static int open_buffer(const struct sideband *s, int cpu, struct buffer *out, struct error *err)
 {
 	struct perf_event_attr attr = {
@@ -92,22 +86,18 @@ static int open_buffer(const struct sideband *s, int cpu, struct buffer *out, st
 	if (fd < 0)
 		return perf_error(err, "the feed of process events", cpu);
 
-	void *page = mmap(NULL, mapped_bytes(s->buffer_bytes), PROT_READ | PROT_WRITE, MAP_SHARED,
-			  fd, 0);
-	if (page == MAP_FAILED)
-		return error_set(err, -ENOMEM,
-				 "map the feed of process events: %s; raise the limit on locked "
-				 "memory, or grant CAP_IPC_LOCK",
-				 g_strerror(errno));
-	*out = (struct buffer){ cpu, take_fd(&fd), s->buffer_bytes, page };
-	return 0;
+	int rc = feed_map(fd, s->buffer_bytes, "the feed of process events", &out->feed, err);
+
+	if (rc == 0)
+		*out = (struct buffer){ cpu, take_fd(&fd), out->feed };
+	return rc;
 }
 
 static void close_buffer(void *buffer)
 {
 	struct buffer *b = buffer;
 
-	munmap(b->page, mapped_bytes(b->bytes));
+	feed_unmap(&b->feed);
 	close_fd(&b->fd);
 }
 
@@ -202,39 +192,27 @@ static bool to_change(const union record *r, struct change *c)
 	}
 }
 
-static void copy_out(const struct buffer *b, uint64_t position, void *out, size_t len)
-{
-	const char *data = (const char *)b->page + b->page->data_offset;
-	size_t at = position % b->bytes, first = MIN(len, b->bytes - at);
-
-	memcpy(out, data + at, first);
-	memcpy((char *)out + first, data, len - first);
-}
-
 uint64_t sideband_drain(struct sideband *s, change_fn *fn, void *ctx, uint32_t *records)
 {
 	union record *r = &s->record;
 	uint64_t lost = 0;
 
 	ARRAY_EACH(const struct buffer, b, s->buffers) {
-		uint64_t head = __atomic_load_n(&b->page->data_head, __ATOMIC_ACQUIRE);
+		size_t waiting = feed_waiting_bytes(&b->feed);
 
 		/* The kernel reports a loss only with that CPU's next record, which may be long in
 		 * coming. */
-		lost += head - b->page->data_tail > b->bytes - sizeof(r->map);
-		for (uint64_t at = b->page->data_tail; at < head; at += r->header.size) {
+		lost += waiting > b->feed.bytes - sizeof(r->map);
+		for (; waiting && feed_take(&b->feed, r, sizeof(*r)); waiting -= r->header.size) {
 			struct change change;
 
 			records[b->cpu]++;
-			copy_out(b, at, r, sizeof(r->header));
-			copy_out(b, at, r, r->header.size);
 			if (r->header.type == PERF_RECORD_LOST)
 				lost += r->lost.count;
 			else if (to_change(r, &change) &&
 				 (change.pid != 0 || change.kind == CHANGE_KERNEL_CODE))
 				fn(ctx, &change);
 		}
-		__atomic_store_n(&b->page->data_tail, head, __ATOMIC_RELEASE);
 	}
 	return lost;
 }

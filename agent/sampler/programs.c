@@ -1,36 +1,15 @@
 #include "agent/sampler/programs.h"
 
 #include <bpf/bpf.h>
-#include <stdio.h>
-#include <string.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "agent/labels/filter.h"
-#include "base/array.h"
+#include "agent/loader.h"
 #include "bpf/sampler.skel.h"
 #include "bpf/with_module.skel.h"
 #include "symbols/machine.h"
-
-#define HOST_PID_NAMESPACE 0xEFFFFFFCU
-
-static int print_if_asked(enum libbpf_print_level level, const char *fmt, va_list args)
-{
-	return g_getenv("SACCADE_BPF_LOG") && level != LIBBPF_DEBUG ? vfprintf(stderr, fmt, args)
-								    : 0;
-}
-
-static int find_pid_namespace(uint32_t *inode, struct error *err)
-{
-	struct stat st;
-
-	if (stat("/proc/self/ns/pid", &st) < 0)
-		return error_set(err, -ENOENT, "cannot read /proc/self; mount procfs at /proc");
-	*inode = st.st_ino == HOST_PID_NAMESPACE ? 0 : (uint32_t)st.st_ino;
-	return 0;
-}
 
 static int load_error(const struct programs *p, struct error *err, int rc)
 {
@@ -71,7 +50,7 @@ static int load(struct programs *p, const struct programs_opts *opts, struct err
 {
 	uint32_t pid_namespace;
 	struct timespec tick;
-	int rc = find_pid_namespace(&pid_namespace, err);
+	int rc = loader_pid_namespace(&pid_namespace, err);
 
 	if (rc < 0)
 		return rc;
@@ -132,23 +111,12 @@ static int start_following(struct programs *p, struct error *err)
 	return p->bpf->links.follow_fork ? 0 : error_sys(err, "follow child processes");
 }
 
-/* The map gives only the longest match, so each path stands for the rules above it too. */
 static int start_filtering(struct programs *p, const struct settings *settings, struct error *err)
 {
-	int map = bpf_map__fd(p->bpf->maps.path_rules);
+	int rc = loader_put_rules(p->bpf->maps.path_rules, settings, err);
 
-	ARRAY_EACH(const struct rule, rule, settings->rules) {
-		if (!rule->path)
-			continue;
-
-		struct path_key key = { (uint32_t)strlen(rule->path) * CHAR_BIT };
-		uint32_t matches = filter_match_path(settings, rule->path);
-
-		_Static_assert(sizeof(key.path) == SETTINGS_MAX_PATH_BYTES, "a rule fits its key");
-		memcpy(key.path, rule->path, key.bits / CHAR_BIT);
-		if (bpf_map_update_elem(map, &key, &matches, BPF_ANY) < 0)
-			return error_sys(err, "give the kernel the rule for %s", rule->path);
-	}
+	if (rc < 0)
+		return rc;
 	/* Without this one, samples only take longer. */
 	if (bpf_program__autoload(p->bpf->progs.note_move))
 		p->bpf->links.note_move = bpf_program__attach(p->bpf->progs.note_move);
@@ -163,8 +131,7 @@ int programs_load(struct programs *p, const struct programs_opts *opts, struct e
 {
 	struct programs fresh = { .engine = opts->engine, .n_cpus = opts->n_cpus };
 
-	libbpf_set_strict_mode(LIBBPF_STRICT_ALL);
-	libbpf_set_print(print_if_asked);
+	loader_start();
 	*p = fresh;
 
 	int rc = load(p, opts, err);

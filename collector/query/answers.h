@@ -14,6 +14,7 @@ struct question {
 	bool has_default_range;
 	struct store *later_store;  /* or NULL */
 	int64_t since_ns, until_ns; /* the range, with the data's ends where it is open */
+	json_t *calibration;        /* a sheet of latencies, or NULL */
 };
 
 int answer_report(const struct question *q, json_t *answer, struct error *err);

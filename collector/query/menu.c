@@ -3,8 +3,10 @@
 #include <string.h>
 
 #include "base/array.h"
+#include "base/fields.h"
 #include "batch/batch.h"
 #include "metrics/events.h"
+#include "metrics/latency.h"
 #include "metrics/metric.h"
 
 #define NOT_UNDERSTOOD "its formula is not understood; is the agent newer than this program?"
@@ -18,6 +20,8 @@ struct menu {
 	GArray *columns, *counters;
 	GHashTable *named, *used; /* the columns' names, and the counters that they use */
 	bool cut;
+	json_t *sheet;
+	GStringChunk *reasons;
 };
 
 static void clear_column(void *column)
@@ -26,6 +30,7 @@ static void clear_column(void *column)
 
 	g_free(c->name);
 	json_decref(c->formulas);
+	json_decref(c->latencies);
 	g_array_unref(c->servings);
 }
 
@@ -42,10 +47,21 @@ struct menu *menu_new(void)
 		ARRAY_OF(struct column),
 		g_hash_table_new(g_str_hash, g_str_equal),
 		g_hash_table_new(g_str_hash, g_str_equal),
+		.reasons = g_string_chunk_new(1024),
 	};
 	g_array_set_clear_func(m->columns, clear_column);
 	g_array_set_clear_func(m->counters, clear_column);
 	return m;
+}
+
+void menu_calibrate(struct menu *m, json_t *sheet)
+{
+	m->sheet = json_incref(sheet);
+}
+
+const json_t *menu_set(const struct menu *m, guint set)
+{
+	return m->sets->pdata[set];
 }
 
 guint menu_add_set(struct menu *m, json_t *counters)
@@ -64,7 +80,7 @@ static const struct formula *parsed(struct menu *m, const char *text)
 
 	if (!g_hash_table_contains(m->formulas, text)) {
 		bool usable = formula_parse(text, &f, &unused) == 0 && formula_is_bound(f) &&
-			      f->names->len < MOMENTS_MAX_QUANTITIES;
+			      (f->names->len < MOMENTS_MAX_QUANTITIES || latency_is_in(f));
 
 		g_hash_table_insert(m->formulas, g_strdup(text),
 				    usable ? g_steal_pointer(&f) : NULL);
@@ -73,7 +89,7 @@ static const struct formula *parsed(struct menu *m, const char *text)
 }
 
 /* NULL if it is missing or empty. */
-static const char *text_at(const json_t *object, const char *key)
+static const char *text_or_null(const json_t *object, const char *key)
 {
 	const char *text = json_string_value(json_object_get(object, key));
 
@@ -129,7 +145,7 @@ static const char *why_not(const json_t *set, const struct formula *f, bool *ask
 
 	*asked = true;
 	for (guint i = 0; i < f->names->len; i++) {
-		const char *missing = text_at(in_schedule(set, "missing"), f->names->pdata[i]);
+		const char *missing = text_or_null(in_schedule(set, "missing"), f->names->pdata[i]);
 
 		if (!is_counted(set, f->names->pdata[i])) {
 			reason = reason ? reason : missing;
@@ -157,11 +173,11 @@ static void note_ways(const json_t *set, struct serving *s)
 	s->exact = true;
 	for (guint i = 0; i < s->formula->names->len && !s->unsampled; i++) {
 		const char *name = s->formula->names->pdata[i];
-		const char *reason = text_at(in_schedule(set, "unsampled"), name);
+		const char *reason = text_or_null(in_schedule(set, "unsampled"), name);
 
 		if (strcmp(name, FORMULA_DURATION) == 0)
 			continue;
-		s->precision = text_at(in_schedule(set, "sampled"), name);
+		s->precision = text_or_null(in_schedule(set, "sampled"), name);
 		s->exact &= g_strcmp0(s->precision, BATCH_EXACT) == 0;
 		if (!s->precision)
 			s->unsampled = reason ? reason : OLDER_AGENT;
@@ -186,7 +202,7 @@ static struct serving serve(const json_t *set, const struct formula *f, bool *as
 	s.turns = turns;
 	note_ways(set, &s);
 	s.core_type =
-		is_hardware(f) ? text_at(json_object_get(set, "schedule"), "core_type") : NULL;
+		is_hardware(f) ? text_or_null(json_object_get(set, "schedule"), "core_type") : NULL;
 	if (pick_from(set, f, s.pick))
 		s.weight = json_number_value(json_object_get(set, "share")) / turns;
 	return s;
@@ -198,7 +214,7 @@ static const json_t *find_sent(const json_t *set, const char *name)
 	size_t i;
 
 	json_array_foreach(in_schedule(set, "metrics"), i, metric) {
-		if (g_strcmp0(text_at(metric, "name"), name) == 0)
+		if (g_strcmp0(text_or_null(metric, "name"), name) == 0)
 			return metric;
 	}
 	return NULL;
@@ -211,9 +227,27 @@ static void note_formula(struct menu *m, struct column *c, const char *text,
 		if (s->formula == f)
 			return;
 	}
-	json_array_append_new(c->formulas, json_string(text));
+	if (!has_text(c->formulas, text))
+		json_array_append_new(c->formulas, json_string(text));
 	for (guint i = 0; i < f->names->len; i++)
 		g_hash_table_add(m->used, f->names->pdata[i]);
+}
+
+/* f with its latencies as numbers; or NULL, with *reason. */
+static const struct formula *with_latencies(struct menu *m, const json_t *set,
+					    const struct formula *f, json_t *notes,
+					    const char **reason)
+{
+	struct latency_sources from = { NULL,
+					{ m->sheet, in_schedule(set, "calibration") },
+					json_string_value(in_schedule(set, "cpuid")) };
+	g_autofree char *lack = NULL;
+	g_autoptr(Formula) filled = latency_fill(f, &from, notes, &lack);
+	g_autofree char *text = filled ? formula_print(filled, FORMULA_MAX_BYTES) : NULL;
+
+	if (lack)
+		*reason = g_string_chunk_insert_const(m->reasons, lack);
+	return text ? parsed(m, text) : NULL;
 }
 
 /* What a host sent under the name wins over `otherwise`, which may be NULL. */
@@ -226,22 +260,25 @@ static void add_column(struct menu *m, const char *name, const char *otherwise, 
 		return;
 	}
 
-	struct column c = { g_strdup(name), NULL, json_array(), ARRAY_OF(struct serving) };
+	struct column c = { g_strdup(name), NULL, json_array(), json_array(),
+			    ARRAY_OF(struct serving) };
 	for (guint i = 0; i < m->sets->len; i++) {
 		const json_t *sent = find_sent(m->sets->pdata[i], name);
-		const char *text = sent ? text_at(sent, "formula") : otherwise;
+		const char *text = sent ? text_or_null(sent, "formula") : otherwise;
 		const struct formula *f = text ? parsed(m, text) : NULL;
 		struct serving s = { .reason = text   ? NOT_UNDERSTOOD
-					       : sent ? text_at(sent, "reason")
+					       : sent ? text_or_null(sent, "reason")
 						      : MENU_NOT_ASKED };
 		bool asked = false;
 
+		if (f && latency_is_in(f))
+			f = with_latencies(m, m->sets->pdata[i], f, c.latencies, &s.reason);
 		if (f)
 			s = serve(m->sets->pdata[i], f, &asked);
 		if (s.formula)
 			note_formula(m, &c, text, f);
 		always |= asked || sent;
-		c.unit = c.unit ? c.unit : text_at(sent, "unit");
+		c.unit = c.unit ? c.unit : text_or_null(sent, "unit");
 		g_array_append_val(c.servings, s);
 	}
 	if (!always) {
@@ -280,7 +317,7 @@ const GArray *menu_columns(struct menu *m)
 		add_plain_column(m, b->name, parsed(m, b->formula), b->standard);
 	for (guint s = 0; s < m->sets->len; s++) {
 		json_array_foreach(in_schedule(m->sets->pdata[s], "metrics"), i, item)
-			add_column(m, text_at(item, "name"), NULL, true);
+			add_column(m, text_or_null(item, "name"), NULL, true);
 	}
 	for (guint s = 0; s < m->sets->len; s++) {
 		json_array_foreach(in_schedule(m->sets->pdata[s], "groups"), g, group) {
@@ -334,7 +371,7 @@ const char *menu_why_missing(const struct menu *m, const char *event)
 	const char *reason = NULL;
 
 	for (guint s = 0; !reason && s < m->sets->len; s++)
-		reason = text_at(in_schedule(m->sets->pdata[s], "missing"), event);
+		reason = text_or_null(in_schedule(m->sets->pdata[s], "missing"), event);
 	return reason;
 }
 
@@ -345,6 +382,8 @@ bool menu_is_cut(const struct menu *m)
 
 void menu_free(struct menu *m)
 {
+	json_decref(m->sheet);
+	g_string_chunk_free(m->reasons);
 	g_hash_table_unref(m->named);
 	g_hash_table_unref(m->used);
 	g_array_unref(m->columns);

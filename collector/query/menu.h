@@ -30,14 +30,17 @@ struct serving {
 
 struct column {
 	char *name;
-	const char *unit; /* or NULL */
-	json_t *formulas; /* an array of the texts that are in use */
-	GArray *servings; /* struct serving, by the number of the set */
+	const char *unit;  /* or NULL */
+	json_t *formulas;  /* an array of the texts that are in use */
+	json_t *latencies; /* an array of latency_fill()'s notes */
+	GArray *servings;  /* struct serving, by the number of the set */
 };
 
 typedef struct menu Menu;
 
 struct menu *menu_new(void);
+/* Has this sheet's latencies go before the agents' own. It may be NULL. */
+void menu_calibrate(struct menu *m, json_t *sheet);
 /* Numbers a cell's counters, and keeps a reference to them. */
 guint menu_add_set(struct menu *m, json_t *counters);
 /*
@@ -47,6 +50,8 @@ guint menu_add_set(struct menu *m, json_t *counters);
 const GArray *menu_columns(struct menu *m);
 /* Likewise, a column for each counter's own rate, under the counter's name. */
 const GArray *menu_counters(struct menu *m);
+/* As a cell has it, by its number. */
+const json_t *menu_set(const struct menu *m, guint set);
 /* Why some host could not count this event; or NULL. */
 const char *menu_why_missing(const struct menu *m, const char *event);
 /* Whether there were more metrics than MENU_MAX_COLUMNS. */

@@ -17,6 +17,7 @@ const struct flag report_flags[] = {
 	{ "focus", 0, "FUNCTION", "only the stacks that pass through this function" },
 	{ "weight", 0, "EVENT", "count this event in each row, or weigh folded stacks by it" },
 	{ "estimator", 0, "NAME", "windows or events, in place of the better one for each figure" },
+	CALIBRATION_FLAG,
 	{ 0 },
 };
 

@@ -164,10 +164,23 @@ void query_set_range(struct store *store, int64_t since_ns, int64_t until_ns, js
 				  partial ? format_time(detail_since_ns).text : NULL));
 }
 
+static int read_calibration(const GArray *params, json_t **sheet, struct error *err)
+{
+	const char *text = params_get(params, "calibration");
+
+	*sheet = text ? json_loads(text, 0, NULL) : NULL;
+	if (!text || json_is_object(json_object_get(*sheet, "means")))
+		return 0;
+	return error_set(
+		err, -EINVAL,
+		"calibration: expected JSON like {\"file\": \"NAME\", \"means\": {\"EVENT\": 5.1}}");
+}
+
 int query_run(struct store *store, const struct query *q, json_t **out, struct error *err)
 {
 	const struct kind *kind = find_kind(q->name);
 	AUTO_SELECTION struct selection selection = { 0 };
+	json_auto_t *calibration = NULL;
 	struct extent range = { 0 };
 
 	if (!kind)
@@ -175,6 +188,8 @@ int query_run(struct store *store, const struct query *q, json_t **out, struct e
 	selection_init(&selection);
 
 	int rc = check_params(kind, q->params, err);
+	if (rc == 0)
+		rc = read_calibration(q->params, &calibration, err);
 	if (rc == 0)
 		rc = read_selection(q, &selection, err);
 	if (rc == 0)
@@ -187,7 +202,7 @@ int query_run(struct store *store, const struct query *q, json_t **out, struct e
 	query_set_range(store, range.start_ns, range.end_ns, answer);
 	rc = kind->answer(&(struct question){ store, &selection, q->params, q->indexes, q->now_ns,
 					      q->default_age_ns != 0, q->later_store,
-					      range.start_ns, range.end_ns },
+					      range.start_ns, range.end_ns, calibration },
 			  answer, err);
 	if (rc == 0)
 		*out = json_incref(answer);

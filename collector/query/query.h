@@ -21,6 +21,12 @@ struct query {
 };
 
 /* Parameters have the names of these flags: those of every query, and those of one. */
+/* The parameter's value is a sheet, as metrics/latency.h has it. The commands read the file. */
+#define CALIBRATION_FLAG                                                                           \
+	{                                                                                          \
+		"calibration", 0, "FILE", "take the latencies for EVENT:R from this file"          \
+	}
+
 extern const struct flag selection_flags[];
 extern const struct flag report_flags[];
 extern const struct flag diff_flags[];

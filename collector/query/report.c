@@ -182,9 +182,10 @@ static json_t *columns_json(const struct report *r)
 
 	ARRAY_EACH(const struct column, m, r->metrics) {
 		json_array_append_new(names, json_string(m->name));
-		json_object_set_new(
-			definitions, m->name,
-			json_pack("{sO ss*}", "formulas", m->formulas, "unit", m->unit));
+		json_object_set_new(definitions, m->name,
+				    json_pack("{sO ss* sO*}", "formulas", m->formulas, "unit",
+					      m->unit, "latencies",
+					      json_array_size(m->latencies) ? m->latencies : NULL));
 	}
 	return json_pack("{so so so ss sb ss*}", "keys", rows_keys(plan), "metrics", names,
 			 "definitions", definitions, "sort", plan->sort, "inclusive",

@@ -253,6 +253,7 @@ int rows_gather(const struct question *q, const struct plan *plan, struct rows *
 	};
 
 	*rows = (struct rows){ g_ptr_array_new_with_free_func(row_free), menu_new() };
+	menu_calibrate(rows->menu, q->calibration);
 
 	int rc = q->store->ops->cells(q->store, q->selection, &plan->grouping, add_cell, &g, err);
 	if (rc == 0 && frame_rows->len > MAX_CELLS)

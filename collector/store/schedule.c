@@ -38,6 +38,15 @@ static void add_ways(const struct batch_group *g, json_t *sampled, json_t *unsam
 	}
 }
 
+static json_t *sheet_json(const struct batch_calibration *c)
+{
+	json_t *means = json_object();
+
+	ARRAY_EACH(const struct batch_latency, l, c->latencies)
+		json_object_set_new(means, l->event, json_real(l->mean));
+	return json_pack("{ss ss so}", "file", c->file, "cpu", c->cpu, "means", means);
+}
+
 json_t *schedule_json(const struct batch *b, const char *core_type)
 {
 	json_t *groups = json_array(), *metrics = json_array(), *missing = json_object();
@@ -57,7 +66,10 @@ json_t *schedule_json(const struct batch *b, const char *core_type)
 	}
 	ARRAY_EACH(const struct batch_missing, m, b->missing)
 		json_object_set_new(missing, m->name, json_string(m->reason));
-	return json_pack("{ss so so so so so}", "core_type", name_core_type(b, core_type), "groups",
-			 groups, "metrics", metrics, "missing", missing, "sampled", sampled,
-			 "unsampled", unsampled);
+	return json_pack("{ss so so so so so ss* so* ss*}", "core_type",
+			 name_core_type(b, core_type), "groups", groups, "metrics", metrics,
+			 "missing", missing, "sampled", sampled, "unsampled", unsampled, "cpuid",
+			 *b->cpuid ? b->cpuid : NULL, "calibration",
+			 *b->calibration.file ? sheet_json(&b->calibration) : NULL, "totals",
+			 b->totals.names->len ? b->totals.shortfall : NULL);
 }

@@ -91,6 +91,8 @@ struct cell {
 	 *   {"core_type": name, "groups": [{"counters": [..], "share": ..}, ..],
 	 *    "metrics": [{"name", "formula", "unit", "reason"}, ..], "missing": {name: reason},
 	 *    "sampled": {name: precision}, "unsampled": {name: reason}}
+	 * It may also have "cpuid", "calibration", a sheet of latencies, and "totals", which is
+	 * their shortfall if its batch has them. A cell of an exact total has only {"exact": name}.
 	 */
 	json_t *counters;
 	size_t quantities;

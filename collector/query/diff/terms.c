@@ -29,6 +29,7 @@ const struct flag diff_flags[] = {
 	{ "inclusive", 0, NULL, "count each function with all that it calls" },
 	{ "focus", 0, "FUNCTION", "only the stacks that pass through this function" },
 	{ "estimator", 0, "NAME", "windows or events, in place of the better one for each figure" },
+	CALIBRATION_FLAG,
 	{ 0 },
 };
 
