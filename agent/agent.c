@@ -19,6 +19,7 @@ struct agent {
 	struct agent_opts opts;
 	const struct settings *settings;
 	struct sampler *sampler;
+	struct totals *totals; /* or NULL */
 	struct sideband *sideband;
 	struct pipeline *pipeline; /* the pool's while `working` */
 	struct inbox *inbox;
@@ -54,10 +55,19 @@ struct agent {
 	} change;
 };
 
+static int open_counters(struct agent *a, const struct catalog *catalog, struct error *err)
+{
+	struct sampler_opts sampling = { catalog, a->opts.follow_some };
+	int rc = catalog->settings->totals && !catalog->settings->pause
+			 ? totals_open(catalog, &a->totals, err)
+			 : 0;
+
+	return rc < 0 ? rc : totals_open_sampler(a->totals, &sampling, &a->sampler, err);
+}
+
 int agent_open(const struct agent_opts *opts, struct agent **out, struct error *err)
 {
 	g_autoptr(Agent) a = g_new0(struct agent, 1);
-	struct sampler_opts sampling = { opts->catalog, opts->follow_some };
 	int rc = host_check_privileges(err);
 
 	/* glibc would else keep what large files took, and once more for each thread. */
@@ -73,7 +83,7 @@ int agent_open(const struct agent_opts *opts, struct agent **out, struct error *
 	if (rc == 0)
 		rc = host_check_btf(err);
 	if (rc == 0)
-		rc = sampler_open(&sampling, &a->sampler, err);
+		rc = open_counters(a, opts->catalog, err);
 	if (rc != 0)
 		return rc;
 
@@ -88,7 +98,7 @@ int agent_open(const struct agent_opts *opts, struct agent **out, struct error *
 	a->cpu_limit = info->cpu_limit;
 	a->records = g_new0(uint32_t, a->cpu_limit);
 	laps_begin(STAGE_NAMES);
-	a->pipeline = pipeline_new(a->settings, a->sampler);
+	a->pipeline = pipeline_new(a->settings, a->sampler, a->totals);
 	*out = g_steal_pointer(&a);
 	return 0;
 }
@@ -291,16 +301,18 @@ void agent_start(struct agent *a, uv_loop_t *loop)
 static void replace_sampler(uv_work_t *work)
 {
 	struct agent *a = work->data;
-	struct sampler_opts sampling = { a->change.catalog, a->opts.follow_some };
 
 	laps_begin(STAGE_CALIBRATION);
 	laps_count(STAGE_CALIBRATION, 1);
 	pipeline_detach(a->pipeline);
 	sampler_free(g_steal_pointer(&a->sampler));
-	if (sampler_open(&sampling, &a->sampler, &a->change.err) < 0)
+	totals_free(g_steal_pointer(&a->totals));
+	if (open_counters(a, a->change.catalog, &a->change.err) < 0) {
+		totals_free(g_steal_pointer(&a->totals));
 		return;
+	}
 	laps_begin(STAGE_DRAIN);
-	pipeline_resume(a->pipeline, a->change.catalog->settings, a->sampler);
+	pipeline_resume(a->pipeline, a->change.catalog->settings, a->sampler, a->totals);
 }
 
 static void after_replacing(uv_work_t *work, int status)
@@ -368,6 +380,7 @@ void agent_free(struct agent *a)
 	pipeline_free(a->pipeline);
 	sideband_free(a->sideband);
 	sampler_free(a->sampler);
+	totals_free(a->totals);
 	inbox_free(a->inbox);
 	g_free(a->records);
 	g_free(a);

@@ -116,15 +116,14 @@ static uint32_t add_stack(struct builder *builder, const struct frame *frames, s
 	return caller;
 }
 
-static uint32_t add_labels(struct builder *builder)
+uint32_t builder_add_labels(struct builder *builder, const GPtrArray *labels)
 {
-	const char *const *texts = (const char *const *)builder->labels->pdata;
+	const char *const *texts = (const char *const *)labels->pdata;
 	bool added;
-	uint32_t index =
-		intern_texts(builder, builder->label_sets, texts, builder->labels->len, &added);
+	uint32_t index = intern_texts(builder, builder->label_sets, texts, labels->len, &added);
 	GArray *set = added ? batch_add_label_set(builder->batch) : NULL;
 
-	for (guint i = 0; set && i < builder->labels->len; i += 2)
+	for (guint i = 0; set && i < labels->len; i += 2)
 		batch_add_label(builder->batch, set, texts[i], texts[i + 1]);
 	return index;
 }
@@ -227,7 +226,7 @@ void builder_add(struct builder *builder, const struct sample_record *r)
 	walker_name(builder->namers->walker, p, r, &builder->stack);
 	laps_switch(STAGE_ENCODE);
 
-	uint32_t label_set = add_labels(builder);
+	uint32_t label_set = builder_add_labels(builder, builder->labels);
 	uint32_t stack = add_stack(builder, builder->stack.frames, builder->stack.depth);
 
 	if (r->weight)

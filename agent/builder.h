@@ -18,6 +18,8 @@ struct builder;
 struct builder *builder_new(struct batch *b, const struct namers *namers, int64_t start_ns,
 			    size_t max_bytes);
 void builder_add(struct builder *builder, const struct sample_record *record);
+/* labels has names and values in turns. Returns their label set. */
+uint32_t builder_add_labels(struct builder *builder, const GPtrArray *labels);
 /* The batch then has a function that no stack refers to. */
 void builder_add_late_name(struct builder *builder, const struct frame *named);
 /* Whether the batch should close early, for its memory or the format's limits. */

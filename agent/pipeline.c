@@ -6,6 +6,7 @@
 #include "agent/builder.h"
 #include "agent/describe.h"
 #include "agent/host.h"
+#include "agent/labels/advice.h"
 #include "agent/names/kernel.h"
 #include "agent/overhead/laps.h"
 #include "agent/overhead/steward.h"
@@ -19,6 +20,7 @@
 struct pipeline {
 	const struct settings *settings;
 	struct sampler *sampler;
+	struct totals *totals;
 	struct kernel *kernel;
 	struct namers namers;
 	struct steward *steward;
@@ -36,22 +38,27 @@ struct pipeline {
 	uint64_t lost_in_drops, lost_changes;
 };
 
-static void attach(struct pipeline *p, const struct settings *settings, struct sampler *sampler)
+static void attach(struct pipeline *p, const struct settings *settings, struct sampler *sampler,
+		   struct totals *totals)
 {
 	p->settings = settings;
 	p->sampler = sampler;
-	p->namers.labeler = labeler_new(settings, sampler);
+	p->totals = totals;
+	p->namers.labeler = labeler_new(settings, sampler_admissions(sampler));
+	sampler_on_membership(sampler, labeler_learn, p->namers.labeler);
+	advise_on_rules(settings);
 	sampler_avoid_lock(sampler, kernel_vmap_lock(p->kernel));
 }
 
-struct pipeline *pipeline_new(const struct settings *settings, struct sampler *sampler)
+struct pipeline *pipeline_new(const struct settings *settings, struct sampler *sampler,
+			      struct totals *totals)
 {
 	struct pipeline *p = g_new0(struct pipeline, 1);
 
 	p->kernel = kernel_new();
 	p->namers.processes = processes_new();
 	p->namers.walker = walker_new(p->namers.processes, p->kernel);
-	attach(p, settings, sampler);
+	attach(p, settings, sampler, totals);
 	p->cpu_model = host_cpu_model();
 	/* Two runs with one identity would lose each other's batches as duplicates. */
 	if (uv_random(NULL, NULL, p->run_id, sizeof(p->run_id), 0, NULL) < 0)
@@ -103,7 +110,7 @@ void pipeline_start(struct pipeline *p)
 {
 	int64_t start_ns = monotonic_ns();
 
-	p->steward = steward_new(p->settings, p->sampler, &p->namers);
+	p->steward = steward_new(p->settings, p->sampler, p->totals, &p->namers);
 	open_batch(p, start_ns);
 }
 
@@ -117,11 +124,12 @@ void pipeline_detach(struct pipeline *p)
 	labeler_free(g_steal_pointer(&p->namers.labeler));
 }
 
-void pipeline_resume(struct pipeline *p, const struct settings *settings, struct sampler *sampler)
+void pipeline_resume(struct pipeline *p, const struct settings *settings, struct sampler *sampler,
+		     struct totals *totals)
 {
 	int64_t stopped_ns = p->start_ns;
 
-	attach(p, settings, sampler);
+	attach(p, settings, sampler, totals);
 	pipeline_start(p);
 	batch_add_loss(p->batch, BATCH_RECONFIGURING, (uint64_t)((p->start_ns - stopped_ns) / MS),
 		       false);
@@ -149,6 +157,10 @@ static void seal(struct pipeline *p, int64_t end_ns, GArray *out)
 	uint64_t samples_of_drops = p->lost_in_drops;
 	struct error err;
 
+	if (p->totals) {
+		laps_begin(STAGE_TOTALS);
+		totals_charge(p->totals, p->namers.processes, p->builder, b);
+	}
 	laps_begin(STAGE_ENCODE);
 	laps_count(STAGE_ENCODE, 1);
 	laps_count(STAGE_UPLOAD, 1);
@@ -257,6 +269,8 @@ void pipeline_run(struct pipeline *p, struct job *job)
 	take_samples(p, job);
 	walker_tidy(p->namers.walker, job->until_ns, add_late_name, &(struct late){ p, job });
 	labeler_tidy(p->namers.labeler, job->until_ns);
+	if (p->totals)
+		totals_tend(p->totals);
 	/* It visits every process, and in a storm jobs come by the hundred. */
 	if (job->until_ns - p->swept_ns >= BETWEEN_SWEEPS_NS) {
 		p->swept_ns = job->until_ns;

@@ -1,6 +1,7 @@
 /* The slow half of the agent: from samples and process changes to encoded batches. */
 #pragma once
 
+#include "agent/counting/totals.h"
 #include "agent/health/summary.h"
 #include "agent/inbox.h"
 #include "agent/sampler/sampler.h"
@@ -37,13 +38,16 @@ struct job {
 
 struct pipeline;
 
-/* Reads the kernel's symbols and the running processes. Borrows its arguments. */
-struct pipeline *pipeline_new(const struct settings *settings, struct sampler *sampler);
+/* Reads the kernel's symbols and the running processes. Borrows its arguments; totals may be NULL.
+ */
+struct pipeline *pipeline_new(const struct settings *settings, struct sampler *sampler,
+			      struct totals *totals);
 /* Opens the first batch and starts sampling. */
 void pipeline_start(struct pipeline *p);
-/* After a job that sealed all samples: lets go of the settings and the sampler. May be repeated. */
+/* After a job that sealed all samples: lets go of what it has borrowed. May be repeated. */
 void pipeline_detach(struct pipeline *p);
 /* Goes on with others, in the same run and with all that it knows of processes and files. */
-void pipeline_resume(struct pipeline *p, const struct settings *settings, struct sampler *sampler);
+void pipeline_resume(struct pipeline *p, const struct settings *settings, struct sampler *sampler,
+		     struct totals *totals);
 void pipeline_run(struct pipeline *p, struct job *job);
 void pipeline_free(struct pipeline *p); /* accepts NULL */

@@ -170,7 +170,6 @@ static void csv_header(GString *out, const json_t *answer, const GPtrArray *keys
 		}
 	}
 	csv_later_titles(out, taken, answer, metrics);
-	csv_end_row(out);
 }
 
 /* Returns whether a figure is mixed, which has no column. */
@@ -198,7 +197,6 @@ static bool csv_row(GString *out, const json_t *row, const GPtrArray *keys,
 			csv_value(out, json_object_get(report_source(row, keys->pdata[k]),
 						       csv_source[p]));
 	csv_later_values(out, row, metrics);
-	csv_end_row(out);
 	return mixed;
 }
 
@@ -206,14 +204,20 @@ static void render_csv(json_t *answer, const struct view *view)
 {
 	g_autoptr(GPtrArray) keys = report_keys(answer);
 	g_autoptr(GPtrArray) metrics = report_metrics(answer);
+	json_auto_t *exact = report_exact_columns(answer);
 	const json_t *row;
 	size_t i;
 	bool mixed = false;
 
 	report_is_empty(answer);
 	csv_header(view->out, answer, keys, metrics);
-	json_array_foreach(json_object_get(answer, "rows"), i, row)
+	report_csv_exact(view->out, exact, NULL);
+	csv_end_row(view->out);
+	json_array_foreach(json_object_get(answer, "rows"), i, row) {
 		mixed |= csv_row(view->out, row, keys, metrics);
+		report_csv_exact(view->out, exact, row);
+		csv_end_row(view->out);
+	}
 	if (mixed)
 		log_info("some figures are " REPORT_MIXED);
 	if (json_object_get(answer, "more_metrics"))

@@ -20,6 +20,13 @@ void report_explain_latencies(const char *metric, const json_t *notes, const str
 /* Says on standard error why there are no rows. Returns false if there are some. */
 bool report_is_empty(json_t *answer);
 
+bool report_has_exact(const json_t *answer);
+void report_render_exact(json_t *answer, const struct view *view);
+/* For the next: new, or NULL if no row has exact totals. */
+json_t *report_exact_columns(const json_t *answer);
+/* Adds a row's fields, or their titles if that is NULL. */
+void report_csv_exact(GString *out, const json_t *columns, const json_t *row);
+
 /* All that the page shows, as one object. */
 int report_ask_for_page(struct source *s, const GArray *params, json_t **answers,
 			struct error *err);

@@ -355,4 +355,6 @@ void report_render_table(json_t *answer, const struct view *view)
 			view);
 	explain_lacks(rows, all, "reason", "- no", view);
 	explain_lacks(rows, all, "no_events", "Event samples give no", view);
+	if (report_has_exact(answer))
+		report_render_exact(answer, view);
 }

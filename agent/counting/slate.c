@@ -229,6 +229,15 @@ bool slate_refuse(struct slate_event *e, int rc)
 	return true;
 }
 
+int slate_check_named(const struct slate *slate, struct error *err)
+{
+	ARRAY_EACH(const struct slate_event, e, slate->events) {
+		if (e->named && e->reason)
+			return error_set(err, -ENOTSUP, "cannot count %s: %s", e->name, e->reason);
+	}
+	return 0;
+}
+
 void slate_free(struct slate *s)
 {
 	if (!s)

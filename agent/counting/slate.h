@@ -47,6 +47,8 @@ const struct event *slate_event_on(const struct slate_event *e, guint type);
 bool slate_is_software(const struct slate_event *e, uint64_t config);
 /* Takes the errno of a failed opening. Returns false if that is no fault of the event. */
 bool slate_refuse(struct slate_event *e, int rc);
+/* Fails if an event that the user named is not counted. */
+int slate_check_named(const struct slate *slate, struct error *err);
 
 void slate_free(struct slate *s); /* accepts NULL */
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Slate, slate_free)

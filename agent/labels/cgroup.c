@@ -104,6 +104,16 @@ struct cgroup_labels cgroup_parse(const char *text)
 	return labels;
 }
 
+char *cgroup_path_in(const char *text, char hierarchy)
+{
+	g_auto(GStrv) lines = g_strsplit(text, "\n", -1);
+
+	for (char **line = lines; *line; line++)
+		if (**line == hierarchy)
+			return g_strdup(*line + 1);
+	return NULL;
+}
+
 const char *cgroup_service(const struct cgroup_labels *labels)
 {
 	return *labels->container ? labels->container : labels->unit;

@@ -14,5 +14,7 @@ struct cgroup_labels {
 
 /* Takes the text of a struct membership_record. */
 struct cgroup_labels cgroup_parse(const char *text);
+/* From the same text: a new copy of the path in one enum hierarchy, or NULL. */
+char *cgroup_path_in(const char *text, char hierarchy);
 /* The container, or else the unit, or else "". */
 const char *cgroup_service(const struct cgroup_labels *labels);

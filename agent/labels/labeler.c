@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "agent/host.h"
-#include "agent/labels/advice.h"
 #include "agent/labels/memberships.h"
 
 #define OWN_LABELS 8
@@ -21,17 +20,27 @@ struct labeler {
 	} losses;
 };
 
-struct labeler *labeler_new(const struct settings *settings, struct sampler *sampler)
+struct labeler *labeler_new(const struct settings *settings, volatile __u64 *admissions)
 {
 	struct labeler *l = g_new0(struct labeler, 1);
 
 	l->settings = settings;
-	l->memberships = memberships_new(settings, sampler_admissions(sampler));
+	l->memberships = memberships_new(settings, admissions);
 	l->has_cgroup_rules = filter_plan(settings).has_cgroup_rules;
 	l->cpu_model = host_cpu_model();
-	sampler_on_membership(sampler, memberships_learn, l->memberships);
-	advise_on_rules(settings);
 	return l;
+}
+
+void labeler_learn(void *labeler, const struct membership_record *r, size_t text_bytes)
+{
+	memberships_learn(((struct labeler *)labeler)->memberships, r, text_bytes);
+}
+
+char *const *labeler_cgroups(struct labeler *l, uint64_t membership)
+{
+	const struct membership *m = memberships_find(l->memberships, membership);
+
+	return m ? m->paths : NULL;
 }
 
 /* The first value that a name gets is the one that counts. */

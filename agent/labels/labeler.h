@@ -7,8 +7,12 @@
 
 struct labeler;
 
-/* Borrows both. */
-struct labeler *labeler_new(const struct settings *settings, struct sampler *sampler);
+/* Borrows both. admissions is the table of the programs whose memberships it will learn. */
+struct labeler *labeler_new(const struct settings *settings, volatile __u64 *admissions);
+/* A membership_fn. */
+void labeler_learn(void *labeler, const struct membership_record *r, size_t text_bytes);
+/* Of a membership, as struct membership has them; or NULL. They last until the next call. */
+char *const *labeler_cgroups(struct labeler *l, uint64_t membership);
 /*
  * Appends each label's name and then its value to out. They last until the next call. p is NULL
  * for a process that is unknown. Returns false for a sample that the settings leave out.

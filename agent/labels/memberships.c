@@ -8,13 +8,20 @@ struct memberships {
 	GHashTable *by_id;
 };
 
+static void membership_free(void *membership)
+{
+	for (enum cgroup_path p = 0; p < PATHS; p++)
+		g_free(((struct membership *)membership)->paths[p]);
+	g_free(membership);
+}
+
 struct memberships *memberships_new(const struct settings *settings, volatile __u64 *admissions)
 {
 	struct memberships *table = g_new(struct memberships, 1);
 
 	*table = (struct memberships){ settings, admissions,
 				       g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL,
-							     g_free) };
+							     membership_free) };
 	return table;
 }
 
@@ -26,6 +33,10 @@ void memberships_learn(void *memberships, const struct membership_record *r, siz
 
 	*m = (struct membership){ r->membership, cgroup_parse(text), r->matches, r->whole };
 	m->admitted = m->whole && filter_admits(table->settings, &m->labels, m->matches);
+	if (table->settings->totals) {
+		m->paths[PATH_UNIFIED] = cgroup_path_in(text, HIERARCHY_UNIFIED);
+		m->paths[PATH_CPU] = cgroup_path_in(text, HIERARCHY_CPU);
+	}
 	g_hash_table_replace(table->by_id, &m->id, m);
 }
 

@@ -3,12 +3,19 @@
 
 #include "agent/labels/filter.h"
 
+enum cgroup_path {
+	PATH_UNIFIED,
+	PATH_CPU, /* in v1's hierarchy with that controller */
+	PATHS,
+};
+
 struct membership {
 	uint64_t id;
 	struct cgroup_labels labels;
 	uint32_t matches; /* enum path_match */
 	bool whole;       /* false: its paths could not be read, and the rest says nothing */
 	bool admitted;
+	char *paths[PATHS]; /* each may be NULL; all are without totals */
 };
 
 struct memberships;

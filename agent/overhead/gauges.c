@@ -25,6 +25,11 @@ uint64_t gauge_forks(void)
 	return number_after("/proc/stat", "\nprocesses ");
 }
 
+uint64_t gauge_switches(void)
+{
+	return number_after("/proc/stat", "\nctxt ");
+}
+
 uint64_t gauge_resident_bytes(void)
 {
 	static int fd = -1;

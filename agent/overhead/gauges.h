@@ -6,6 +6,7 @@
 /* On the whole host, since it booted. */
 uint64_t gauge_faults(void);
 uint64_t gauge_forks(void);
+uint64_t gauge_switches(void);
 
 /* Of this process. */
 uint64_t gauge_resident_bytes(void);

@@ -18,7 +18,7 @@
 /* Or it may have stayed, as with mappings that come without forks. */
 #define RELAPSE_SECONDS 30
 
-const char *const feature_names[] = { "tracking", "counting" };
+const char *const feature_names[] = { "tracking", "counting", "totals" };
 
 static double allowed(const struct governor *g, double rate)
 {

@@ -7,6 +7,7 @@
 enum feature {
 	FEATURE_TRACKING,
 	FEATURE_COUNTING,
+	FEATURE_TOTALS,
 	FEATURES
 };
 extern const char *const feature_names[FEATURES];

@@ -19,7 +19,7 @@ static const struct {
 	[STAGE_DRAIN] = { "agent", "drain" },    [STAGE_UNWIND] = { "agent", "unwind" },
 	[STAGE_NAMES] = { "agent", "names" },    [STAGE_ENCODE] = { "agent", "encode" },
 	[STAGE_UPLOAD] = { "agent", "upload" },  [STAGE_ROTATION] = { "rotation" },
-	[STAGE_CALIBRATION] = { "calibration" },
+	[STAGE_CALIBRATION] = { "calibration" }, [STAGE_TOTALS] = { "counting" },
 };
 
 /* Like the laps, it is the process's: new settings bring a new meter. */
@@ -27,26 +27,30 @@ static struct laps charged;
 
 struct meter {
 	const struct sampler *sampler;
+	const struct totals *totals;
 	/* As of the last batch. */
 	struct cpu_usage *usage; /* by CPU */
 	struct laps judged;
-	uint64_t unsampled, faults, forks;
+	uint64_t unsampled, faults, forks, switches;
+	struct totals_cost billed;
 
 	uint64_t *records;   /* by CPU, since then */
 	uint64_t new_faults; /* likewise, as of looked_ns into the batch */
 	int64_t looked_ns;
 };
 
-struct meter *meter_new(const struct sampler *sampler)
+struct meter *meter_new(const struct sampler *sampler, const struct totals *totals)
 {
 	struct meter *m = g_new(struct meter, 1);
 	size_t n = sampler_info(sampler)->cpu_limit;
 
 	*m = (struct meter){ sampler,
+			     totals,
 			     g_new(struct cpu_usage, n),
 			     .judged = laps_totals(),
 			     .faults = gauge_faults(),
 			     .forks = gauge_forks(),
+			     .switches = totals ? gauge_switches() : 0,
 			     .records = g_new0(uint64_t, n) };
 	for (size_t cpu = 0; cpu < n; cpu++)
 		m->usage[cpu] = sampler_usage(sampler, (int)cpu);
@@ -101,12 +105,27 @@ static void bill_stages(const struct meter *m, const struct laps *now, struct ba
 			s == STAGE_DRAIN ? seconds * records / (records + samples + 1) : 0;
 
 		c->features[FEATURE_TRACKING] += for_tracking;
-		*(s == STAGE_NAMES ? &c->names : &c->by_rate) += seconds - for_tracking;
+		*(s == STAGE_NAMES    ? &c->names
+		  : s == STAGE_TOTALS ? &c->features[FEATURE_TOTALS]
+				      : &c->by_rate) += seconds - for_tracking;
+		if (s == STAGE_TOTALS && !m->totals)
+			continue;
 		bill(b, (struct batch_overhead){ stage_names[s].kind, -1,
 						 now->counts[s] - charged.counts[s],
 						 (uint64_t)MAX(now->ns[s] - charged.ns[s], 0), true,
 						 stage_names[s].stage });
 	}
+}
+
+/* Returns the seconds. */
+static double bill_totals(const struct meter *m, struct batch *b)
+{
+	struct totals_cost now = totals_cost(m->totals);
+
+	return bill(b, (struct batch_overhead){ "counting", -1, now.switches - m->billed.switches,
+						now.time_ns - m->billed.time_ns +
+							COUNTED_NS * m->new_faults *
+								now.fault_counters });
 }
 
 static struct costs add_up(const struct meter *m, int64_t duration_ns, const bool *shed,
@@ -122,6 +141,8 @@ static struct costs add_up(const struct meter *m, int64_t duration_ns, const boo
 	/* Counters that the user named are never shed, so the rate has to make room for them. */
 	*(shed[FEATURE_COUNTING] ? &c.by_rate : &c.features[FEATURE_COUNTING]) +=
 		bill(b, (struct batch_overhead){ "counting", -1, counted, COUNTED_NS * counted });
+	if (m->totals)
+		c.features[FEATURE_TOTALS] += bill_totals(m, b);
 	return c;
 }
 
@@ -168,6 +189,13 @@ struct costs meter_charge(struct meter *m, struct batch *b, const bool *shed)
 	struct costs c = add_up(m, b->duration_ns, shed, &now, b);
 	c.activity[FEATURE_COUNTING] = (double)m->new_faults;
 	c.activity[FEATURE_TRACKING] = (double)forks;
+	if (m->totals) {
+		uint64_t switches = gauge_switches();
+
+		c.activity[FEATURE_TOTALS] = (double)(switches - m->switches);
+		m->switches = switches;
+		m->billed = totals_cost(m->totals);
+	}
 	m->faults += m->new_faults;
 	m->new_faults = m->looked_ns = 0;
 	m->forks += forks;

@@ -1,14 +1,16 @@
 /* What profiling has cost since the last batch. */
 #pragma once
 
+#include "agent/counting/totals.h"
 #include "agent/overhead/governor.h"
 #include "agent/sampler/sampler.h"
 #include "batch/batch.h"
 
 struct meter;
 
-/* Borrows the sampler. Call as sampling starts: the first batch has what went before. */
-struct meter *meter_new(const struct sampler *sampler);
+/* Borrows both; totals may be NULL. Call as sampling starts: the first batch has what went before.
+ */
+struct meter *meter_new(const struct sampler *sampler, const struct totals *totals);
 /* Takes how many records the feed of process events has had, for each CPU up to the limit. */
 void meter_add_records(struct meter *m, const uint32_t *records);
 /* So far, without start-up or the features' activity. */

@@ -16,6 +16,7 @@
 struct steward {
 	const struct settings *settings;
 	struct sampler *sampler;
+	struct totals *totals;
 	const struct namers *namers;
 	struct meter *meter;
 	struct governor governor;
@@ -53,7 +54,7 @@ static void step_rate(struct steward *s, double before, const char *reason)
 }
 
 struct steward *steward_new(const struct settings *settings, struct sampler *sampler,
-			    const struct namers *namers)
+			    struct totals *totals, const struct namers *namers)
 {
 	const struct sampler_info *info = sampler_info(sampler);
 	const struct kind *kind = info->kinds->pdata[0];
@@ -63,10 +64,15 @@ struct steward *steward_new(const struct settings *settings, struct sampler *sam
 
 	*s = (struct steward){ settings,
 			       sampler,
+			       totals,
 			       namers,
-			       meter_new(sampler),
+			       meter_new(sampler, totals),
 			       .notes = batch_new(),
 			       .bpf_bytes = sampler_map_bytes(sampler, gauge_bpf_map_bytes) };
+	if (totals) {
+		totals_switch(totals, true);
+		s->bpf_bytes += totals_map_bytes(totals);
+	}
 	s->governor =
 		governor_new(budget_cores(s), settings->rate, window_ns * info->cpus->len / SECOND);
 	malloc_trim(0);
@@ -174,6 +180,8 @@ static void step_feature(struct steward *s, enum feature f, const struct costs *
 						.reason = reason });
 	if (f == FEATURE_COUNTING)
 		sampler_shed_faults(s->sampler, shed);
+	if (f == FEATURE_TOTALS && s->totals)
+		totals_switch(s->totals, !shed);
 }
 
 static void keep_to_budget(struct steward *s, const struct costs *c)

@@ -6,9 +6,10 @@
 
 struct steward;
 
-/* Borrows all three, and starts sampling at a rate that the budget is likely to allow. */
+/* Borrows all four; totals may be NULL. Starts sampling at a rate that the budget is likely to
+ * allow. */
 struct steward *steward_new(const struct settings *settings, struct sampler *sampler,
-			    const struct namers *namers);
+			    struct totals *totals, const struct namers *namers);
 struct meter *steward_meter(const struct steward *s);
 bool steward_sheds(const struct steward *s, enum feature feature);
 size_t steward_batch_bytes(const struct steward *s);

@@ -62,7 +62,7 @@ void sampler_pop(struct sampler *s);
 /* Has sampler_peek() pass on each membership, before the first sample that has it. */
 typedef void membership_fn(void *ctx, const struct membership_record *r, size_t text_bytes);
 void sampler_on_membership(struct sampler *s, membership_fn *fn, void *ctx);
-/* See admissions in bpf/filter.bpf.h. */
+/* See admissions in bpf/membership.bpf.h. */
 volatile __u64 *sampler_admissions(struct sampler *s);
 /* See vmap_lock in bpf/stack.bpf.h. Call before sampling starts. */
 void sampler_avoid_lock(struct sampler *s, uint64_t address);

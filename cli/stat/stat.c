@@ -199,15 +199,6 @@ static int read_flags(struct stat_run *r, const struct args *args, struct error 
 	return rc;
 }
 
-static int check_named(const struct slate *slate, struct error *err)
-{
-	ARRAY_EACH(const struct slate_event, e, slate->events) {
-		if (e->named && e->reason)
-			return error_set(err, -ENOTSUP, "cannot count %s: %s", e->name, e->reason);
-	}
-	return 0;
-}
-
 static int start_counting(struct stat_run *r, const GArray *flags, struct error *err)
 {
 	const char *output = params_get(flags, "output");
@@ -233,7 +224,7 @@ static int start_counting(struct stat_run *r, const GArray *flags, struct error 
 			 abacus_info(r->abacus)->why_alone);
 	if (s->stopwatch && !r->timed->len)
 		log_warn("no metric has an EVENT:R, so --live-latency does nothing");
-	return check_named(r->slate, err);
+	return slate_check_named(r->slate, err);
 }
 
 int stat_main(int argc, char **argv)

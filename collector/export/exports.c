@@ -7,6 +7,7 @@
 #include "collector/export/census.h"
 #include "collector/export/functions.h"
 #include "collector/export/pyroscope.h"
+#include "collector/export/services.h"
 #include "collector/names/download.h"
 
 #define USUAL_SERVICES 50
@@ -31,6 +32,7 @@ const struct flag export_flags[] = {
 
 struct exports {
 	struct functions *functions;
+	struct services *services;
 	struct census *census;
 	struct courier *courier; /* or NULL */
 };
@@ -104,7 +106,7 @@ int exports_start(const struct export_opts *opts, struct exports **out, struct e
 	*out = g_new(struct exports, 1);
 	**out = (struct exports){ functions_new(opts->places,
 						(const char *const *)opts->pins->pdata),
-				  census_new(), courier };
+				  services_new(opts->places.services), census_new(), courier };
 	return 0;
 }
 
@@ -113,6 +115,7 @@ void exports_add(struct exports *e, const struct batch *b, const struct index_so
 	g_autoptr(Reading) reading = reading_new(b, indexes);
 
 	functions_add(e->functions, reading, monotonic_ns());
+	services_add(e->services, reading, monotonic_ns());
 	census_add(e->census, b, monotonic_ns());
 	if (e->courier)
 		pyroscope_pack(reading, courier_take, e->courier);
@@ -123,6 +126,7 @@ void exports_describe(struct exports *e, struct store *store, bool is_scrape, GS
 	if (e->courier)
 		courier_describe(e->courier, out);
 	census_describe(e->census, store, monotonic_ns(), out);
+	services_describe(e->services, monotonic_ns(), is_scrape, out);
 	functions_describe(e->functions, monotonic_ns(), is_scrape, out);
 }
 
@@ -131,6 +135,7 @@ void exports_stop(struct exports *e)
 	if (e->courier)
 		courier_stop(e->courier);
 	census_free(e->census);
+	services_free(e->services);
 	functions_free(e->functions);
 	g_free(e);
 }

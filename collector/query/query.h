@@ -21,6 +21,8 @@ struct query {
 };
 
 /* Parameters have the names of these flags: those of every query, and those of one. */
+/* A row's exact totals. No label can have this name. */
+#define EXACT_FIELD "totals:exact"
 /* The parameter's value is a sheet, as metrics/latency.h has it. The commands read the file. */
 #define CALIBRATION_FLAG                                                                           \
 	{                                                                                          \

@@ -6,6 +6,7 @@
 
 #include "collector/query/choice.h"
 #include "collector/query/counts.h"
+#include "collector/query/exact.h"
 #include "collector/query/rows.h"
 
 /* Each takes a few kilobytes as JSON in memory. */
@@ -51,6 +52,8 @@ static void add_numbers(const struct report *r, struct row *row)
 /* A row of events alone has no time, so only a count can show it. Stacks show nothing else. */
 static bool is_blank(const struct report *r, const struct row *row)
 {
+	if (row->exact)
+		return false;
 	if (row->sums.tally.samples && !(r->weight && plan_has_key(r->plan, "stack")))
 		return false;
 	return !r->weight || !count_of(&row->sums, &r->rows->selected, r->weight).samples;
@@ -152,6 +155,8 @@ static json_t *rows_json(const struct report *r)
 				figures, m->name,
 				choice_json(&row->sums, m, r->plan->cut, r->plan->estimator));
 		json_object_set_new(row->json, "metrics", figures);
+		json_object_set_new(row->json, EXACT_FIELD,
+				    exact_json(row->exact, &row->sums, r->rows->menu, r->metrics));
 		json_object_update_new(row->json, json_pack("{so* so*}", "function" SOURCE_SUFFIX,
 							    places_json(&row->function_places),
 							    "leaf" SOURCE_SUFFIX,
@@ -243,6 +248,17 @@ static int choose_rows(struct report *r, struct error *err)
 	return 0;
 }
 
+/* Totals are of whole processes, and know no code. */
+static bool fits_totals(const struct question *q, const struct plan *plan)
+{
+	ARRAY_EACH(const struct label_test, test, q->selection->matchers) {
+		if (strcmp(test->name, "thread") == 0 || strcmp(test->name, "core_type") == 0)
+			return false;
+	}
+	return plan->cut.grain == GRAIN_LABELS && !plan->grouping.stack &&
+	       !plan_has_key(plan, "thread") && !plan_has_key(plan, "core_type");
+}
+
 int answer_report(const struct question *q, json_t *answer, struct error *err)
 {
 	AUTO_PLAN struct plan plan = { 0 };
@@ -251,6 +267,7 @@ int answer_report(const struct question *q, json_t *answer, struct error *err)
 	struct report r = { &plan };
 	int rc = plan_read(q, &plan, err);
 
+	plan.grouping.exact = rc == 0 && fits_totals(q, &plan);
 	if (rc == 0)
 		rc = rows_gather(q, &plan, &rows, err);
 

@@ -4,6 +4,7 @@
 
 #include "base/intern.h"
 #include "base/units.h"
+#include "collector/query/exact.h"
 #include "collector/query/namer.h"
 
 struct gatherer {
@@ -28,6 +29,7 @@ static void row_free(void *p)
 	json_decref(row->json);
 	g_free(row->identity);
 	row_sums_clear(&row->sums);
+	g_clear_pointer(&row->exact, g_array_unref);
 	places_clear(&row->function_places);
 	places_clear(&row->leaf_places);
 	g_free(row);
@@ -221,6 +223,12 @@ static bool is_in_focus(struct gatherer *g, const struct cell *cell)
 static void add_cell(void *ctx, const struct cell *cell)
 {
 	struct gatherer *g = ctx;
+
+	if (cell->exact) {
+		exact_add(&find_own_row(g, cell)->exact, cell);
+		return;
+	}
+
 	guint set = menu_add_set(g->rows->menu, cell->counters);
 
 	row_sums_add(&g->rows->selected, cell, set);

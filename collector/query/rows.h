@@ -9,6 +9,7 @@ struct row {
 	json_t *json; /* starts with just its keys */
 	char *identity;
 	struct row_sums sums;
+	GArray *exact;  /* see exact_add() */
 	double self_ns; /* of an inclusive row: the time in which it was the innermost */
 	struct places function_places, leaf_places;
 	uint64_t last_cell;

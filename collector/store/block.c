@@ -21,6 +21,12 @@ enum head_column {
 	GROUP_COUNTER_SET,
 	GROUP_QUANTITIES,
 	GROUP_REALS, /* each one's share, then its probes, their errors and its weights */
+	TOTAL_TIME_US,
+	TOTAL_LABEL_SET,
+	TOTAL_COUNTER_SET,
+	TOTAL_CPU_NS,
+	TOTAL_UNKNOWN_NS,
+	TOTAL_AMOUNT,
 };
 
 /* A sighting takes these columns in a row. */
@@ -180,6 +186,16 @@ void block_add_event(struct block_draft *d, const struct block_event *e)
 	columns_put_reals(to, EVENT_WEIGHT, &e->weight, 1);
 }
 
+void block_add_total(struct block_draft *d, const struct block_total *t)
+{
+	columns_put(&d->head, TOTAL_TIME_US, (uint64_t)t->time_us);
+	columns_put(&d->head, TOTAL_LABEL_SET, t->label_set);
+	columns_put(&d->head, TOTAL_COUNTER_SET, (uint64_t)t->counter_set);
+	columns_put(&d->head, TOTAL_CPU_NS, t->cpu_ns);
+	columns_put(&d->head, TOTAL_UNKNOWN_NS, t->cpu_ns - t->known_ns);
+	columns_put(&d->head, TOTAL_AMOUNT, t->amount);
+}
+
 void block_pack(struct block_draft *d, GBytes **samples, GBytes **stacks)
 {
 	GByteArray *all = g_bytes_unref_to_array(columns_pack(&d->head));
@@ -303,6 +319,19 @@ bool block_next_event(const struct block *b, struct block_cursor *c, struct bloc
 	e->counter = (uint32_t)columns_get(b->slices[c->slice], EVENT_COUNTER, c->row);
 	e->weight = columns_get_real(b->slices[c->slice], EVENT_WEIGHT, c->row++);
 	return true;
+}
+
+bool block_total(const struct block *b, size_t row, struct block_total *t)
+{
+	uint64_t cpu_ns = columns_get(b->head, TOTAL_CPU_NS, row);
+
+	*t = (struct block_total){ (int64_t)columns_get(b->head, TOTAL_TIME_US, row),
+				   (uint32_t)columns_get(b->head, TOTAL_LABEL_SET, row),
+				   (int64_t)columns_get(b->head, TOTAL_COUNTER_SET, row),
+				   cpu_ns,
+				   cpu_ns - columns_get(b->head, TOTAL_UNKNOWN_NS, row),
+				   columns_get(b->head, TOTAL_AMOUNT, row) };
+	return row < columns_length(b->head, TOTAL_AMOUNT) && t->label_set < block_label_sets(b);
 }
 
 size_t block_label_sets(const struct block *b)

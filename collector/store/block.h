@@ -51,6 +51,14 @@ struct block_event {
 	double weight;
 };
 
+/* One exact total of the whole batch. */
+struct block_total {
+	int64_t time_us;
+	uint32_t label_set;
+	int64_t counter_set;
+	uint64_t cpu_ns, known_ns, amount;
+};
+
 /* Starts as all zeros. Label sets, groups, functions and nodes are numbered as they are added. */
 struct block_draft {
 	struct column_draft head, stacks;
@@ -68,6 +76,7 @@ void block_add_function(struct block_draft *d, int64_t id);
 void block_add_node(struct block_draft *d, const struct batch_node *node);
 void block_add_sample(struct block_draft *d, const struct block_sample *s);
 void block_add_event(struct block_draft *d, const struct block_event *e);
+void block_add_total(struct block_draft *d, const struct block_total *t);
 /* Leaves the draft empty. */
 void block_pack(struct block_draft *d, GBytes **samples, GBytes **stacks);
 
@@ -94,6 +103,8 @@ void block_clear(struct block *b);
 /* The group and the label set of what these give are the block's. */
 bool block_next_sample(const struct block *b, struct block_cursor *c, struct block_sample *out);
 bool block_next_event(const struct block *b, struct block_cursor *c, struct block_event *out);
+/* They need no slice. Returns false past the last. */
+bool block_total(const struct block *b, size_t row, struct block_total *out);
 size_t block_label_sets(const struct block *b);
 int64_t block_label_set(const struct block *b, uint32_t number, bool of_tasks);
 uint32_t block_slice_of(const struct block *b, uint32_t label_set);

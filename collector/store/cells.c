@@ -19,6 +19,7 @@ enum column {
 	TOTAL_SAMPLES,
 	TOTAL_SUMS,
 	TOTAL_HEAVIEST,
+	IS_EXACT,
 	VERDICTS = MAX_COLUMNS - 16, /* a column for each */
 };
 _Static_assert(VERDICTS + VERDICT_COUNT <= MAX_COLUMNS, "each verdict has a column");
@@ -108,6 +109,18 @@ void cells_add_event(struct cells *c, const struct cell_key *key, const struct b
 		total_add(&sums->totals[e->counter + 1], e->weight);
 }
 
+void cells_add_total(struct cells *c, const struct cell_key *key, const struct block_total *t)
+{
+	struct cell_sums *sums = find(c, key, EXACT_QUANTITIES);
+
+	sums->exact = true;
+	if (sums->quantities != EXACT_QUANTITIES)
+		return;
+	total_add(&sums->totals[EXACT_CPU_NS], (double)t->cpu_ns);
+	total_add(&sums->totals[EXACT_KNOWN_NS], (double)t->known_ns);
+	total_add(&sums->totals[EXACT_AMOUNT], (double)t->amount);
+}
+
 static void put_tally(struct column_draft *d, const struct tally *t)
 {
 	for (int v = 0; v < VERDICT_COUNT; v++)
@@ -148,6 +161,7 @@ GBytes *cells_pack(struct cell_sums *const *sums, size_t n)
 		columns_put(&d, FUNCTION, (uint64_t)s->key.function);
 		columns_put(&d, COUNTER_SET, (uint64_t)s->key.counter_set);
 		columns_put(&d, QUANTITIES, s->quantities);
+		columns_put(&d, IS_EXACT, s->exact);
 		put_tally(&d, &s->tally);
 		columns_put(&d, WINDOWS, s->moments ? s->moments->windows : 0);
 		if (s->moments)
@@ -200,6 +214,7 @@ bool cells_add_packed(struct cells *c, struct cell_key key, const void *data, si
 			return false;
 
 		struct cell_sums *sums = find(c, &key, quantities);
+		sums->exact = columns_get(all, IS_EXACT, row);
 		tally_merge(&sums->tally, &tally);
 		if (c->by->events)
 			add_totals(all, &next, sums);

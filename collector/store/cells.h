@@ -15,6 +15,7 @@ struct cell_sums {
 	struct cell_key key;
 	struct tally tally;
 	size_t quantities;
+	bool exact;
 	struct moments *moments; /* or NULL */
 	struct total totals[];
 };
@@ -32,6 +33,7 @@ void cells_add_sample(struct cells *c, const struct cell_key *key, const struct 
 		      const struct block_sample *s, double rate);
 void cells_add_event(struct cells *c, const struct cell_key *key, const struct block_group *group,
 		     const struct block_event *e);
+void cells_add_total(struct cells *c, const struct cell_key *key, const struct block_total *t);
 
 /* A roll-up has the sums of one period and label set, by function and counter set. */
 GBytes *cells_pack(struct cell_sums *const *sums, size_t n);

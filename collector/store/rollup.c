@@ -20,7 +20,8 @@ struct grouping shape_grouping(enum shape shape)
 	return (struct grouping){ .function = of_functions,
 				  .step_ns = level_period_ns[LEVEL_MINUTE],
 				  .windows = of_functions ? WINDOWS_KEPT : WINDOWS_VALID,
-				  .events = true };
+				  .events = true,
+				  .exact = !of_functions };
 }
 
 bool shape_has_label(enum shape shape, const char *name)
@@ -58,6 +59,7 @@ static bool can_group(enum shape shape, const struct grouping *by)
 		if (!shape_has_label(shape, *name))
 			return false;
 	return !by->leaf && !by->stack && (has.function || !by->function) &&
+	       (has.exact || !by->exact) &&
 	       (by->windows == WINDOWS_NONE || by->windows == has.windows);
 }
 

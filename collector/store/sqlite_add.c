@@ -182,6 +182,41 @@ static void add_samples(struct entry *e)
 	}
 }
 
+static int64_t id_of_total(struct entry *e, const char *name)
+{
+	return ids_of_counter_set(e->store->ids, json_pack("{ss}", "exact", name));
+}
+
+/* Totals cannot be cut, so a range has all of a batch's or none: they count as of its middle. */
+static void add_totals(struct entry *e)
+{
+	const struct batch *b = e->arrival->batch;
+	const struct batch_totals *t = &b->totals;
+	int64_t ids[BATCH_MAX_TOTAL_NAMES], middle_us = b->duration_ns / 2 / US;
+	g_autofree uint64_t *cpu_ns = batch_exact_times(b);
+
+	for (guint i = 0; i < t->names->len; i++)
+		ids[i] = id_of_total(e, t->names->pdata[i]);
+	ARRAY_EACH(const struct batch_total, row, t->rows) {
+		uint64_t ns = cpu_ns[row->label_set];
+
+		block_add_total(&e->draft, &(struct block_total){
+						   middle_us, row->label_set, ids[row->name], ns,
+						   ns - MIN(row->unknown_ns, ns), row->amount });
+	}
+
+	int64_t steal = t->wanted_ns ? id_of_total(e, TOTAL_STEAL) : 0;
+
+	for (uint32_t set = 0; steal && set < b->label_sets->len; set++) {
+		double stolen_ns = (double)cpu_ns[set] * (double)t->steal_ns / (double)t->wanted_ns;
+
+		if (cpu_ns[set])
+			block_add_total(&e->draft,
+					&(struct block_total){ middle_us, set, steal, cpu_ns[set],
+							       cpu_ns[set], (uint64_t)stolen_ns });
+	}
+}
+
 void sqlite_add_block(struct sql *sql, int64_t batch, struct block_draft *draft)
 {
 	g_autoptr(GBytes) samples = NULL;
@@ -220,6 +255,7 @@ static void add_all(struct sqlite_store *s, const struct arrival *a)
 	add_stacks(&e);
 	add_groups(&e);
 	add_samples(&e);
+	add_totals(&e);
 	sqlite_add_block(s->writer, e.id, &e.draft);
 	add_accounts(s->writer, b, e.id);
 }

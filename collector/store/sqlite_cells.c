@@ -139,7 +139,7 @@ static json_t *find_counters(struct answering *s, int64_t id)
 
 	if (json_is_integer(schedule) && json_integer_value(schedule) < id) {
 		json_object_set(set, "schedule", load_counters(s, json_integer_value(schedule)));
-	} else if (!schedule) {
+	} else if (!schedule && !json_object_get(set, "exact")) {
 		/* Stores may hold sets without one: a single group, which has all the turns. */
 		json_object_set_new(set, "share", json_real(1));
 		json_object_set_new(set, "schedule",
@@ -164,9 +164,12 @@ static void emit(struct answering *s, const struct cell_sums *sums, cell_fn *fn,
 		.quantities = sums->quantities,
 		.moments = sums->moments,
 		.totals = s->scan.cells.by->events ? sums->totals : NULL,
+		.exact = sums->exact,
 	};
 
-	if (s->reader.sql->rc == 0)
+	/* Roll-ups have exact totals whether or not they are wanted. */
+	if (s->reader.sql->rc == 0 &&
+	    (!cell.exact || (s->scan.cells.by->exact && cell.quantities == EXACT_QUANTITIES)))
 		fn(ctx, &cell);
 }
 

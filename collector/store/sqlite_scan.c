@@ -104,22 +104,29 @@ static int64_t step_of(const struct grouping *by, int64_t time_ns)
 	return by->step_ns ? time_ns - time_ns % by->step_ns : 0;
 }
 
+/* Returns whether it is selected. */
+static bool start_key(struct pass *p, int64_t time_us, uint32_t label_set, struct cell_key *key)
+{
+	int64_t time_ns = p->start_ns + time_us * US;
+
+	if (time_ns < p->since_ns || time_ns >= p->until_ns)
+		return false;
+	*key = (struct cell_key){ step_of(p->scan->cells.by, time_ns),
+				  .labels = label_group(p->scan,
+							block_label_set(p->block, label_set,
+									p->scan->of_tasks)) };
+	return key->labels != 0;
+}
+
 /* Gives the sighting's group, or NULL if it is not selected. */
 static const struct block_group *find_key(struct pass *p, const struct sighting *at,
 					  struct cell_key *key)
 {
 	const struct grouping *by = p->scan->cells.by;
 	const struct block_group *group = ARRAY_AT(p->block->groups, struct block_group, at->group);
-	int64_t time_ns = p->start_ns + at->time_us * US;
 
-	if (time_ns < p->since_ns || time_ns >= p->until_ns)
+	if (!start_key(p, at->time_us, at->label_set, key))
 		return NULL;
-	*key = (struct cell_key){ .labels = label_group(p->scan,
-							block_label_set(p->block, at->label_set,
-									p->scan->of_tasks)) };
-	if (!key->labels)
-		return NULL;
-	key->time_ns = step_of(by, time_ns);
 	key->counter_set = group->counter_set;
 	key->function = by->function ? at->function : 0;
 	key->leaf = by->leaf ? block_function(p->block, at->node) : 0;
@@ -140,6 +147,7 @@ static void add_block(struct pass *p, double rate)
 	const struct block_group *group;
 	struct block_sample sample;
 	struct block_event event;
+	struct block_total total;
 	struct cell_key key;
 
 	while (block_next_sample(p->block, &samples, &sample))
@@ -148,6 +156,12 @@ static void add_block(struct pass *p, double rate)
 	while (cells->by->events && block_next_event(p->block, &events, &event))
 		if ((group = find_key(p, &event.at, &key)))
 			cells_add_event(cells, &key, group, &event);
+	for (size_t i = 0; cells->by->exact && block_total(p->block, i, &total); i++) {
+		if (!start_key(p, total.time_us, total.label_set, &key))
+			continue;
+		key.counter_set = total.counter_set;
+		cells_add_total(cells, &key, &total);
+	}
 	check_size(p->scan);
 }
 

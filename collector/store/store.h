@@ -54,6 +54,7 @@ struct grouping {
 	int64_t step_ns;           /* or 0 */
 	enum window_choice windows;
 	bool events; /* must be set with any windows */
+	bool exact;  /* also gives cells of exact totals; only with events, and by labels alone */
 };
 
 /* The name of the module whose frame is the root of a stack that is cut. */
@@ -61,6 +62,17 @@ struct grouping {
 /* Starts the ID of one process's mapping of compiled code, whose names may come in a later batch.
  */
 #define JIT_PREFIX "jit:"
+
+/* A total that the store derives: the CPU time, times the share of its host's that was stolen. */
+#define TOTAL_STEAL "steal"
+
+/* The quantities of a cell of an exact total. Only their sums mean anything. */
+enum exact_quantity {
+	EXACT_CPU_NS,   /* of the label sets that have the total */
+	EXACT_KNOWN_NS, /* the part of that in which it was counted */
+	EXACT_AMOUNT,
+	EXACT_QUANTITIES,
+};
 
 struct function_name {
 	/*
@@ -99,6 +111,7 @@ struct cell {
 	const struct moments *moments; /* NULL if it has none of the chosen windows */
 	/* NULL without the grouping's events. Its time is that in which those were sampled. */
 	const struct total *totals;
+	bool exact;
 };
 
 /* The selected batches of one run of an agent. Its settings are those of the last. */
