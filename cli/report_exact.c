@@ -44,7 +44,9 @@ static bool is_partial(const json_t *figure)
 
 static bool add_figure(struct table *t, const json_t *figure, double scale, const char *unit)
 {
-	if (has_number(figure, "value"))
+	if (json_is_integer(json_object_get(figure, "value")))
+		table_cell(t, "%s%.0f", is_partial(figure) ? "*" : "", number_at(figure, "value"));
+	else if (has_number(figure, "value"))
 		table_cell(t, "%s%s%s", is_partial(figure) ? "*" : "",
 			   format_number(scale * number_at(figure, "value")).text, unit);
 	else

@@ -96,6 +96,23 @@ static void add_sightings(struct batch *b, GRand *rand)
 	}
 }
 
+static void add_totals(struct batch *b, GRand *rand)
+{
+	static const char *const names[] = { TOTAL_CPU, "page-faults", TOTAL_THROTTLED };
+
+	b->totals.wanted_ns = SECOND;
+	b->totals.steal_ns = random_below(rand, SECOND / 10);
+	for (uint32_t n = 0; n < G_N_ELEMENTS(names); n++) {
+		g_ptr_array_add(b->totals.names, (void *)names[n]);
+		for (uint32_t set = 0; set < b->label_sets->len; set++)
+			g_array_append_vals(b->totals.rows,
+					    &(struct batch_total){ set, n,
+								   MS + random_below(rand, SECOND),
+								   n ? random_below(rand, MS) : 0 },
+					    1);
+	}
+}
+
 static struct batch *batch_of(const struct upload *u)
 {
 	g_autoptr(GRand) rand = g_rand_new_with_seed(u->seed);
@@ -117,6 +134,8 @@ static struct batch *batch_of(const struct upload *u)
 	batch_add_label(b, threaded, "version", u->start_ns < T0 + HOUR ? "1" : "2");
 	batch_add_label(b, threaded, "thread", "worker");
 	add_sightings(b, rand);
+	if (u->host != 1)
+		add_totals(b, rand);
 	return b;
 }
 
