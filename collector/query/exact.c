@@ -86,13 +86,11 @@ static const struct formula *sole_formula(const struct row_sums *sampled,
 					  const struct column *metric)
 {
 	const struct formula *sole = NULL;
+	bool by_parts = sampled->parts->len; /* a row without samples has no hosts to go by */
 
-	/* A row without samples has no hosts to go by. */
-	for (guint i = 0; i < (sampled->parts ? sampled->parts : metric->servings)->len; i++) {
-		const struct serving *s =
-			sampled->parts
-				? serving_of(metric, ARRAY_AT(sampled->parts, struct part, i))
-				: ARRAY_AT(metric->servings, struct serving, i);
+	for (guint i = 0; i < (by_parts ? sampled->parts : metric->servings)->len; i++) {
+		guint set = by_parts ? ARRAY_AT(sampled->parts, struct part, i)->set : i;
+		const struct serving *s = ARRAY_AT(metric->servings, struct serving, set);
 
 		if (s->formula && sole && s->formula != sole)
 			return NULL;
@@ -133,7 +131,7 @@ static json_t *shortfall_json(const struct row_sums *sampled, const struct menu 
 	const char *reason = NULL;
 	double counted_ns = 0;
 
-	for (guint i = 0; sampled->parts && i < sampled->parts->len; i++) {
+	for (guint i = 0; i < sampled->parts->len; i++) {
 		const struct part *part = ARRAY_AT(sampled->parts, struct part, i);
 		const json_t *said = json_object_get(
 			json_object_get(menu_set(menu, part->set), "schedule"), "totals");

@@ -181,6 +181,8 @@ char *figure_why_null(const struct figure *f, const struct row_sums *sums,
 {
 	const struct tally *t = &sums->tally;
 
+	if (sums->parts->len == 0)
+		return g_strdup("it has no samples");
 	if (!f->formula)
 		return why_not_counted(sums, metric);
 	if (f->estimator == BY_WINDOWS && t->samples >= ESTIMATE_MIN_WINDOWS &&

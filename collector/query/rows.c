@@ -225,7 +225,10 @@ static void add_cell(void *ctx, const struct cell *cell)
 	struct gatherer *g = ctx;
 
 	if (cell->exact) {
-		exact_add(&find_own_row(g, cell)->exact, cell);
+		struct row *row = find_own_row(g, cell);
+
+		row_sums_open(&row->sums);
+		exact_add(&row->exact, cell);
 		return;
 	}
 

@@ -1,9 +1,14 @@
 #include "collector/query/sums.h"
 
-static struct part *find_part(struct row_sums *sums, const struct part *like)
+void row_sums_open(struct row_sums *sums)
 {
 	if (!sums->parts)
 		sums->parts = ARRAY_OF(struct part);
+}
+
+static struct part *find_part(struct row_sums *sums, const struct part *like)
+{
+	row_sums_open(sums);
 	ARRAY_EACH(struct part, part, sums->parts) {
 		if (part->set == like->set)
 			return part;

@@ -19,6 +19,8 @@ struct row_sums {
 	GArray *parts; /* NULL until a cell with counters is added */
 };
 
+/* Gives it its parts, as a row needs that may never get a sample. */
+void row_sums_open(struct row_sums *sums);
 /* set is the menu's number for the cell's counters. */
 void row_sums_add(struct row_sums *sums, const struct cell *cell, guint set);
 void row_sums_merge(struct row_sums *into, const struct row_sums *from);

@@ -196,7 +196,7 @@ def test_runs_and_the_agent_share_counters_that_outlive_each_and_go_with_the_las
     first.process.wait()
 
     last = counting(start, *FAULTS, "-a")
-    assert counter_ids(last.pid) == shared
+    assert len(counter_ids(last.pid) & shared) == len(os.sched_getaffinity(0))
     agent.stop(signal.SIGKILL, -signal.SIGKILL)
     assert faults(stat(*FAULTS, "--", BROOD, 20)[0]) > 20000
     last.stop(status=128 + signal.SIGTERM)

@@ -1,7 +1,8 @@
-/* Retirement latencies, the decoder of their samples, and the stalls of cgroups. */
+/* Retirement latencies, the decoder of their samples, the stalls of cgroups, and totals. */
 #include "agent/counting/pebs.h"
 #include "agent/counting/stalls.h"
 #include "base/fields.h"
+#include "collector/query/query.h"
 #include "metrics/bind.h"
 #include "settings/calibration.h"
 #include "tests/unit/fixtures.h"
@@ -234,7 +235,49 @@ static void stalls_are_differences_and_unknown_without_two_readings(void **state
 	stalls_free(s);
 }
 
-RUN_TESTS(TEST(a_latency_is_known_by_each_of_its_spellings),
+static void add_total(struct batch *b, uint32_t service, const uint64_t (*amounts)[2])
+{
+	static const char *const names[] = { TOTAL_CPU, "page-faults", TOTAL_THROTTLED };
+
+	g_ptr_array_set_size(b->totals.names, 0);
+	for (uint32_t n = 0; n < G_N_ELEMENTS(names); n++) {
+		g_ptr_array_add(b->totals.names, (void *)names[n]);
+		g_array_append_vals(
+			b->totals.rows,
+			&(struct batch_total){ service, n, amounts[n][0], amounts[n][1] }, 1);
+	}
+}
+
+static void a_report_has_totals_also_of_a_service_that_was_never_sampled(void **state)
+{
+	g_autoptr(Store) store = fixture_empty_store();
+	struct batch *b = fixture_batch("web-1", 0);
+
+	b->totals.steal_ns = 1;
+	b->totals.wanted_ns = 8;
+	fixture_add(b, 1000, (struct fixture_sample){ IN_PARSE, SERVICE_API });
+	add_total(b, SERVICE_API,
+		  (const uint64_t[][2]){ { 2 * SECOND }, { 3000, SECOND / 2 }, { SECOND } });
+	add_total(b, SERVICE_DB, (const uint64_t[][2]){ { MS }, { 7 }, { 0, MS } });
+	fixture_store(store, b);
+
+	json_auto_t *report = fixture_report(store, "by=service&sort=faults_per_ms");
+	json_t *api = json_at(report, "rows.0." EXACT_FIELD),
+	       *db = json_at(report, "rows.1." EXACT_FIELD);
+
+	assert_near(number_in(api, "events.page-faults.value"), 4000, 0);
+	assert_near(number_in(api, "events.page-faults.running"), 0.75, 0);
+	assert_near(number_in(api, "metrics.faults_per_ms.value"), 2, 1e-12);
+	assert_near(number_in(api, "throttled_seconds.value"), 1, 0);
+	assert_near(number_in(api, "steal_share.value"), 0.125, 0);
+	assert_near(number_in(db, "metrics.faults_per_ms.value"), 7, 1e-12);
+	assert_true(json_is_null(json_at(db, "throttled_seconds.value")));
+	assert_string_equal(string_in(report, "rows.1.metrics.faults_per_ms.reason"),
+			    "it has no samples");
+}
+
+RUN_TESTS(TEST(a_report_has_totals_also_of_a_service_that_was_never_sampled),
+	  TEST(a_latency_is_known_by_each_of_its_spellings),
 	  TEST(a_latency_comes_from_the_run_or_else_a_file_or_else_nowhere),
 	  TEST(only_a_test_against_zero_takes_a_fallback),
 	  TEST(samples_are_decoded_across_the_rings_end_and_weighed_by_their_periods),
