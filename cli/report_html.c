@@ -24,6 +24,7 @@ static const struct saved {
 	  "report",
 	  { "by", "function", "inclusive", "focus", "estimator" },
 	  { "limit", TREND_ROWS } },
+	{ "services", "report", { "calibration" }, { "by", "service" } },
 	{ "flame", "flame", { "focus" }, { "metric", "*" } },
 	{ "fleet", "fleet" },
 	{ "overhead", "overhead" },

@@ -51,6 +51,7 @@ x-shared:
     - &focus {$ref: "#/components/parameters/focus"}
     - &inclusive {$ref: "#/components/parameters/inclusive"}
     - &estimator {$ref: "#/components/parameters/estimator"}
+    - &calibration {$ref: "#/components/parameters/calibration"}
     - &weight {$ref: "#/components/parameters/weight"}
 
 paths:
@@ -69,6 +70,7 @@ paths:
         - *focus
         - *weight
         - *estimator
+        - *calibration
       responses:
         "200":
           description: A row for each value of the keys
@@ -94,6 +96,7 @@ paths:
         - *inclusive
         - *focus
         - *estimator
+        - *calibration
       responses:
         "200":
           description: A verdict on each function, and on the whole
@@ -340,6 +343,12 @@ components:
     focus: {name: focus, in: query, schema: *text, example: serve, description: Only the stacks through this function}
     inclusive: {name: inclusive, in: query, schema: *flag, example: true}
     estimator: {name: estimator, in: query, schema: {enum: [windows, events]}, example: events}
+    calibration:
+      name: calibration
+      in: query
+      description: Retirement latencies, as JSON
+      schema: *text
+      example: '{"file": "mine.json", "cpu": "GenuineIntel-6-AD", "means": {"A.B": 5.09}}'
     weight: {name: weight, in: query, schema: *text, example: page-faults}
   schemas:
     Answer:
@@ -390,7 +399,7 @@ components:
         keys: *texts
         metrics: *texts
         more_metrics: *flag
-        definitions: {additionalProperties: {properties: {formulas: *texts, unit: *text}}}
+        definitions: {additionalProperties: {properties: {formulas: *texts, unit: *text, latencies: {type: array}}}}
         sort: *text
         inclusive: *flag
         weight: *text
@@ -408,7 +417,22 @@ components:
                samples: *count, share: *number, cpu_seconds: *number, kernel_share: *maybe-number,
                windows: *count, valid_windows: *count, metrics: *figures, "share:self": *number,
                "function:source": *source, "leaf:source": *source,
-               "weight:count": {$ref: "#/components/schemas/Count"}}
+               "weight:count": {$ref: "#/components/schemas/Count"},
+               "totals:exact": {$ref: "#/components/schemas/Totals"}}
+    Total:
+      required: [value]
+      properties: {value: *maybe-number, reason: *text, running: *number, coverage: *number}
+    Totals:
+      required: [cpu_seconds, events, metrics, throttled_seconds, pressure_seconds, steal_share]
+      properties:
+        cpu_seconds: *number
+        throttled_seconds: &total {$ref: "#/components/schemas/Total"}
+        pressure_seconds: *total
+        steal_share: *total
+        events: {additionalProperties: *total}
+        metrics: {additionalProperties: *total}
+        short: *text
+        coverage: *number
     Side:
       allOf: [*losses]
       required: [since, until, labels, samples, cpu_seconds, cores]

@@ -68,6 +68,18 @@ def append(table, **columns):
         getattr(table, name).append(value)
 
 
+def add_totals(batch, services, profile):
+    """They agree with the samples. The first service is throttled for a quarter of the time."""
+    batch.totals.names.extend(("cpu-clock", *COUNTERS, "throttled"))
+    batch.totals.steal_ns, batch.totals.wanted_ns = 10**7, 10**9
+    for label_set, service in enumerate(services):
+        stacks = [(1000 * PERIOD_US * count, rates)
+                  for (name, *_), (count, *rates) in profile.items() if name == service]
+        amounts = map(sum, zip(*((ns, *counts_of(ns, *rates)) for ns, rates in stacks)))
+        for name, amount in enumerate((*amounts, 0 if label_set else 250 * 10**6)):
+            append(batch.totals, label_set=label_set, name=name, amount=round(amount), unknown_ns=0)
+
+
 def second_of(host, profile=USUAL, **labels):
     batch, known = empty_batch(host, labels), {}
     services = list(dict.fromkeys(service for service, *_ in profile))
@@ -85,6 +97,7 @@ def second_of(host, profile=USUAL, **labels):
                 if weight:
                     append(batch.events, time_step_us=999999 // samples // len(COUNTERS),
                            counter=counter, log_weight=round(256 * math.log2(weight)), **where)
+    add_totals(batch, services, profile)
     return batch
 
 

@@ -60,6 +60,16 @@ test("the table sorts, searches and filters, and its address says so", () =>
 		await shows(firstRow(page, "Functions"), /compact/);
 	}));
 
+test("exact totals stand beside the estimates, with the time that was throttled", () =>
+	signedIn({}, async (page) => {
+		await visit(page, "functions?label=version%3D1");
+		await shows(
+			firstRow(page, "Exact totals"),
+			/api\s*16\.5 s\s*16\.5 s\s*7\.50 s\s*–\s*1\.0%\s*1\.72\s*1\.72/,
+		);
+		await shows(card(page, "Exact totals"), MARKUP);
+	}));
+
 test("the flame graph zooms by pointer and by keyboard", () =>
 	signedIn({}, async (page) => {
 		const [details, canvas] = [page.locator(".details"), page.locator(".flame canvas")];

@@ -22,6 +22,23 @@ export interface Answer {
 	lost?: number;
 }
 
+export interface Total {
+	value: number | null;
+	reason?: string;
+	running?: number;
+	coverage?: number;
+}
+
+export interface Totals {
+	cpu_seconds: number;
+	events: Record<string, Total | undefined>;
+	metrics: Record<string, Total | undefined>;
+	throttled_seconds: Total;
+	pressure_seconds: Total;
+	steal_share: Total;
+	short?: string;
+}
+
 export interface Row {
 	[key: string]: unknown;
 	function?: string;
@@ -32,7 +49,16 @@ export interface Row {
 	cpu_seconds: number;
 	kernel_share: number | null;
 	metrics: Figures;
+	"totals:exact"?: Totals;
 	"function:source"?: { file: string | null; line: number | null };
+}
+
+export interface Latency {
+	event: string;
+	value: number | null;
+	source: "calibration" | "fallback" | null;
+	file?: string;
+	other_cpu?: boolean;
 }
 
 export interface Report extends Answer {
@@ -41,7 +67,10 @@ export interface Report extends Answer {
 	inclusive: boolean;
 	keys: string[];
 	metrics: string[];
-	definitions: Record<string, { formulas: string[]; unit?: string } | undefined>;
+	definitions: Record<
+		string,
+		{ formulas: string[]; unit?: string; latencies?: Latency[] } | undefined
+	>;
 	total_rows: number;
 	rows: Row[];
 }
@@ -212,6 +241,7 @@ export interface Config {
 export interface Answers {
 	report: Report;
 	trend: Report;
+	services: Report;
 	timeline: Timeline;
 	flame: Flame;
 	diff: Diff;

@@ -47,7 +47,7 @@ async function ask<T>(url: string, signal: AbortSignal): Promise<Asked<T>> {
 
 /** Without params, it asks nothing yet. */
 export function useAnswer<K extends keyof Answers>(name: K, params?: Changes): Asked<Answers[K]> {
-	const route = name === "trend" ? "report" : name;
+	const route = name === "trend" || name === "services" ? "report" : name;
 	const url = params && `v1/${route}?${withChanges(new URLSearchParams(), params)}`;
 	const round = useContext(Round);
 	const [last, setLast] = useState<Asked<Answers[K]> & { url?: string }>({});

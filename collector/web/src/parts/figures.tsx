@@ -89,6 +89,20 @@ export function Unmeasured({ metrics, rows }: { metrics: string[]; rows: Figures
 	);
 }
 
+/** Where the retirement latencies in the metrics came from. */
+export function Latencies({ report }: { report: Report }) {
+	const notes = Object.entries(report.definitions).flatMap(([metric, definition]) =>
+		(definition?.latencies ?? [])
+			.filter(({ source }) => source)
+			.map(({ event, value, file, other_cpu }) =>
+				value == null
+					? `In ${metric}, ${event} has no known latency, so the formula took its fallback.`
+					: `In ${metric}, ${event} takes ${number(value)} cycles, by ${file}${other_cpu ? ", which is from another CPU model" : ""}.`,
+			),
+	);
+	return notes.length ? <p class="note">{printable(notes.join(" "))}</p> : null;
+}
+
 export function Name(props: { href?: string; name: string; aside?: string }) {
 	const name = printable(props.name);
 	return (

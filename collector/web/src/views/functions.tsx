@@ -9,9 +9,10 @@ import type { Place } from "../data/place";
 import { findShift, findSuccession, identity, Trend } from "../data/series";
 import { Chart } from "../parts/chart";
 import { Choice, matches, Search, Toggle } from "../parts/controls";
-import { Bar, metricColumns, Name, Spark, Unmeasured } from "../parts/figures";
+import { Bar, Latencies, metricColumns, Name, Spark, Unmeasured } from "../parts/figures";
 import { Await, Card, Caveats, NoSamples, Notice } from "../parts/notices";
 import { Table, type Column } from "../parts/table";
+import { ExactTotals } from "./totals";
 
 const MOST_ROWS = "2000";
 const TREND_ROWS = "50";
@@ -200,6 +201,7 @@ function Rows({ place, timeline, report, trend }: Props & { report: Report; tren
 				estimators disagree.
 			</p>
 			<Unmeasured metrics={report.metrics} rows={report.rows.map((row) => row.metrics)} />
+			<Latencies report={report} />
 			<Caveats answer={report} />
 		</>
 	);
@@ -271,6 +273,7 @@ export function FunctionsView({ place }: { place: Place }) {
 							<Usage place={place} timeline={timeline} />
 							{timeline.series.length > 1 && <Services place={place} timeline={timeline} />}
 						</div>
+						<ExactTotals place={place} period={period} />
 						<Functions place={place} timeline={timeline} period={period} />
 					</>
 				) : (
