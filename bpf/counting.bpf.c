@@ -17,6 +17,9 @@ const volatile __u32 root = 0; /* the process or thread */
 const volatile bool inherits = false;
 const volatile __u32 hierarchy = 0; /* of the cgroups; 0 is v2 */
 const volatile bool by_process = false;
+/* Some kernels refuse bpf_perf_event_read_value(). The owner then finds out how long counters ran.
+ */
+const volatile bool plain_reads = false;
 
 volatile __u64 since_ns; /* the first flush; a task that is younger only has the root's number */
 volatile __u32 awaits_exec;
@@ -203,14 +206,29 @@ static __always_inline struct account *open_account(struct cpu_slice *cpu)
 	return bpf_map_lookup_elem(&accounts, &cpu->key);
 }
 
+/* All zeros if it fails. */
+static __always_inline struct bpf_perf_event_value read_counter(__u32 key, __u64 now_ns)
+{
+	struct bpf_perf_event_value v = { 0 };
+
+	if (!plain_reads) {
+		bpf_perf_event_read_value(&counters, key, &v, sizeof(v));
+		return v;
+	}
+
+	__u64 value = bpf_perf_event_read(&counters, key);
+
+	return (__s64)value < 0 ? v : (struct bpf_perf_event_value){ value, now_ns, now_ns };
+}
+
 /* Gives what a counter has done since the slice began, and makes now its start. */
 static __always_inline struct account_count take_count(struct cpu_slice *cpu, __u32 i,
 						       __u64 slice_ns)
 {
-	struct bpf_perf_event_value now = { 0 }, start = cpu->start[i];
+	struct bpf_perf_event_value start = cpu->start[i];
+	struct bpf_perf_event_value now =
+		read_counter(bpf_get_smp_processor_id() * n_counters + i, cpu->start_ns);
 
-	bpf_perf_event_read_value(&counters, bpf_get_smp_processor_id() * n_counters + i, &now,
-				  sizeof(now));
 	cpu->start[i] = now;
 	/* It is missing, or its CPU has been offline. */
 	cpu->failed += now.enabled <= start.enabled;

@@ -128,15 +128,6 @@ int commons_open(struct commons **out, struct error *err)
 	return 0;
 }
 
-/* An event never counts again once its CPU has been offline. */
-static bool is_alive(int fd)
-{
-	struct perf_count first, second;
-
-	return perf_read_count(fd, &first) && perf_read_count(fd, &second) &&
-	       second.enabled_ns > first.enabled_ns;
-}
-
 /* Gives a counter and its socket, or the socket alone to the first who asks. Returns why not. */
 static const char *join(const struct commons *c, const char *name, struct holding *out)
 {
@@ -192,7 +183,7 @@ int commons_take(struct commons *c, const struct event *e, int cpu, int *fd, str
 		e->config[0], e->config[1], e->config[2], e->exclude_user, e->exclude_kernel);
 	struct holding *h = g_hash_table_lookup(c->by_name, name);
 
-	if (h && is_alive(h->counter)) {
+	if (h && perf_is_alive(h->counter)) {
 		*fd = h->counter;
 		return 0;
 	}
@@ -203,7 +194,7 @@ int commons_take(struct commons *c, const struct event *e, int cpu, int *fd, str
 	if (!c->why_alone)
 		c->why_alone = join(c, name, h);
 	/* Its other holders find that out at their next reading. */
-	if (h->counter >= 0 && !is_alive(h->counter)) {
+	if (h->counter >= 0 && !perf_is_alive(h->counter)) {
 		close_fd(&h->counter);
 		close_fd(&h->socket);
 	}

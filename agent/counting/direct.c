@@ -142,7 +142,7 @@ static bool cpus_differ(const GArray *before)
 void direct_read(struct direct *d, struct perf_count *counts)
 {
 	ARRAY_EACH(struct dial, dial, d->dials) {
-		struct perf_count now = dial->last, again;
+		struct perf_count now = dial->last;
 
 		perf_read_count(dial->fd, &now);
 		perf_count_add(&counts[dial->cell],
@@ -152,9 +152,8 @@ void direct_read(struct direct *d, struct perf_count *counts)
 				       now.running_ns - dial->last.running_ns });
 		dial->last = now;
 		/* A CPU that has left and come back looks as it did, but its clock stands still. */
-		if (d->scope->kind == SCOPE_HOST && dial->cell == SLATE_CLOCK &&
-		    perf_read_count(dial->fd, &again))
-			d->cpus_changed |= again.enabled_ns == now.enabled_ns;
+		if (d->scope->kind == SCOPE_HOST && dial->cell == SLATE_CLOCK)
+			d->cpus_changed |= !perf_is_alive(dial->fd);
 	}
 	d->cpus_changed |= !scope_is_of_tasks(d->scope) && cpus_differ(d->cpus);
 }

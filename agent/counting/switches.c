@@ -3,6 +3,7 @@
 #include <bpf/bpf.h>
 
 #include "agent/counting/commons.h"
+#include "agent/counting/turns.h"
 #include "agent/host.h"
 #include "agent/labels/filter.h"
 #include "agent/loader.h"
@@ -23,8 +24,9 @@ struct switches {
 	struct commons *commons;
 	struct counting_bpf *bpf;
 	struct ring *ring;
-	GArray *counted; /* the slate's index for each of the programs' counters */
-	GArray *cpus;    /* all that are possible */
+	struct turns *turns; /* NULL unless the programs' reads are plain */
+	GArray *counted;     /* the slate's index for each of the programs' counters */
+	GArray *cpus;        /* all that are possible */
 	uint64_t generation;
 };
 
@@ -94,6 +96,7 @@ static int load(struct switches *s, struct error *err)
 	int rc = loader_pid_namespace(&bpf->rodata->pid_namespace, err);
 
 	bpf->rodata->n_counters = n;
+	bpf->rodata->plain_reads = s->turns != NULL;
 	bpf_map__set_max_entries(bpf->maps.counters, cpus * n + 1);
 	bpf_map__set_value_size(bpf->maps.accounts, offsetof(struct account, counts) +
 							    n * sizeof(struct account_count));
@@ -141,6 +144,8 @@ static int connect_cpu(struct switches *s, int cpu, bool connects, struct error 
 
 		if (rc < 0 && rc != -ENODEV && (s->generation || !slate_refuse(e, rc)))
 			return rc;
+		if (s->turns)
+			turns_watch(s->turns, cpu, i, fd);
 		if (fd < 0)
 			bpf_map_delete_elem(map, &key);
 		else if (bpf_map_update_elem(map, &key, &fd, BPF_ANY) < 0)
@@ -173,10 +178,13 @@ static int events_lacked(const struct switches *s, int cpu)
 void switches_flush(struct switches *s)
 {
 	s->generation++;
+	if (s->turns)
+		turns_lap(s->turns);
 	ARRAY_EACH(const int, cpu, s->cpus) {
 		int failed = flush_cpu(s, *cpu);
 
-		if (failed > 0 && failed > events_lacked(s, *cpu))
+		if ((failed >= 0 && s->turns && turns_read(s->turns, *cpu)) ||
+		    (failed > 0 && failed > events_lacked(s, *cpu)))
 			repair_cpu(s, *cpu);
 	}
 }
@@ -219,6 +227,12 @@ int switches_open(struct slate *slate, const struct scope *scope, struct switche
 
 	if (rc == 0)
 		rc = load(s, err);
+	if (rc == -EINVAL && s->bpf) {
+		/* That is how the verifier refuses a helper. */
+		counting_bpf__destroy(s->bpf);
+		s->turns = turns_new((guint)MAX(libbpf_num_possible_cpus(), 1), s->counted->len);
+		rc = load(s, err);
+	}
 	if (rc == 0)
 		rc = start(s, err);
 	if (rc < 0)
@@ -239,11 +253,14 @@ static void give_account(const struct switches *s, const struct account_key *key
 		counts[i] = (struct perf_count){ is_clock ? a->time_ns : a->switches, a->time_ns,
 						 a->time_ns };
 	}
-	for (guint i = 0; i < s->counted->len; i++)
+	for (guint i = 0; i < s->counted->len; i++) {
+		uint64_t running_ns = a->time_ns - MIN(a->counts[i].stopped_ns, a->time_ns);
+
+		if (s->turns && turns_running(s->turns, i) < 1)
+			running_ns = (uint64_t)((double)running_ns * turns_running(s->turns, i));
 		counts[g_array_index(s->counted, guint, i)] =
-			(struct perf_count){ a->counts[i].value, a->time_ns,
-					     a->time_ns -
-						     MIN(a->counts[i].stopped_ns, a->time_ns) };
+			(struct perf_count){ a->counts[i].value, a->time_ns, running_ns };
+	}
 	fn(ctx, key, counts);
 }
 
@@ -301,6 +318,7 @@ void switches_free(struct switches *s)
 	if (!s)
 		return;
 	ring_free(s->ring);
+	turns_free(s->turns);
 	counting_bpf__destroy(s->bpf);
 	commons_free(s->commons);
 	g_array_unref(s->counted);

@@ -108,6 +108,8 @@ static void start(struct totals *t)
 	t->labeler = labeler_new(t->slate->catalog->settings, switches_admissions(t->switches));
 	t->stalls = stalls_new(unified, cpu, "/proc");
 	t->unbooked_ns = 0;
+	if (slate_check_named(t->slate, &err) < 0)
+		log_warn("the totals %s", err.text);
 	if (switches_why_alone(t->switches))
 		log_warn("the totals' counters are not shared: %s",
 			 switches_why_alone(t->switches));

@@ -32,6 +32,14 @@ bool perf_read_count(int fd, struct perf_count *out)
 	return read(fd, out, sizeof(*out)) == sizeof(*out);
 }
 
+bool perf_is_alive(int fd)
+{
+	struct perf_count first, second;
+
+	return perf_read_count(fd, &first) && perf_read_count(fd, &second) &&
+	       second.enabled_ns > first.enabled_ns;
+}
+
 int perf_open(struct perf_event_attr attr, int pid, int cpu, int group_fd)
 {
 	attr.size = sizeof(attr);

@@ -22,6 +22,11 @@ struct perf_count {
 	uint64_t value, enabled_ns, running_ns;
 };
 
+static inline double perf_count_running(struct perf_count c)
+{
+	return c.running_ns < c.enabled_ns ? (double)c.running_ns / (double)c.enabled_ns : 1;
+}
+
 static inline void perf_count_add(struct perf_count *into, struct perf_count more)
 {
 	into->value += more.value;
@@ -32,6 +37,9 @@ static inline void perf_count_add(struct perf_count *into, struct perf_count mor
 /* Likewise, for an event by itself that perf_read_count() will read. */
 int perf_open_for(struct perf_event_attr attr, struct perf_place place);
 bool perf_read_count(int fd, struct perf_count *out);
+/* For one on a whole CPU: false once that has been offline, though not while it waits for its turn.
+ */
+bool perf_is_alive(int fd);
 
 /* Describes errno after a failed perf_open(), with the remedy, and returns -errno. */
 int perf_error(struct error *err, const char *event, int cpu);

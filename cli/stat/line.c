@@ -4,11 +4,6 @@
 
 #define NEVER_RAN "it never got a counter; other tools hold them, or ask for fewer events"
 
-static double running_share(struct perf_count c)
-{
-	return c.running_ns < c.enabled_ns ? (double)c.running_ns / (double)c.enabled_ns : 1;
-}
-
 static bool is_on_one_kind(const struct slate *s, const struct slate_event *e)
 {
 	for (guint t = 0; t < s->catalog->types->len; t++)
@@ -24,7 +19,7 @@ static double value_of(const struct slate *s, const struct slate_event *e, struc
 		return NAN;
 	if (is_on_one_kind(s, e))
 		return (double)c.value;
-	return running_share(c) > 0 ? (double)c.value / running_share(c) : NAN;
+	return perf_count_running(c) > 0 ? (double)c.value / perf_count_running(c) : NAN;
 }
 
 static json_t *count_json(const struct slate *s, const struct slate_event *e, struct perf_count c)
@@ -48,7 +43,7 @@ static json_t *event_json(const struct stat_reading *r, guint i)
 	const char *reason = e->reason ? e->reason : json_is_null(value) ? NEVER_RAN : NULL;
 
 	return json_pack("{so sf so* ss* so* ss*}", "value", value, "running",
-			 e->reason ? 0 : running_share(r->counts[i]), "total",
+			 e->reason ? 0 : perf_count_running(r->counts[i]), "total",
 			 r->totals ? count_json(r->slate, e, r->totals[i]) : NULL, "unit",
 			 g_str_has_prefix(e->name, "cpu-clock") ? "ns" : NULL, "reason",
 			 reason ? json_any_text(reason) : NULL, "short",
@@ -70,7 +65,7 @@ static char *evaluate(const struct stat_reading *r, const struct formula *f, jso
 		if (isnan(values[n]))
 			return g_strdup_printf("%s: %s", e->name,
 					       e->reason ? e->reason : NEVER_RAN);
-		running = fmin(running, running_share(r->counts[i]));
+		running = fmin(running, perf_count_running(r->counts[i]));
 		if (shortfall_of(r, i))
 			json_object_set_new(figure, "short", json_string(shortfall_of(r, i)));
 	}

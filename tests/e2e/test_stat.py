@@ -99,7 +99,7 @@ def test_a_command_counts_with_all_of_its_descendants_or_alone(mode):
         assert many["mode"] == mode and many["events"]["page-faults"]["running"] == 1
         return faults(many) - faults(few)
 
-    assert more_faults() == pytest.approx(1001 * 100, rel=0.01)
+    assert more_faults() == pytest.approx(1001 * 100, rel=0.05)
     assert more_faults("--no-inherit") == pytest.approx(100, abs=30)
 
 

@@ -14,7 +14,7 @@
 
 static size_t bytes;
 
-static void *touch(void *unused)
+static void *touch(void *result)
 {
 	volatile char *pages =
 		mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -24,7 +24,7 @@ static void *touch(void *unused)
 	madvise((void *)pages, bytes, MADV_NOHUGEPAGE);
 	for (size_t at = 0; at < bytes; at += (size_t)getpagesize())
 		pages[at] = 1;
-	return NULL;
+	return result;
 }
 
 static void fork_and_wait(void *(*run)(void *), int n)
@@ -38,7 +38,7 @@ static void fork_and_wait(void *(*run)(void *), int n)
 	}
 }
 
-static void *child(void *unused)
+static void *child(void *result)
 {
 	pthread_t threads[THREADS];
 
@@ -47,7 +47,7 @@ static void *child(void *unused)
 		pthread_create(&threads[i], NULL, touch, NULL);
 	for (int i = 0; i < THREADS; i++)
 		pthread_join(threads[i], NULL);
-	return touch(NULL);
+	return touch(result);
 }
 
 static void pass(const char *gate, int mode)
