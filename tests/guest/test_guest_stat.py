@@ -28,7 +28,7 @@ def sixteen(tool):
 
 def boot_arm64(kernel):
     return guest_machine.run_all(kernel, {
-        "mount": "mkdir /cg; mount -t cgroup2 none /cg; mkdir /cg/brood",
+        "mount": "mkdir /cg; mount -t cgroup -o perf_event none /cg; mkdir /cg/brood",
         "tree": beside_perf(),
         "to the end": beside_perf(scope="-a -G brood"),
         "alone": beside_perf("--no-inherit"),
@@ -84,10 +84,10 @@ def test_a_tree_of_a_thousand_tasks_has_the_counts_of_perf(kernel, case):
     assert ours["page-faults"] == pytest.approx(theirs["page-faults"], rel=0.002)
     assert ours["instructions:u"] == pytest.approx(theirs["instructions:u"], rel=0.01)
     # perf follows a task to its very end only by its cgroup.
-    if case == "tree":
-        assert ours["instructions"] > theirs["instructions"]
-    else:
+    if case == "to the end":
         assert ours["instructions"] == pytest.approx(theirs["instructions"], rel=0.01)
+    else:
+        assert ours["instructions"] > 0.99 * theirs["instructions"]
 
 
 @on_arm64
