@@ -11,7 +11,7 @@
 #include "base/log.h"
 
 /* What the programs' own clock does not see of a switch. bench/switches.py measures it. */
-#define CALL_NS 60
+#define CALL_NS 150
 #define SHORTFALL                                                                                  \
 	"some CPU time found no account: too many programs or cgroups came at once, or one nests too deep"
 

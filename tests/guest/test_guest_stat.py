@@ -30,7 +30,7 @@ def boot_arm64(kernel):
     return guest_machine.run_all(kernel, {
         "mount": "mkdir /cg; mount -t cgroup -o perf_event none /cg; mkdir /cg/brood",
         "tree": beside_perf(),
-        "to the end": beside_perf(scope="-a -G brood"),
+        "to the end": beside_perf(scope="--no-scale -a -G brood"),
         "alone": beside_perf("--no-inherit"),
         "ours": sixteen(f"{STAT} {EVENTS}"),
         "perfs": sixteen(f"perf stat -x, {EVENTS}"),
