@@ -71,6 +71,16 @@ void host_allow_files(unsigned int events)
 	}
 }
 
+void host_allow_more_files(unsigned int events)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_cur < limit.rlim_max) {
+		limit.rlim_cur = MIN(limit.rlim_cur + events, limit.rlim_max);
+		setrlimit(RLIMIT_NOFILE, &limit);
+	}
+}
+
 static char *field(char **lines, const char *name)
 {
 	for (; *lines; lines++) {

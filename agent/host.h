@@ -16,6 +16,8 @@ bool host_can_read_processes(void);
 void host_tell_of_lacks(void);
 /* Raises the soft limit on open files, if it is too low for this many perf events. */
 void host_allow_files(unsigned int events);
+/* Raises it by so many, for events that come on top of those. */
+void host_allow_more_files(unsigned int events);
 
 char *host_cpu_model(void);
 /* The model in the text of /proc/cpuinfo, or NULL. */

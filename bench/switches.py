@@ -1,9 +1,9 @@
 #!/usr/bin/python3
 """What counting adds to a context switch: `saccade stat` beside `perf stat`, by cgroups counted.
 
-Run as root on a quiet host, after scripts/build. Two processes in two cgroups take turns on one CPU.
-Each tool is started and stopped many times, in random order, and compared with the time just before.
-The status is 1 if ours grows with the number of cgroups, or is not the lower at 100.
+Run as root on a quiet host, after scripts/build. Two processes in two cgroups take turns on one
+CPU. Each tool is started and stopped many times, in random order, and compared with the time just
+before. The status is 1 if ours grows with the number of cgroups, or is not the lower at 100.
 """
 import contextlib
 import os
@@ -108,7 +108,8 @@ def main() -> int:
     # With one cgroup, only every other switch has an account to pay.
     growth = costs["saccade, 100"] - costs["saccade, 10"]
     print(f"saccade from 10 to 100 cgroups: {growth:+.0f} ns".replace("±+", "±"))
-    return int(growth.value > growth.error or costs["saccade, 100"].value >= costs["perf, 100"].value)
+    return int(growth.value > growth.error
+               or costs["saccade, 100"].value >= costs["perf, 100"].value)
 
 
 if __name__ == "__main__":

@@ -59,20 +59,25 @@ int abacus_open(struct slate *slate, const struct scope *scope, bool plain, stru
 	return 0;
 }
 
+static const struct cgroup_folder *find_cgroup(const struct scope *scope, uint64_t id)
+{
+	for (guint row = 0; scope->kind == SCOPE_CGROUPS && row < scope->cgroups->len; row++)
+		if (ARRAY_AT(scope->cgroups, struct cgroup_folder, row)->id == id)
+			return ARRAY_AT(scope->cgroups, struct cgroup_folder, row);
+	return NULL;
+}
+
 /* The programs pay only the innermost cgroup, so that a switch costs the same for any number. */
 static void add_account(void *abacus, const struct account_key *key,
 			const struct perf_count *counts)
 {
 	const struct abacus *a = abacus;
-	const GArray *cgroups = a->scope->kind == SCOPE_CGROUPS ? a->scope->cgroups : NULL;
-	const struct cgroup_folder *paid = NULL;
+	const struct cgroup_folder *paid = find_cgroup(a->scope, key->id);
 	guint n = a->slate->events->len;
 
-	for (guint row = 0; cgroups && row < cgroups->len; row++)
-		if (ARRAY_AT(cgroups, struct cgroup_folder, row)->id == key->id)
-			paid = ARRAY_AT(cgroups, struct cgroup_folder, row);
 	for (guint row = 0; row < scope_rows(a->scope); row++) {
-		if (paid && !cgroupfs_contains(ARRAY_AT(cgroups, struct cgroup_folder, row), paid))
+		if (paid && !cgroupfs_contains(
+				    ARRAY_AT(a->scope->cgroups, struct cgroup_folder, row), paid))
 			continue;
 		for (guint i = 0; i < n; i++)
 			perf_count_add(&a->counts[row * n + i], counts[i]);

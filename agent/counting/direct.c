@@ -106,7 +106,7 @@ static int open_row(struct direct *d, guint row, struct error *err)
 	g_autoptr(GArray) places = NULL;
 	int rc = scope_places(d->scope, row, &places, err);
 
-	host_allow_files(d->dials->len + 3 * places->len * d->slate->events->len);
+	host_allow_more_files(3 * places->len * d->slate->events->len);
 	for (guint i = 0; rc == 0 && i < places->len; i++)
 		rc = open_place(d, row, *ARRAY_AT(places, struct perf_place, i), err);
 	return rc;

@@ -54,7 +54,7 @@ static int sample_at(struct stopwatch *s, const struct event *e, struct perf_pla
 	uint64_t id;
 
 	scope_apply(s->scope, &attr);
-	host_allow_files(2 * s->fds->len);
+	host_allow_more_files(1);
 
 	int fd = perf_open_for(attr, place);
 

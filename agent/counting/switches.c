@@ -197,7 +197,7 @@ static int start(struct switches *s, struct error *err)
 	if (rc == 0)
 		rc = cpus_read("", "possible", &s->cpus, err);
 	if (rc == 0)
-		host_allow_files(2 * online->len * s->counted->len);
+		host_allow_more_files(2 * online->len * s->counted->len);
 	for (guint i = 0; rc == 0 && i < online->len; i++)
 		rc = connect_cpu(s, g_array_index(online, int, i), true, err);
 	if (rc == 0 && counting_bpf__attach(s->bpf) < 0)

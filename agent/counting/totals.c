@@ -87,7 +87,7 @@ int totals_open_sampler(struct totals *t, const struct sampler_opts *opts, struc
 	g_autoptr(GArray) cpus = NULL;
 
 	if (t && cpus_read("", "online", &cpus, err) == 0) {
-		host_allow_files(cpus->len * t->slate->events->len);
+		host_allow_more_files(cpus->len * t->slate->events->len);
 		ARRAY_EACH(const int, cpu, cpus)
 			g_ptr_array_add(held, hold_place(t->slate, *cpu));
 	}

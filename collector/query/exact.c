@@ -155,7 +155,7 @@ json_t *exact_json(const GArray *sums, const struct row_sums *sampled, const str
 	const struct exact_sum *cpu = sums ? find(sums, TOTAL_CPU) : NULL;
 	double cpu_ns = cpu ? cpu->of[EXACT_AMOUNT] : 0;
 
-	if (cpu_ns == 0)
+	if (!cpu || cpu_ns == 0)
 		return NULL;
 
 	json_t *events = json_object(), *figures = json_object();

@@ -54,7 +54,8 @@ def test_stat_says_where_each_latency_came_from(profiling, tmp_path):
         assert [(n["source"], n["file"]) for n in metrics[name]["latencies"]] == [
             ("calibration", "mine.json")]
     assert metrics["guarded"]["value"] == 7 * faults
-    assert metrics["guarded"]["latencies"] == [{"event": "C.D", "value": None, "source": "fallback"}]
+    assert metrics["guarded"]["latencies"] == [
+        {"event": "C.D", "value": None, "source": "fallback"}]
     assert metrics["lacking"]["value"] is None
     assert re.match("mine.json has no .* C.D; .*saccade calibrate", metrics["lacking"]["reason"])
     assert line["events"]["minor-faults"]["value"] > 10000
@@ -133,7 +134,8 @@ def test_calibrate_leaves_the_file_alone_unless_it_has_measured_something(profil
     file = sheet(tmp_path / "file.json")
     before = file.read_bytes()
     one_line(saccade("calibrate", "-o", file, status=2), "no metric has an EVENT:R")
-    done = saccade("calibrate", "-o", file, "-e", "page-faults", "--", WORKLOADS / "brood", status=4)
+    done = saccade("calibrate", "-o", file, "-e", "page-faults", "--", WORKLOADS / "brood",
+                   status=4)
     assert "takes timed PEBS" in done.stderr
     if best_engine() == "timer":
         one_line(saccade("calibrate", "-o", file, "-e", "cycles:R", "--", "echo", "ran", status=1),

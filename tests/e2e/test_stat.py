@@ -140,7 +140,7 @@ def test_a_thread_is_counted_until_it_ends(start, mode):
 def test_a_reused_pid_inherits_nothing():
     """In a PID namespace, where the next number can be chosen."""
     script = f"""
-        mkfifo /mnt/a /mnt/b
+        mount -t tmpfs t /mnt; mkfifo /mnt/a /mnt/b
         sh -c 'read x </mnt/a; sh -c "echo \\$$ >/mnt/child"; echo >/mnt/b' & root=$!
         {SACCADE} stat {' '.join(FAULTS)} -p $root -- sh -c "
             echo >/mnt/a; read x </mnt/b
@@ -149,7 +149,7 @@ def test_a_reused_pid_inherits_nothing():
                 echo \\$((pid - 1)) >/proc/sys/kernel/ns_last_pid
                 {BROOD} 20 & echo reused \\$((\\$! == pid)); wait
             done" & wait"""
-    out = run("unshare", "-pfm", "--mount-proc", "sh", "-c", f"mount -t tmpfs t /mnt; {script}").stdout
+    out = run("unshare", "-pfm", "--mount-proc", "sh", "-c", script).stdout
     assert out.count("reused 1") == 2
     assert 20 < faults(lines(out)[0]) < 2000
 
@@ -163,7 +163,8 @@ def test_a_full_task_table_marks_the_counts_and_tasks_that_end_free_their_places
     assert "* may be short" in saccade("stat", "--max-tasks", 1, "--", BROOD, 1).stdout
 
 
-@pytest.mark.parametrize("mode, controller", [("shared", None), ("plain", None), ("shared", "pids")])
+@pytest.mark.parametrize("mode, controller",
+                         [("shared", None), ("plain", None), ("shared", "pids")])
 def test_cgroups_include_those_in_them(mode, controller):
     top = cgroups.mount(controller)
     if not top and (controller or cgroups.mount("cpu")):
@@ -227,7 +228,8 @@ def test_a_question_without_a_ticket_gets_no_counter(start):
 
 def test_without_privileges_it_counts_plainly_and_says_so(stage):
     paranoid = int(Path("/proc/sys/kernel/perf_event_paranoid").read_text())
-    command = (*as_nobody(stage), "stat", "--format", "json", "--", shutil.copy(BROOD, stage.folder))
+    command = (*as_nobody(stage), "stat", "--format", "json", "--",
+               shutil.copy(BROOD, stage.folder))
     if paranoid > 2:
         return one_line(run(*command, status=1), "perf_event_paranoid")
     [line] = lines(run(*command).stdout)
@@ -242,7 +244,8 @@ def test_the_command_keeps_its_streams_and_status_and_the_formats_agree(tmp_path
                    "--formula", "twice=2 * faults", "--", "sh", "-c", "cat; exit 7",
                    input="hello\n", status=7)
     assert (done.stdout, done.stderr) == ("hello\n", "")
-    found = {row["name"]: row for row in csv.DictReader(io.StringIO((tmp_path / "out").read_text()))}
+    text = (tmp_path / "out").read_text()
+    found = {row["name"]: row for row in csv.DictReader(io.StringIO(text))}
     assert float(found["twice"]["value"]) == 2 * int(found["faults"]["value"]) > 0
     assert (found["cs"]["kind"], found["cs"]["mode"]) == ("event", "shared")
 

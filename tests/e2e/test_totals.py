@@ -4,11 +4,13 @@ import io
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
 import cgroups
 from harness import WORKLOADS, ask, http, one_line, rows, run, saccade, wait_for
+from pushes import Operator
 
 EXACT = "totals:exact"
 FAST = ("--totals", "--interval", "300ms")
@@ -102,6 +104,20 @@ def test_hosts_without_totals_make_a_row_short(collector, start_agent, tmp_path)
     both = exact(collector.url, by="process")["worker"]
     assert "no totals" in both["short"] and 0.3 < both["coverage"] < 0.7
     assert "short" not in exact(collector.url, "--host", "with", by="process")["worker"]
+
+
+def test_totals_can_be_pushed_and_taken_back(collector, start_agent, tmp_path):
+    def counters():
+        return "@saccade/counter" in Path("/proc/net/unix").read_text()
+
+    start_agent(collector.url, "--interval", "300ms")
+    op = Operator(collector.url, tmp_path)
+    wait_for(op.versions)
+    op.push("totals: true\ntotal-events: [minor-faults]\n")
+    found = wait_for(lambda: any(exact(collector.url).values()) and exact(collector.url, by="host"))
+    assert set(found.popitem()[1]["events"]) == {"context-switches", "minor-faults"} and counters()
+    op.push("totals: false\n")
+    wait_for(lambda: not counters())
 
 
 def test_the_budget_sheds_totals_in_a_storm_of_switches(collector, start_agent, start):

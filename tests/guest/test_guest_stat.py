@@ -94,7 +94,8 @@ def test_a_tree_of_a_thousand_tasks_has_the_counts_of_perf(kernel, case):
 def test_sixteen_runs_take_no_turns_where_sixteen_of_perf_do(kernel):
     guest = BOOTS[kernel].result()
     ours = [line["events"] for line in lines(guest["ours"])]
-    perfs = [float(share) for share in re.findall(r",instructions,\d+,([\d.]+)", guest["perfs"].out)]
+    perfs = [float(share) for share in re.findall(r",instructions,\d+,([\d.]+)",
+                                                  guest["perfs"].out)]
     print("perf counted for", perfs)
     assert len(ours) == len(perfs) == 16 and max(perfs) < 50
     assert {event["running"] for events in ours for event in events.values()} == {1}
@@ -118,7 +119,8 @@ def test_the_agents_totals_agree_with_stat_and_leave_the_windows_their_counters(
     exact = row["totals:exact"]
     for name, count in truth.items():
         assert exact["events"][name] == {"value": pytest.approx(count, rel=0.01), "running": 1}
-    assert row["metrics"]["ipc"]["value"] == pytest.approx(exact["metrics"]["ipc"]["value"], rel=0.1)
+    assert row["metrics"]["ipc"]["value"] == pytest.approx(exact["metrics"]["ipc"]["value"],
+                                                           rel=0.1)
     assert report["windows"]["rejected"]["counters_stopped"] == 0
 
 
