@@ -52,8 +52,8 @@ def faults(line):
 def counter_ids(pid):
     """Its sockets stand for its counters, which /proc cannot tell apart."""
     names = dict(re.findall(r" (\d+) @(saccade/counter\S+)", Path("/proc/net/unix").read_text()))
-    held = (re.fullmatch(r"socket:\[(\d+)]", os.readlink(fd))
-            for fd in Path(f"/proc/{pid}/fd").iterdir())
+    held = (re.search(r"socket:\[(\d+)]", line) for line in subprocess.run(
+        ["ls", "-l", f"/proc/{pid}/fd"], capture_output=True, text=True).stdout.splitlines())
     return {found[1] for found in held if found and found[1] in names}
 
 
