@@ -10,8 +10,7 @@ struct abacus {
 	struct slate *slate;
 	const struct scope *scope;
 	struct abacus_info info;
-	/* One of these two. A whole host needs no programs, but shares its counters all the same.
-	 */
+	/* One of the first two. A whole host needs no programs, but shares its counters too. */
 	struct switches *switches;
 	struct direct *direct;
 	struct commons *commons;

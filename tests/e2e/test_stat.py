@@ -95,12 +95,13 @@ def test_a_tree_of_a_thousand_tasks_has_the_faults_that_perf_counts(start, tmp_p
 @pytest.mark.parametrize("mode", MODES)
 def test_a_command_counts_with_all_of_its_descendants_or_alone(mode):
     def more_faults(*flags):
-        few, many = (stat(*FAULTS, *MODES[mode], *flags, "--", BROOD, n)[0] for n in (10, 110))
+        few, many = (stat(*FAULTS, *MODES[mode], *flags, "--", BROOD, n)[0] for n in (10, 410))
         assert many["mode"] == mode and many["events"]["page-faults"]["running"] == 1
         return faults(many) - faults(few)
 
-    assert more_faults() == pytest.approx(1001 * 100, rel=0.05)
-    assert more_faults("--no-inherit") == pytest.approx(100, abs=30)
+    # Where the program lands in memory costs each of its forks a fault more or less.
+    assert more_faults() == pytest.approx(1001 * 400, rel=0.01)
+    assert more_faults("--no-inherit") == pytest.approx(400, abs=220)
 
 
 def test_without_inheritance_its_program_is_not_loaded(start):
