@@ -38,8 +38,7 @@ struct job {
 
 struct pipeline;
 
-/* Reads the kernel's symbols and the running processes. Borrows its arguments; totals may be NULL.
- */
+/* Reads the kernel's symbols and the running processes. Borrows all three; totals may be NULL. */
 struct pipeline *pipeline_new(const struct settings *settings, struct sampler *sampler,
 			      struct totals *totals);
 /* Opens the first batch and starts sampling. */

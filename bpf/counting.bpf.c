@@ -17,8 +17,7 @@ const volatile __u32 root = 0; /* the process or thread */
 const volatile bool inherits = false;
 const volatile __u32 hierarchy = 0; /* of the cgroups; 0 is v2 */
 const volatile bool by_process = false;
-/* Some kernels refuse bpf_perf_event_read_value(). The owner then finds out how long counters ran.
- */
+/* Some kernels refuse bpf_perf_event_read_value(). The owner then reads how long counters ran. */
 const volatile bool plain_reads = false;
 
 volatile __u64 since_ns; /* the first flush; a task that is younger only has the root's number */
@@ -308,8 +307,7 @@ int count_switch(struct bpf_raw_tracepoint_args *ctx)
 	return 0;
 }
 
-/* The owner runs this on each CPU, where it interrupts the task. Returns how many counters failed.
- */
+/* The owner has this interrupt each CPU. Returns how many counters failed. */
 SEC("raw_tp")
 int count_flush(struct bpf_raw_tracepoint_args *ctx)
 {

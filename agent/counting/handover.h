@@ -20,6 +20,5 @@ int handover_ask(const char *name, int ticket);
 
 /* Neither waits. */
 bool handover_send(int socket, int ticket, const int fds[HANDOVER_FDS]);
-/* Fails with -EPERM for a message without its sender's ticket, and with -EPIPE if none will come.
- */
+/* Fails with -EPERM for a message without its sender's ticket, or -EPIPE if none will come. */
 int handover_receive(int socket, int fds[HANDOVER_FDS]);

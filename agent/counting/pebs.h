@@ -1,5 +1,4 @@
-/* Intel's timed PEBS: what to ask of the kernel, and what its samples add up to. No system calls.
- */
+/* Intel's timed PEBS: what to ask of the kernel, and what its samples add up to. */
 #pragma once
 
 #include <jansson.h>

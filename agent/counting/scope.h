@@ -34,8 +34,7 @@ static inline guint scope_rows(const struct scope *s)
 	return s->kind == SCOPE_CGROUPS ? s->cgroups->len : 1;
 }
 
-/* Where the kernel must count for one row: a new array of struct perf_place. Tasks are on any CPU.
- */
+/* Where to count for one row: a new array of struct perf_place. Tasks are on any CPU. */
 int scope_places(const struct scope *s, guint row, GArray **out, struct error *err);
 /* Has an event of those places start when it should, and pass to new tasks. */
 void scope_apply(const struct scope *s, struct perf_event_attr *attr);

@@ -8,8 +8,7 @@
 
 struct meter;
 
-/* Borrows both; totals may be NULL. Call as sampling starts: the first batch has what went before.
- */
+/* Borrows both; totals may be NULL. Call as sampling starts: the first batch has all before. */
 struct meter *meter_new(const struct sampler *sampler, const struct totals *totals);
 /* Takes how many records the feed of process events has had, for each CPU up to the limit. */
 void meter_add_records(struct meter *m, const uint32_t *records);

@@ -37,8 +37,7 @@ static inline void perf_count_add(struct perf_count *into, struct perf_count mor
 /* Likewise, for an event by itself that perf_read_count() will read. */
 int perf_open_for(struct perf_event_attr attr, struct perf_place place);
 bool perf_read_count(int fd, struct perf_count *out);
-/* For one on a whole CPU: false once that has been offline, though not while it waits for its turn.
- */
+/* For one on a whole CPU: false once that has been offline, but not while it awaits its turn. */
 bool perf_is_alive(int fd);
 
 /* Describes errno after a failed perf_open(), with the remedy, and returns -errno. */

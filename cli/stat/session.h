@@ -15,8 +15,7 @@ struct session {
 
 	/* The caller's to set before session_run(). */
 	int64_t interval_ns; /* or 0 */
-	/* At the end of each interval, and at the end of all. Returns false to stop. May be NULL.
-	 */
+	/* After each interval, and at the end. Returns false to stop. May be NULL. */
 	bool (*on_interval)(void *ctx, bool is_last);
 	void *ctx;
 	struct stopwatch *stopwatch; /* or NULL; the session frees it */

@@ -99,8 +99,7 @@ static const struct formula *sole_formula(const struct row_sums *sampled,
 	return sole;
 }
 
-/* NULL unless all of its events have totals. Each stands for the row's whole time, at its own rate.
- */
+/* NULL unless all its events have totals. Each stands for the row's whole time, at its rate. */
 static json_t *metric_json(const GArray *sums, const struct formula *f, double cpu_ns)
 {
 	double values[MOMENTS_MAX_QUANTITIES], known = 1;

@@ -84,7 +84,7 @@ def test_a_tree_of_a_thousand_tasks_has_the_faults_that_perf_counts(start, tmp_p
     wait_for(lambda: "wait_for_partner" in Path(f"/proc/{brood.pid}/wchan").read_text())
     done = saccade("stat", *FAULTS, *inherit, "-p", brood.pid, "--", tool("perf"), "stat", "-x,",
                    "-e", "page-faults", *inherit, "-p", brood.pid, "--",
-                   "sh", "-c", f"echo >{gate}; cat {gate}")
+                   "sh", "-c", f"echo >{gate}; cat {gate}; sleep 0.3")
     [line], theirs = lines(done.stdout), int(re.search(r"^(\d+),,page-f", done.stderr, re.M)[1])
     print(f"saccade {faults(line)}, perf {theirs}")
     assert line["mode"] == "shared"

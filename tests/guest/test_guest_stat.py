@@ -15,7 +15,7 @@ CPU1 = "/sys/devices/system/cpu/cpu1/online"
 def beside_perf(flags="", scope="-p $!"):
     return (f"mkfifo gate; brood 100 gate & sleep 0.2; echo $! >/cg/brood/cgroup.procs; "
             f"{STAT} {EVENTS},page-faults {flags} -p $! -- perf stat -x, {EVENTS},page-faults "
-            f"{flags} {scope} -- sh -c 'echo >gate; cat gate'; kill $!; rm gate")
+            f"{flags} {scope} -- sh -c 'echo >gate; cat gate; sleep 0.2'; kill $!; rm gate")
 
 
 def sixteen(tool):
