@@ -110,7 +110,7 @@ skeleton(sampler sampler)
 skeleton(with_module sampler -DWITH_MODULE)
 skeleton(counting counting)
 
-part(base USES PkgConfig::glib PkgConfig::jansson PkgConfig::xxhash m)
+part(base USES PkgConfig::glib PkgConfig::jansson PkgConfig::xxhash Threads::Threads m)
 part(metrics USES base)
 part(settings USES base metrics PkgConfig::yaml)
 part(symbols USES base PkgConfig::libelf PkgConfig::libdw PkgConfig::lzma ${IBERTY})

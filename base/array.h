@@ -29,6 +29,10 @@ static inline void *vector_extend(struct vector *v, size_t n, size_t size)
 	return (char *)v->data + (v->len - n) * size;
 }
 #define VECTOR_ADD(v, type, value) (*(type *)vector_extend(v, 1, sizeof(type)) = (value))
+/* NOLINTBEGIN(bugprone-macro-parentheses): a declaration cannot be parenthesised */
+#define VECTOR_EACH(type, item, v)                                                                 \
+	for (type *item = (v)->data; item && item < (type *)(v)->data + (v)->len; item++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* For a small set of pointers. */
 static inline void array_add_once(GPtrArray *set, const void *item)

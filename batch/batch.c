@@ -148,3 +148,14 @@ uint64_t batch_samples_at_stake(const struct batch *b)
 		n += loss->samples ? loss->count : 0;
 	return n;
 }
+
+size_t batch_bytes(const struct batch *b)
+{
+	GArray *arrays[] = { b->groups, b->modules, b->functions, b->nodes,      b->samples,
+			     b->counts, b->events,  b->overhead,  b->totals.rows };
+	size_t bytes = b->text_bytes;
+
+	for (size_t i = 0; i < G_N_ELEMENTS(arrays); i++)
+		bytes += (size_t)arrays[i]->len * g_array_get_element_size(arrays[i]);
+	return bytes;
+}

@@ -220,6 +220,8 @@ void batch_add_loss(struct batch *b, const char *reason, uint64_t count, bool sa
 /* The probe effect in the lengths of a group's windows. */
 struct batch_probe batch_time_probe(const struct batch *b, const struct batch_group *g);
 const char *batch_host(const struct batch *b); /* NULL if it has none */
+/* About what it takes of memory. */
+size_t batch_bytes(const struct batch *b);
 /* A new array: the exact CPU time of each label set. */
 uint64_t *batch_exact_times(const struct batch *b);
 /* Sets the duration: this, or as much more as it takes to hold every sample. */

@@ -62,6 +62,27 @@ install_packages() {
 		install --no-install-recommends "${missing[@]}" >&2
 }
 
+# unpack_programs PACKAGE PATH..; into build/tools. Installing it would also start its server.
+unpack_programs() {
+	local package=$1
+
+	shift
+	[[ -x build/tools/${1##*/} ]] || command -v "${1##*/}" >/dev/null && return
+	command -v apt-get >/dev/null || return 0
+	say "unpacking the package $package"
+	mkdir -p build/tools
+	(
+		cd build/tools
+		rm -f "$package"_*.deb
+		if ! apt-get -qq download "$package"; then
+			as_root apt-get -qq update
+			apt-get -qq download "$package"
+		fi
+		dpkg-deb --fsys-tarfile "$package"_*.deb | tar -x --strip-components=3 "${@/#/./}"
+		rm "$package"_*.deb
+	) >&2
+}
+
 # build_in DIR [CMAKE FLAGS]
 build_in() {
 	local dir=$1

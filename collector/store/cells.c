@@ -41,7 +41,7 @@ void cells_clear(struct cells *c)
 	g_ptr_array_unref(c->all);
 }
 
-static struct cell_sums *find(struct cells *c, const struct cell_key *key, size_t quantities)
+struct cell_sums *cells_find(struct cells *c, const struct cell_key *key, size_t quantities)
 {
 	bool added;
 	uint32_t number = intern_add(c->keys, key, sizeof(*key), &added);
@@ -57,7 +57,7 @@ static struct cell_sums *find(struct cells *c, const struct cell_key *key, size_
 	return c->all->pdata[number];
 }
 
-static struct moments *moments_of(struct cell_sums *sums)
+struct moments *cell_moments(struct cell_sums *sums)
 {
 	if (!sums->moments)
 		sums->moments = moments_new(sums->quantities);
@@ -75,7 +75,7 @@ static void add_watched_time(struct cell_sums *sums, const struct block_group *g
 void cells_add_sample(struct cells *c, const struct cell_key *key, const struct block_group *group,
 		      const struct block_sample *s, double rate)
 {
-	struct cell_sums *sums = find(c, key, group->quantities);
+	struct cell_sums *sums = cells_find(c, key, group->quantities);
 	struct tally *t = &sums->tally;
 	double period_ns = (double)s->period_us * US;
 	int64_t weight_us = c->by->windows == WINDOWS_KEPT ? s->kept_us : s->valid_us;
@@ -97,13 +97,13 @@ void cells_add_sample(struct cells *c, const struct cell_key *key, const struct 
 		return;
 	for (size_t q = 0; q < group->quantities; q++)
 		raw[q] = (double)s->raw[q];
-	moments_add(moments_of(sums), &group->context, (double)weight_us * US, raw);
+	moments_add(cell_moments(sums), &group->context, (double)weight_us * US, raw);
 }
 
 void cells_add_event(struct cells *c, const struct cell_key *key, const struct block_group *group,
 		     const struct block_event *e)
 {
-	struct cell_sums *sums = find(c, key, group->quantities);
+	struct cell_sums *sums = cells_find(c, key, group->quantities);
 
 	if (e->counter < sums->quantities - 1)
 		total_add(&sums->totals[e->counter + 1], e->weight);
@@ -111,7 +111,7 @@ void cells_add_event(struct cells *c, const struct cell_key *key, const struct b
 
 void cells_add_total(struct cells *c, const struct cell_key *key, const struct block_total *t)
 {
-	struct cell_sums *sums = find(c, key, EXACT_QUANTITIES);
+	struct cell_sums *sums = cells_find(c, key, EXACT_QUANTITIES);
 
 	sums->exact = true;
 	if (sums->quantities != EXACT_QUANTITIES)
@@ -213,7 +213,7 @@ bool cells_add_packed(struct cells *c, struct cell_key key, const void *data, si
 		if (quantities > MOMENTS_MAX_QUANTITIES)
 			return false;
 
-		struct cell_sums *sums = find(c, &key, quantities);
+		struct cell_sums *sums = cells_find(c, &key, quantities);
 		sums->exact = columns_get(all, IS_EXACT, row);
 		tally_merge(&sums->tally, &tally);
 		if (c->by->events)
@@ -226,7 +226,7 @@ bool cells_add_packed(struct cells *c, struct cell_key key, const void *data, si
 
 		if (!flat)
 			return false;
-		moments_add_flat(moments_of(sums), windows, flat);
+		moments_add_flat(cell_moments(sums), windows, flat);
 		next.moments += MOMENTS_FLAT(sums->quantities);
 	}
 	return all != NULL;

@@ -28,6 +28,9 @@ struct cells {
 
 void cells_init(struct cells *c, const struct grouping *by);
 void cells_clear(struct cells *c);
+/* Adds an empty one if the key is new. */
+struct cell_sums *cells_find(struct cells *c, const struct cell_key *key, size_t quantities);
+struct moments *cell_moments(struct cell_sums *sums); /* likewise */
 /* rate is the batch's. */
 void cells_add_sample(struct cells *c, const struct cell_key *key, const struct block_group *group,
 		      const struct block_sample *s, double rate);

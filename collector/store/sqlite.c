@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
+#include "collector/store/admission.h"
 #include "collector/store/sqlite_ids.h"
 
 #define MAX_LOG_BYTES (256 << 20)
@@ -189,7 +190,7 @@ int store_open_sqlite(const char *path, struct store **out, struct error *err)
 		.write_lock = PTHREAD_MUTEX_INITIALIZER,
 		.books = books,
 		.ids = ids_new(sql, books.clock_ns / HOUR),
-		.spent = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
+		.spent = spending_new(),
 		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.arriving = g_ptr_array_new(),
 		.committed = books,

@@ -1,6 +1,6 @@
 /* Storing batches. Those that come while one transaction is under way share the next. */
 #include "base/clock.h"
-#include "collector/store/schedule.h"
+#include "collector/store/observations.h"
 #include "collector/store/sqlite.h"
 #include "collector/store/sqlite_ids.h"
 
@@ -22,24 +22,6 @@ struct entry {
 	struct block_draft draft;
 };
 
-static char *shed_text(const struct batch *b)
-{
-	json_auto_t *features = json_array();
-
-	for (guint i = 0; i < b->shed->len; i++)
-		json_array_append_new(features, json_string(b->shed->pdata[i]));
-	return json_dumps(features, JSON_COMPACT);
-}
-
-static double overhead_ns(const struct batch *b)
-{
-	double sum = 0;
-
-	ARRAY_EACH(const struct batch_overhead, o, b->overhead)
-		sum += (double)o->time_ns;
-	return sum;
-}
-
 static struct label_ids link_labels(struct entry *e, const GArray *own)
 {
 	struct label_ids ids = ids_of_labels(e->store->ids, own, e->arrival->batch->labels);
@@ -56,7 +38,7 @@ static void add_batch(struct entry *e)
 	const struct batch *b = e->arrival->batch;
 	const struct receipt *r = &e->arrival->receipt;
 	struct books *books = &e->store->books;
-	g_autofree char *shed = shed_text(b);
+	g_autofree char *shed = batch_shed_text(b);
 
 	e->id = sql_run(
 		e->store->writer,
@@ -71,7 +53,7 @@ static void add_batch(struct entry *e)
 		(int64_t)b->samples->len, (int64_t)b->events->len, b->event_rate, b->budget_cores,
 		shed, b->memory.resident_bytes, b->memory.peak_bytes, b->memory.bpf_bytes,
 		b->memory.limit_bytes, books->clock_ns,
-		(int64_t)(r->postmark && r->postmark->sent_unix_ns), overhead_ns(b));
+		(int64_t)(r->postmark && r->postmark->sent_unix_ns), batch_overhead_ns(b));
 	books->longest_ns = MAX(books->longest_ns, b->duration_ns);
 	books->status.unrolled++;
 }
@@ -113,107 +95,52 @@ static void add_stacks(struct entry *e)
 		block_add_node(&e->draft, node);
 }
 
-static void add_group(struct entry *e, const struct batch_group *g, const double *weights,
-		      json_t *schedule)
+/* Sets share their schedules, each of which gets a row of its own. */
+static int64_t *find_counter_sets(struct entry *e, json_t *sets)
 {
-	struct batch_probe time = batch_time_probe(e->arrival->batch, g);
-	struct block_group group = { .quantities = g->n_counters + 1,
-				     .context = { g->share, { time.mean }, { time.error } } };
-	json_t *set = schedule_group_json(g);
+	int64_t *ids = g_new0(int64_t, json_array_size(sets) + 1), schedule_id = 0;
+	json_auto_t *last = NULL;
+	json_t *set;
+	size_t i;
 
-	json_object_set(set, "schedule", schedule);
-	group.counter_set = ids_of_counter_set(e->store->ids, set);
-	for (uint32_t i = 0; i < g->n_counters; i++) {
-		group.context.probe[i + 1] = g->probes[i].mean;
-		group.context.probe_error[i + 1] = g->probes[i].error;
-		group.weights[i + 1] = weights[i];
+	json_array_foreach(sets, i, set) {
+		json_t *schedule = json_object_get(set, "schedule");
+
+		if (schedule && schedule != last) {
+			json_decref(last);
+			last = json_incref(schedule);
+			schedule_id = ids_of_counter_set(e->store->ids, json_incref(schedule));
+		}
+		if (schedule)
+			json_object_set_new(set, "schedule", json_integer(schedule_id));
+		ids[i] = ids_of_counter_set(e->store->ids, json_incref(set));
 	}
-	block_add_group(&e->draft, &group);
+	return ids;
 }
 
-static void add_groups(struct entry *e)
+static void add_observations(struct entry *e)
 {
-	const struct batch *b = e->arrival->batch;
-	const double *weights = e->arrival->weights;
-	json_auto_t *schedules = json_object();
+	AUTO_OBSERVATIONS struct observations o = { 0 };
 
-	ARRAY_EACH(const struct batch_group, g, b->groups) {
-		if (!json_object_get(schedules, g->core_type))
-			json_object_set_new(
-				schedules, g->core_type,
-				json_integer(ids_of_counter_set(e->store->ids,
-								schedule_json(b, g->core_type))));
-		add_group(e, g, weights, json_object_get(schedules, g->core_type));
-		weights += BATCH_MAX_COUNTERS;
+	observations_of(e->arrival, &o);
+
+	g_autofree int64_t *sets = find_counter_sets(e, o.counter_sets);
+
+	VECTOR_EACH(struct block_group, g, &o.groups) {
+		g->counter_set = sets[g->counter_set];
+		block_add_group(&e->draft, g);
 	}
-}
-
-static void add_samples(struct entry *e)
-{
-	const struct batch *b = e->arrival->batch;
-	const struct attribution *at = e->arrival->attributions;
-
-	ARRAY_EACH(const struct batch_sample, s, b->samples) {
-		struct block_sample sample = {
-			{ (int64_t)s->time_us, s->label_set, e->functions[at->function], s->group,
-			  s->stack },
-			s->verdict,
-			at->in_kernel,
-			at->cut,
-			s->unwatched,
-			at->thread_share,
-			s->period_us,
-			at->kept_us,
-			at->valid_us,
-			{ s->length_ns },
-		};
-		uint32_t counters = ARRAY_AT(b->groups, struct batch_group, s->group)->n_counters;
-
-		for (uint32_t c = 0; verdict_is_valid(s->verdict) && c < counters; c++)
-			sample.raw[c + 1] = g_array_index(b->counts, uint64_t, s->first_count + c);
-		block_add_sample(&e->draft, &sample);
-		at++;
+	VECTOR_EACH(struct block_sample, s, &o.samples) {
+		s->at.function = e->functions[s->at.function];
+		block_add_sample(&e->draft, s);
 	}
-	ARRAY_EACH(const struct batch_event, v, b->events) {
-		struct sighting seen = { (int64_t)v->time_us, v->label_set,
-					 e->functions[at++->function], v->group, v->stack };
-
-		block_add_event(&e->draft, &(struct block_event){ seen, v->counter, v->weight });
+	VECTOR_EACH(struct block_event, v, &o.events) {
+		v->at.function = e->functions[v->at.function];
+		block_add_event(&e->draft, v);
 	}
-}
-
-static int64_t id_of_total(struct entry *e, const char *name)
-{
-	return ids_of_counter_set(e->store->ids, json_pack("{ss}", "exact", name));
-}
-
-/* Totals cannot be cut, so a range has all of a batch's or none: they count as of its middle. */
-static void add_totals(struct entry *e)
-{
-	const struct batch *b = e->arrival->batch;
-	const struct batch_totals *t = &b->totals;
-	int64_t ids[BATCH_MAX_TOTAL_NAMES], middle_us = b->duration_ns / 2 / US;
-	g_autofree uint64_t *cpu_ns = batch_exact_times(b);
-
-	for (guint i = 0; i < t->names->len; i++)
-		ids[i] = id_of_total(e, t->names->pdata[i]);
-	ARRAY_EACH(const struct batch_total, row, t->rows) {
-		uint64_t ns = cpu_ns[row->label_set];
-
-		block_add_total(&e->draft, &(struct block_total){
-						   middle_us, row->label_set, ids[row->name], ns,
-						   ns - MIN(row->unknown_ns, ns), row->amount });
-	}
-
-	int64_t steal = t->wanted_ns ? id_of_total(e, TOTAL_STEAL) : 0;
-
-	for (uint32_t set = 0; steal && set < b->label_sets->len; set++) {
-		double stolen_ns = (double)cpu_ns[set] * (double)t->steal_ns / (double)t->wanted_ns;
-
-		if (cpu_ns[set])
-			block_add_total(&e->draft,
-					&(struct block_total){ middle_us, set, steal, cpu_ns[set],
-							       cpu_ns[set], (uint64_t)stolen_ns });
+	VECTOR_EACH(struct block_total, t, &o.totals) {
+		t->counter_set = sets[t->counter_set];
+		block_add_total(&e->draft, t);
 	}
 }
 
@@ -253,9 +180,7 @@ static void add_all(struct sqlite_store *s, const struct arrival *a)
 	add_batch(&e);
 	add_label_sets(&e);
 	add_stacks(&e);
-	add_groups(&e);
-	add_samples(&e);
-	add_totals(&e);
+	add_observations(&e);
 	sqlite_add_block(s->writer, e.id, &e.draft);
 	add_accounts(s->writer, b, e.id);
 }

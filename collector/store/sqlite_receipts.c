@@ -1,19 +1,7 @@
 /* Whether a batch is taken, and what its upload says of the host and of other batches. */
-#include <inttypes.h>
-#include <string.h>
-
-#include "base/units.h"
+#include "collector/store/admission.h"
 #include "collector/store/sqlite.h"
 #include "collector/store/sqlite_ids.h"
-
-static struct quota *spent_by(struct sqlite_store *s, const char *host)
-{
-	struct quota *spent = g_hash_table_lookup(s->spent, host);
-
-	if (!spent)
-		g_hash_table_insert(s->spent, g_strdup(host), spent = g_new0(struct quota, 1));
-	return spent;
-}
 
 /* A host that is past its quota keeps the labels that it had, or each refusal could add a set. */
 static int64_t host_labels(struct sqlite_store *s, const struct batch *b)
@@ -21,7 +9,7 @@ static int64_t host_labels(struct sqlite_store *s, const struct batch *b)
 	static const char query[] = "SELECT label_set FROM hosts WHERE host = ?";
 	int64_t id = 0;
 
-	if (spent_by(s, batch_host(b))->label_sets > s->store.quota.label_sets)
+	if (spending_of(s->spent, batch_host(b))->label_sets > s->store.quota.label_sets)
 		id = sql_number(s->writer, sql_query(s->writer, query, "s", batch_host(b)));
 	return id ? id : ids_of_labels(s->ids, b->labels, b->labels).all;
 }
@@ -66,37 +54,10 @@ static void note_drop(struct sqlite_store *s, const struct arrival *a, const str
 
 void sqlite_charge(struct sqlite_store *s, const char *host, struct quota added)
 {
-	struct quota *spent = spent_by(s, host);
+	struct quota *spent = spending_of(s->spent, host);
 
 	spent->label_sets += added.label_sets;
 	spent->names += added.names;
-}
-
-/* Sets the reason of the drop, if it fails. */
-static int check(struct sqlite_store *s, const struct batch *b, const char **reason,
-		 struct error *err)
-{
-	const struct quota *most = &s->store.quota, *spent = spent_by(s, batch_host(b));
-	int64_t end_ns = b->start_unix_ns + b->duration_ns;
-	bool of_names = spent->names > most->names;
-
-	*reason = "too_old";
-	if (end_ns <= s->books.status.detail_since_ns)
-		return error_set(
-			err, -ESTALE,
-			"the batch is too old to be checked for a duplicate: it ended at "
-			"%s, and the store has only those after %s; check the host's clock",
-			format_time(end_ns).text,
-			format_time(s->books.status.detail_since_ns).text);
-	*reason = of_names ? "too_many_names" : "too_many_labels";
-	if (of_names || spent->label_sets > most->label_sets)
-		return error_set(err, -EDQUOT,
-				 "this host has passed the limit of %" PRId64
-				 " new %s in an hour; the collector's %s raises it",
-				 of_names ? most->names : most->label_sets,
-				 of_names ? "names" : "label sets",
-				 of_names ? "--max-new-names" : "--max-new-labels");
-	return 0;
 }
 
 int sqlite_admit(struct sqlite_store *s, const struct arrival *a, bool *duplicate,
@@ -107,8 +68,7 @@ int sqlite_admit(struct sqlite_store *s, const struct arrival *a, bool *duplicat
 		"SELECT 1 FROM forgotten WHERE run = ?1 AND sequence = ?2";
 	const struct batch *b = a->batch;
 	const struct postmark *p = a->receipt.postmark;
-	struct drop refusal = { .first = b->sequence, .last = b->sequence };
-	const char *reason;
+	struct drop refusal;
 
 	*duplicate = sql_number(s->writer, sql_query(s->writer, known, "bi", b->run_id,
 						     sizeof(b->run_id), b->sequence));
@@ -118,12 +78,13 @@ int sqlite_admit(struct sqlite_store *s, const struct arrival *a, bool *duplicat
 	note_host(s, a);
 	for (unsigned int i = 0; i < p->n_drops; i++)
 		note_drop(s, a, &p->drops[i]);
+	if (*duplicate)
+		return 0;
 
-	int rc = *duplicate ? 0 : check(s, b, &reason, err);
-	if (rc < 0) {
-		memcpy(refusal.run_id, b->run_id, sizeof(b->run_id));
-		g_strlcpy(refusal.reason, reason, sizeof(refusal.reason));
+	int rc = admission_check(b, s->books.status.detail_since_ns,
+				 spending_of(s->spent, batch_host(b)), &s->store.quota, &refusal,
+				 err);
+	if (rc < 0)
 		note_drop(s, a, &refusal);
-	}
 	return rc;
 }

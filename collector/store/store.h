@@ -29,6 +29,9 @@ struct receipt {
 	size_t wire_bytes;
 	int64_t received_ns;
 	const struct postmark *postmark; /* NULL from a recording */
+	/* An engine that gathers calls this, if it is set, once it has only to wait. */
+	void (*on_wait)(void *ctx);
+	void *ctx;
 };
 
 struct arrival {
@@ -189,6 +192,7 @@ struct store_status {
 	int64_t expired;         /* batches, ever */
 	int64_t detail_since_ns; /* batches that ended by then may be gone; or 0 */
 	bool upgraded;           /* it began in a release that kept everything */
+	const char *lack;        /* why answers may lack data that was acknowledged; or NULL */
 };
 
 /* The batches that have the same labels of their own, and start in the same period. */
@@ -252,12 +256,14 @@ typedef void module_fn(void *ctx, const struct batch_module *module);
 typedef struct store {
 	const struct store_ops *ops;
 	struct quota quota; /* may be set before the first batch */
+	bool gathers; /* add waits for other batches to come, so it wants many callers at once */
 } Store;
 
 struct store_ops {
 	/*
 	 * All of it, durably, or nothing. A batch that is already there is not added again. Fails
 	 * with -ESTALE if it is too old to tell, and with -EDQUOT if its host is past its quota.
+	 * Any operation may fail with -EHOSTDOWN while a database is away.
 	 */
 	int (*add)(struct store *s, const struct arrival *a, bool *duplicate, struct error *err);
 	/* Fails with -E2BIG if there would be over MAX_CELLS. Any query may fail with -ETIME. */

@@ -1,14 +1,11 @@
 #include "collector/upkeep/tender.h"
 
-#include <poll.h>
-#include <pthread.h>
 #include <stdatomic.h>
-#include <sys/eventfd.h>
 
 #include "base/clock.h"
-#include "base/fd.h"
 #include "base/log.h"
 #include "base/prometheus.h"
+#include "base/ticker.h"
 
 #define IDLE_MS 1000
 /* Locks are not fair, so without it a long job could keep batches out. */
@@ -17,49 +14,42 @@
 struct tender {
 	struct store *store;
 	struct retention retention;
-	pthread_t thread;
-	int stop_fd;
+	struct ticker *ticker;
+	int64_t last_ns, quiet_until_ns;
 	atomic_ullong failures;
 };
 
-static void *run(void *tender)
+static int tend(void *tender)
 {
 	struct tender *t = tender;
-	struct pollfd stop = { t->stop_fd, POLLIN };
-	int64_t last_ns = monotonic_ns(), quiet_until_ns = 0;
+	int64_t now_ns = monotonic_ns();
+	struct tending tending = { unix_ns(), now_ns - t->last_ns, t->retention };
+	struct error err;
 	bool more = false;
+	int rc = t->store->ops->tend(t->store, &tending, &more, &err);
+	bool failed = rc < 0 && rc != -ECANCELED;
 
-	while (poll(&stop, 1, more ? BREATH_MS : IDLE_MS) <= 0) {
-		int64_t now_ns = monotonic_ns();
-		struct tending tending = { unix_ns(), now_ns - last_ns, t->retention };
-		struct error err;
-		int rc = t->store->ops->tend(t->store, &tending, &more, &err);
-
-		last_ns = now_ns;
-		if (rc == 0 || rc == -ECANCELED)
-			continue;
-		t->failures++;
-		if (now_ns >= quiet_until_ns) {
-			log_warn("%s; trying again", err.text);
-			quiet_until_ns = now_ns + MINUTE;
-		}
+	t->last_ns = now_ns;
+	t->failures += failed;
+	if (failed && now_ns >= t->quiet_until_ns) {
+		log_warn("%s; trying again", err.text);
+		t->quiet_until_ns = now_ns + MINUTE;
 	}
-	return NULL;
+	return more ? BREATH_MS : IDLE_MS;
 }
 
 int tender_start(struct store *store, struct retention retention, struct tender **out,
 		 struct error *err)
 {
 	g_autofree struct tender *t = g_new(struct tender, 1);
-	AUTO_CLOSE int stop_fd = eventfd(0, EFD_CLOEXEC);
 
-	*t = (struct tender){ store, retention, .stop_fd = stop_fd };
-	if (stop_fd < 0 || (errno = pthread_create(&t->thread, NULL, run, t)))
-		return error_sys(err, "cannot start a thread");
-	pthread_setname_np(t->thread, "tender");
-	take_fd(&stop_fd);
-	*out = g_steal_pointer(&t);
-	return 0;
+	*t = (struct tender){ store, retention, .last_ns = monotonic_ns() };
+
+	int rc = ticker_start("tender", tend, t, IDLE_MS, &t->ticker, err);
+
+	if (rc == 0)
+		*out = g_steal_pointer(&t);
+	return rc;
 }
 
 void tender_describe(const struct tender *t, GString *out)
@@ -81,8 +71,6 @@ void tender_describe(const struct tender *t, GString *out)
 
 void tender_stop(struct tender *t)
 {
-	eventfd_write(t->stop_fd, 1);
-	pthread_join(t->thread, NULL);
-	close(t->stop_fd);
+	ticker_stop(t->ticker);
 	g_free(t);
 }

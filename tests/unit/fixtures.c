@@ -7,6 +7,7 @@
 
 #include "collector/ingest/ingest.h"
 #include "collector/query/query.h"
+#include "collector/store/clickhouse/clickhouse.h"
 
 void check_near(double value, double expected, double margin, const char *file, int line)
 {
@@ -155,7 +156,7 @@ void fixture_add(struct batch *b, unsigned int times, struct fixture_sample in)
 	}
 }
 
-struct store *fixture_empty_store(void)
+struct store *fixture_sqlite_store(void)
 {
 	struct store *store;
 	struct error err;
@@ -164,14 +165,53 @@ struct store *fixture_empty_store(void)
 	return store;
 }
 
+bool fixture_is_clickhouse(void)
+{
+	return g_getenv("SACCADE_TEST_STORE") != NULL;
+}
+
+struct store *fixture_join_store(const char *name)
+{
+	if (!fixture_is_clickhouse())
+		return fixture_open_store(name);
+
+	g_auto(GStrv) urls = g_strsplit(g_getenv("SACCADE_TEST_STORE"), " ", -1);
+	g_autoptr(GArray) params = ARRAY_OF(struct param);
+	const struct param usual[] = { { "insert-every", "0s" },
+				       { "store-credentials",
+					 g_getenv("SACCADE_TEST_CREDENTIALS") } };
+	AUTO_CH_OPTIONS struct ch_options options = { 0 };
+	struct store *store = NULL;
+	struct error err;
+
+	g_array_append_vals(params, usual, G_N_ELEMENTS(usual));
+	for (char **url = urls; *url; url++)
+		g_array_append_vals(params, &(struct param){ "store", *url }, 1);
+	assert_int_equal(ch_options_read(params, &options, &err), 0);
+	g_free(options.database);
+	options.database = g_strdup_printf("test_%d_%s", getpid(), name);
+	if (store_open_clickhouse(&options, &store, &err) < 0)
+		fail_msg("%s", err.text);
+	ch_set_tender(store, true);
+	return store;
+}
+
+struct store *fixture_empty_store(void)
+{
+	static int made;
+	g_autofree char *name = g_strdup_printf("%d", made++);
+
+	return fixture_is_clickhouse() ? fixture_join_store(name) : fixture_sqlite_store();
+}
+
 bool fixture_store(struct store *store, struct batch *b)
 {
 	struct error err;
-	bool duplicate;
+	bool duplicate = false;
 
 	assert_int_equal(batch_validate(b, &err), 0);
-	assert_int_equal(
-		ingest(store, b, (struct receipt){ 1000, FIXTURE_START_NS }, &duplicate, &err), 0);
+	if (ingest(store, b, (struct receipt){ 1000, FIXTURE_START_NS }, &duplicate, &err) < 0)
+		fail_msg("%s", err.text);
 	batch_free(b);
 	return duplicate;
 }

@@ -66,7 +66,14 @@ struct fixture_sample {
 };
 
 void fixture_add(struct batch *b, unsigned int times, struct fixture_sample sample);
+/*
+ * These two give a store of the engine under test: SQLite, or ClickHouse if $SACCADE_TEST_STORE has
+ * the URLs of shards. The second opens the same one each time that it is given the same name.
+ */
 struct store *fixture_empty_store(void);
+struct store *fixture_join_store(const char *name);
+bool fixture_is_clickhouse(void);
+struct store *fixture_sqlite_store(void); /* in memory */
 /* Frees the batch. Returns whether it was a duplicate. */
 bool fixture_store(struct store *store, struct batch *b);
 /* As an upload; frees the batch. Gives 0, DUPLICATE or a negative errno. p may be NULL. */
@@ -75,7 +82,7 @@ int fixture_send(struct store *store, struct batch *b, int64_t now_ns, const str
 #define KEEP_ALL ((struct retention){ INT64_MAX, INT64_MAX, INT64_MAX })
 /* Until nothing more is due. */
 void fixture_tend(struct store *store, struct tending t);
-/* In the scratch folder; it may exist. */
+/* SQLite, in the scratch folder; it may exist. */
 struct store *fixture_open_store(const char *name);
 /* Asks SQLite itself, for what no query shows. */
 int64_t fixture_sql(const char *name, const char *query);

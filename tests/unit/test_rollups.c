@@ -289,7 +289,7 @@ static void tending_changes_no_report_and_hours_outlast_their_batches(void **sta
 	const char *seeds = g_getenv("SACCADE_TEST_SEEDS");
 
 	for (uint32_t seed = 0; seed < (seeds ? g_ascii_strtoull(seeds, NULL, 10) : 2); seed++) {
-		g_autoptr(Store) plain = fixture_empty_store(), tended = fixture_empty_store();
+		g_autoptr(Store) plain = fixture_sqlite_store(), tended = fixture_empty_store();
 		g_autoptr(GRand) rand = g_rand_new_with_seed(seed);
 		struct pair p = { plain, tended, rand, T0, KEEP_ALL };
 

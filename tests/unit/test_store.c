@@ -170,13 +170,9 @@ static void a_metric_comes_from_the_hosts_that_count_it_and_says_so(void **state
 
 static void a_resent_batch_is_stored_once_also_after_a_restart(void **state)
 {
-	g_autofree char *path = scratch_path("store.db");
-	struct error err;
-
 	for (int start = 0; start < 2; start++) {
-		g_autoptr(Store) store = NULL;
+		g_autoptr(Store) store = fixture_join_store("restarted");
 
-		assert_int_equal(store_open_sqlite(path, &store, &err), 0);
 		assert_int_equal(fixture_store(store, usual_batch("web-1", 0)), start == 1);
 		assert_true(fixture_store(store, usual_batch("web-1", 0)));
 		assert_near(samples_for(store, ""), 100, 0);
