@@ -9,6 +9,7 @@
 #include "agent/overhead/room.h"
 #include "agent/push/tuner.h"
 #include "agent/signals.h"
+#include "base/array.h"
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/listen.h"
@@ -115,6 +116,17 @@ static int read_settings(const struct args *args, struct settings *s, struct err
 	if (rc == 0 && !s->collector && !params_get(args->flags, "print-config"))
 		return error_set(err, -EINVAL, "no collector; add --collector http://HOST:7470");
 	return rc < 0 ? rc : settings_check(s, err);
+}
+
+static void warn_of_lost_collectors(const GArray *flags)
+{
+	ARRAY_EACH(const struct param, p, flags) {
+		if (strcmp(p->name, "collector") == 0 &&
+		    strcmp(p->value, params_get(flags, p->name)) != 0) {
+			log_warn("only the last --collector counts; to use several, write URL,URL");
+			return;
+		}
+	}
 }
 
 /* Anyone can read a command line. Returns whether it had the collector's password. */
@@ -229,6 +241,7 @@ int main(int argc, char **argv)
 		return log_fail(&err, STATUS_USAGE);
 	if (params_get(args.flags, "print-config"))
 		return print_config(&settings);
+	warn_of_lost_collectors(args.flags);
 	if (hide_password(argv, settings.collector))
 		log_warn("the process list briefly showed the URL's password; use --config");
 	/* Whoever renews these may ask for a reload, which each upload does anyway. */

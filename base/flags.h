@@ -17,7 +17,7 @@ struct usage {
 	const char *command; /* as typed: "saccade report" */
 	const char *synopsis;
 	const char *about;
-	const struct flag *tables[4]; /* each ends with a NULL name */
+	const struct flag *tables[6]; /* each ends with a NULL name */
 	bool wraps_command;           /* flags end at the first operand */
 };
 

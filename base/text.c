@@ -137,3 +137,9 @@ int text_order(const void *a, const void *b)
 {
 	return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
+
+char **text_urls(const char *list)
+{
+	return g_regex_split_simple("\\s*,\\s*(?=https?://)", list, G_REGEX_CASELESS | G_REGEX_RAW,
+				    0);
+}

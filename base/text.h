@@ -14,5 +14,7 @@ char *text_suggest(const char *word, const char *const *choices);
 char *text_hex(const void *bytes, size_t len);
 /* The items of a comma-separated list, trimmed, without the empty ones. */
 char **text_list(const char *list);
+/* Likewise of http URLs, which may have commas of their own. */
+char **text_urls(const char *list);
 /* For sorting an array of strings. */
 int text_order(const void *a, const void *b);

@@ -1,8 +1,10 @@
 #include "base/token.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
 
+#include "base/fields.h"
 #include "base/infile.h"
 #include "base/text.h"
 
@@ -113,6 +115,29 @@ static char *digest_of(const char *token)
 	return g_compute_checksum_for_string(G_CHECKSUM_SHA256, token, -1);
 }
 
+struct token_set *token_set_of_digests(const json_t *digests)
+{
+	struct token_set *set = g_new(struct token_set, 1);
+
+	set->digests = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	for (size_t i = 0; i < json_array_size(digests); i++)
+		g_hash_table_add(set->digests, g_strdup(text_of(json_array_get(digests, i))));
+	return set;
+}
+
+json_t *token_set_digests(const struct token_set *set)
+{
+	guint count;
+	g_autofree const char **all =
+		(const char **)g_hash_table_get_keys_as_array(set->digests, &count);
+	json_t *digests = json_array();
+
+	qsort(all, count, sizeof(*all), text_order);
+	for (guint i = 0; i < count; i++)
+		json_array_append_new(digests, json_string(all[i]));
+	return digests;
+}
+
 int token_set_read(const char *path, struct token_set **out, struct error *err)
 {
 	g_autoptr(GPtrArray) tokens = g_ptr_array_new_with_free_func(g_free);
@@ -121,8 +146,7 @@ int token_set_read(const char *path, struct token_set **out, struct error *err)
 	if (rc < 0)
 		return rc;
 
-	struct token_set *set = g_new(struct token_set, 1);
-	set->digests = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+	struct token_set *set = token_set_of_digests(NULL);
 	for (guint i = 0; i < tokens->len; i++)
 		g_hash_table_add(set->digests, digest_of(tokens->pdata[i]));
 	*out = set;

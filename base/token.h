@@ -1,6 +1,7 @@
 /* Bearer tokens, and their files. No message ever quotes one. */
 #pragma once
 
+#include <jansson.h>
 #include <stdbool.h>
 
 #include "base/error.h"
@@ -20,5 +21,8 @@ struct token_set;
 
 /* Reads a file with a token on each line. Blank lines, and those that start with #, are skipped. */
 int token_set_read(const char *path, struct token_set **out, struct error *err);
+/* A new array of its tokens' SHA-256, sorted; and a set from such an array. */
+json_t *token_set_digests(const struct token_set *set);
+struct token_set *token_set_of_digests(const json_t *digests);
 bool token_set_has(const struct token_set *set, const char *token);
 void token_set_free(struct token_set *set); /* accepts NULL */

@@ -1,8 +1,9 @@
 """What a fleet costs one collector: 50,000 samples a second from 1,000 hosts, then a tenth of it.
 
-Run on a quiet host, after scripts/build; making the recordings takes root. A full run needs about
-20 GB of disk. Each fleet first sends its history as fast as the collector takes it. Then it sends
-in real time, while the top functions of a service's last hour are asked for every 3 s.
+Run on a quiet host, after scripts/build, and scripts/clickhouse for the stores that it brings:
+Debian's server, and chdb, the current engine. Making the recordings takes root. A full run needs
+about 20 GB of disk. Each fleet first sends its history as fast as the collector takes it. Then it
+sends in real time, while the top functions of a service's last hour are asked for every 3 s.
 
 Stacks, names, windows and event samples are real: each batch is a new draw from recordings of nine
 workloads. The fleet is made up: its hosts, 50 services and a daemon, labels, build IDs, deploys,
@@ -14,6 +15,7 @@ is missed, or if the store does not hold each acknowledged sample once.
 """
 import argparse
 import contextlib
+import itertools
 import json
 import re
 import shlex
@@ -23,12 +25,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ingest_recordings import recordings
-from ingest_run import SERVICES, Figures, Plan, measure
+from ingest_run import SERVICES, STORES, Figures, Plan, measure
 from servers import BUILD
 
 GOAL_HOST_RATE = 50
 GOAL_MIB = 512
 GOAL_QUERY_SECONDS = 1
+# With ClickHouse, whose own time is apart.
+GOAL_SAMPLES_A_CORE = 200000
 SAMPLES_A_CORE_DAY = 19 * 86400
 
 
@@ -41,7 +45,8 @@ def duration(text: str) -> float:
 
 def derived(f: Figures) -> Figures:
     stored = f["stored_bytes"] / f["acknowledged_samples"]
-    return {"wire_bytes_a_sample": f["sent"]["bytes"] / f["sent"]["samples"],
+    return {"samples_a_core_second": 1e6 / f["history"]["cpu_us_a_sample"],
+            "wire_bytes_a_sample": f["sent"]["bytes"] / f["sent"]["samples"],
             "stored_bytes_a_sample": stored, "stored_bytes_a_core_day": stored * SAMPLES_A_CORE_DAY,
             "over_floor": f["live"]["cpu_us_a_sample"] / f["floor"]["cpu_us_a_sample"]}
 
@@ -50,10 +55,13 @@ def misses(f: Figures) -> Iterator[str]:
     live, sent = f["live"], f["sent"]
     if live["samples_a_second"] < GOAL_HOST_RATE * f["hosts"]:
         yield f"{live['samples_a_second']:.0f} samples a second, not {GOAL_HOST_RATE * f['hosts']}"
-    if f["peak_mib"] >= GOAL_MIB:
+    is_sqlite = f["store"] == "sqlite"
+    if is_sqlite and f["peak_mib"] >= GOAL_MIB:
         yield f"{f['peak_mib']:.0f} MiB, not under {GOAL_MIB}"
+    if not is_sqlite and f["samples_a_core_second"] < GOAL_SAMPLES_A_CORE:
+        yield f"{f['samples_a_core_second']:.0f} samples a core, not {GOAL_SAMPLES_A_CORE}"
     for name, query in live["queries"].items():
-        if query["worst"] > GOAL_QUERY_SECONDS:
+        if is_sqlite and query["worst"] > GOAL_QUERY_SECONDS:
             yield f"{query['worst']:.2f} s for the {name} service, not {GOAL_QUERY_SECONDS}"
         if not query["samples"]:
             yield f"no samples for the {name} service"
@@ -68,6 +76,7 @@ def misses(f: Figures) -> Iterator[str]:
 def column(f: Figures) -> dict[str, str]:
     live, sent, past = f["live"], f["sent"], f["history"]
     cells = {
+        "store": f["store"],
         "hosts": f"{f['hosts']:,}",
         "samples, event samples a second":
             f"{live['samples_a_second']:,.0f}, {live['events_a_second']:,.0f}",
@@ -76,11 +85,14 @@ def column(f: Figures) -> dict[str, str]:
             f"{sent['functions'] / sent['batches']:.0f}, {sent['frames'] / sent['batches']:.0f}",
         "history: batches a second": f"{past['batches_a_second']:,.0f}",
         "history: µs a sample": f"{past['cpu_us_a_sample']:.2f}",
+        "history: samples a core-second": f"{f['samples_a_core_second']:,.0f}",
+        "history: database's µs a sample": f"{past['database_us_a_sample']:.2f}",
         "CPU with queries: cores": f"{live['cores']:.3f}",
+        "the same, of the database": f"{live['database_cores']:.3f}",
         "CPU with queries: µs a sample": f"{live['cpu_us_a_sample']:.2f}",
         "floor: µs a sample, ratio to it":
             f"{f['floor']['cpu_us_a_sample']:.2f}, {f['over_floor']:.1f}",
-        "peak MiB": f"{f['peak_mib']:.0f}",
+        "peak MiB, and the database's": f"{f['peak_mib']:.0f}, {f['database_peak_mib']:.0f}",
         "upload: median, p99 ms":
             f"{1e3 * live['upload_median']:.1f}, {1e3 * live['upload_p99']:.1f}"}
     for name in SERVICES:
@@ -88,6 +100,7 @@ def column(f: Figures) -> dict[str, str]:
         cells[f"{name}: median, worst s"] = f"{query['median']:.3f}, {query['worst']:.3f}"
         cells[f"{name}: samples, rows"] = f"{query['samples']:,}, {query['rows']:,}"
     return cells | {
+        "median: flame graph s": f"{f['stacks_seconds']:.2f}",
         "fleet, report by service: s": f"{f['fleet_seconds']:.2f}, {f['by_service_seconds']:.2f}",
         "bytes a sample: wire, stored":
             f"{f['wire_bytes_a_sample']:.1f}, {f['stored_bytes_a_sample']:.1f}",
@@ -113,6 +126,8 @@ def parse_arguments() -> argparse.Namespace:
                                      formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--hosts", nargs="+", type=int, default=[1000, 100],
                         help="a fleet of each size, with a store of its own")
+    parser.add_argument("--stores", nargs="+", choices=STORES, default=["sqlite", "clickhouse"],
+                        help="each fleet is sent to each of these")
     parser.add_argument("--history", type=duration, default="1h")
     parser.add_argument("--head-start", type=duration, metavar="TIME",
                         help="backdate only this much of the history, and let the rest pass; "
@@ -125,7 +140,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--seed", type=int, default=1)
     store = parser.add_mutually_exclusive_group()
     store.add_argument("--keep", type=Path, metavar="DIR",
-                       help="keep each store, as DIR/HOSTS/data")
+                       help="keep each store, as DIR/STORE-HOSTS")
     store.add_argument("--data", type=Path, metavar="DIR",
                        help="go on with kept stores, and send only the history that they lack")
     parser.add_argument("--collector-flags", type=shlex.split, default=[], metavar="'FLAG..'")
@@ -134,11 +149,11 @@ def parse_arguments() -> argparse.Namespace:
     args = parser.parse_args()
     if min(args.hosts) < 20 or args.duration < 10:
         parser.error("a fleet takes at least 20 hosts, and --duration at least 10s")
-    for hosts in map(str, args.hosts):
-        if args.keep and (args.keep / hosts).exists():
-            parser.error(f"{args.keep / hosts} exists; remove it, or go on with --data")
-        if args.data and not (args.data / hosts).exists():
-            parser.error(f"{args.data / hosts} is missing; make it with --keep")
+    for name in (f"{store}-{hosts}" for store in args.stores for hosts in args.hosts):
+        if args.keep and (args.keep / name).exists():
+            parser.error(f"{args.keep / name} exists; remove it, or go on with --data")
+        if args.data and not (args.data / name).exists():
+            parser.error(f"{args.data / name} is missing; make it with --keep")
     return args
 
 
@@ -151,14 +166,14 @@ def main() -> int:
                 args.history, args.head_start or args.history, args.duration, args.seed,
                 args.counters, args.collector_flags)
     fleets = []
-    for hosts in args.hosts:
+    for hosts, store in itertools.product(args.hosts, args.stores):
         with contextlib.ExitStack() as stack:
             # Not in /tmp, which may be in memory, where fsync costs nothing.
             folder = args.keep or args.data or Path(
                 stack.enter_context(tempfile.TemporaryDirectory(dir=args.build)))
-            found = measure(plan, hosts, folder / str(hosts))
+            found = measure(plan, store, hosts, folder.resolve() / f"{store}-{hosts}")
         fleets.append(found | derived(found))
-    missed = [f"{f['hosts']} hosts: {miss}" for f in fleets for miss in misses(f)]
+    missed = [f"{f['hosts']} hosts on {f['store']}: {miss}" for f in fleets for miss in misses(f)]
     if args.json:
         print(json.dumps({"history_seconds": plan.history, "synthetic_counters": plan.counters,
                           "seed": plan.seed, "fleets": fleets, "missed": missed}, indent=1))

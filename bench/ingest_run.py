@@ -15,6 +15,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+import clickhouse
 import usage
 from commands import run, started
 from servers import start, timestamp
@@ -28,6 +29,9 @@ SERVICES = {"largest": "service-01", "median": "service-25", "daemon": "daemon"}
 QUERY_EVERY = 3
 PENDING_SECONDS = 120
 PATIENCE = 300
+DATABASES: dict[str, type[clickhouse.Debian | clickhouse.Current]] = {
+    "clickhouse": clickhouse.Debian, "chdb": clickhouse.Current}
+STORES = ("sqlite", *DATABASES)
 
 
 @dataclass(frozen=True)
@@ -71,12 +75,13 @@ class Progress:
 
 class Trial:
     def __init__(self, stack: contextlib.ExitStack, plan: Plan, hosts: int, data: Path,
-                 since: float) -> None:
-        self.plan, self.hosts = plan, hosts
+                 database: clickhouse.Database | None, since: float) -> None:
+        self.plan, self.hosts, self.database = plan, hosts, database
         logs = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         self.collector, self.url = start(
             stack, logs, r"listening on (\S+)", plan.build / "bin/saccade-collector",
-            "--listen", "127.0.0.1:0", "--data", data, *plan.collector_flags)
+            "--listen", "127.0.0.1:0", "--data", data,
+            *clickhouse.store_flags([[database]]) if database else [], *plan.collector_flags)
         stack.callback(lambda: sys.stderr.writelines(
             line for log in logs.iterdir() for line in log.read_text().splitlines(True)[-10:]
             if "listening on" not in line))
@@ -110,6 +115,8 @@ class Trial:
         state: Figures = json.loads(self.generator.stdout.readline()
                                     or sys.exit("the generator failed"))
         return state | {"time": time.time(), "cpu": usage.cpu_seconds(self.collector.pid),
+                        "database_cpu":
+                            usage.cpu_seconds(self.database.process.pid) if self.database else 0,
                         "generator_cpu": usage.cpu_seconds(self.generator.pid)}
 
     def pending(self) -> float:
@@ -131,6 +138,7 @@ class Trial:
         settled = self.state()
         return {"batches": last["batches"], "seconds": seconds, "batches_a_second": rate,
                 "cpu_us_a_sample": 1e6 * settled["cpu"] / max(1, settled["samples"]),
+                "database_us_a_sample": 1e6 * settled["database_cpu"] / max(1, settled["samples"]),
                 "peak_mib": usage.peak_mib(self.collector.pid)}
 
     def live(self) -> Figures:
@@ -150,6 +158,7 @@ class Trial:
         return {"seconds": seconds, "samples_a_second": samples / seconds,
                 "events_a_second": (last["events"] - first["events"]) / seconds,
                 "cores": cpu / seconds, "cpu_us_a_sample": 1e6 * cpu / samples,
+                "database_cores": (last["database_cpu"] - first["database_cpu"]) / seconds,
                 "generator_cores": (last["generator_cpu"] - first["generator_cpu"]) / seconds,
                 "upload_median": last["latency_median"], "upload_p99": last["latency_p99"],
                 "pending_batches": self.pending(),
@@ -181,24 +190,36 @@ def floor(plan: Plan, hosts: int, folder: Path) -> Figures:
             "generator_batches_a_cpu_second": 1e9 * cost["batches"] / cost["making_ns"]}
 
 
-def measure(plan: Plan, hosts: int, folder: Path) -> Figures:
+def stored_bytes(data: Path, database: clickhouse.Database | None) -> int:
+    if database:
+        return int(database.sql("SELECT sum(bytes_on_disk) FROM system.parts"
+                                " WHERE active AND database = 'saccade'"))
+    return sum(path.stat().st_size for path in data.rglob("*") if path.is_file())
+
+
+def measure(plan: Plan, store: str, hosts: int, folder: Path) -> Figures:
     """Goes on from what an earlier run left in the folder, if anything."""
     data, note = folder / "data", folder / "sent.json"
     since = time.time() - min(plan.history, plan.head_start)
     earlier = (json.loads(note.read_text()) if note.exists()
                else {"since": since, "until": since, "samples": 0})
-    found: Figures = {"hosts": hosts}
+    found: Figures = {"store": store, "hosts": hosts}
 
     # A run that is cut short leaves a store whose count nobody knows.
     if data.exists() and not note.exists():
         sys.exit(f"{folder} is from a run that did not finish; remove it")
     folder.mkdir(parents=True, exist_ok=True)
     note.unlink(missing_ok=True)
-    say(f"{hosts} hosts")
+    say(f"{hosts} hosts on {store}")
     with contextlib.ExitStack() as stack:
-        trial = Trial(stack, plan, hosts, data, max(time.time() - plan.history, earlier["until"]))
+        database = DATABASES[store](folder / "database") if store in DATABASES else None
+        if database:
+            stack.enter_context(database)
+        trial = Trial(stack, plan, hosts, data, database,
+                      max(time.time() - plan.history, earlier["until"]))
         found["history"] = trial.history(earlier["since"] + plan.history)
         found["live"] = trial.live()
+        found["stacks_seconds"] = trial.ask("flame", service=SERVICES["median"], since="1h")[0]
         found["fleet_seconds"] = trial.ask("fleet", since="1h")[0]
         found["by_service_seconds"] = trial.ask("report", by="service", since="1h")[0]
         sent = found["sent"] = trial.stop_sending()
@@ -211,6 +232,7 @@ def measure(plan: Plan, hosts: int, folder: Path) -> Figures:
             until=timestamp(time.time() + 3600))[1]["samples"]
         found["peak_mib"] = usage.peak_mib(trial.collector.pid)
         trial.stop_collector()
-    found["stored_bytes"] = sum(path.stat().st_size for path in data.rglob("*") if path.is_file())
+        found["stored_bytes"] = stored_bytes(data, database)
+        found["database_peak_mib"] = usage.peak_mib(database.process.pid) if database else 0
     found["floor"] = floor(plan, hosts, folder)
     return found

@@ -143,6 +143,9 @@ static int ask(const struct query_command *command, const struct format *format,
 		log_warn("the collector has removed its batches from before %s; of that time, only "
 			 "reports without stacks or tasks have data, in whole hours",
 			 json_string_value(json_object_get(answer, "detail_since")));
+	if (json_is_string(json_object_get(answer, "partial_reason")))
+		log_warn("this may lack some data: %s",
+			 json_string_value(json_object_get(answer, "partial_reason")));
 	format->render(answer, &(struct view){ text, output ? 0 : terminal_width() });
 	if (write_output(output, text, &err) < 0)
 		return log_fail(&err, STATUS_FAILED);

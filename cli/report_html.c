@@ -80,6 +80,8 @@ int report_ask_for_page(struct source *s, const GArray *params, json_t **answers
 	}
 	json_object_set(*answers, "detail_since",
 			json_object_get(json_object_get(*answers, "report"), "detail_since"));
+	json_object_set(*answers, "partial_reason",
+			json_object_get(json_object_get(*answers, "report"), "partial_reason"));
 	return rc;
 }
 

@@ -15,8 +15,10 @@
 #include "collector/http/server.h"
 #include "collector/names/download.h"
 #include "collector/names/reader.h"
+#include "collector/store/clickhouse/clickhouse.h"
 #include "collector/upkeep/backup.h"
 #include "collector/upkeep/data_folder.h"
+#include "collector/upkeep/migrate.h"
 #include "collector/upkeep/policy.h"
 
 #define DEFAULT_RETRY "10m"
@@ -24,7 +26,6 @@
 
 static const struct flag flags[] = {
 	DATA_FLAG,
-	{ "store", 0, "ENGINE", "sqlite, the default" },
 	{ "debuginfod", 0, "URL", "fetch debug files from this server; may be repeated" },
 	{ "debuginfod-retry", 0, "TIME",
 	  "the first wait after a miss (" DEFAULT_RETRY "); later ones double" },
@@ -36,8 +37,9 @@ static const struct usage usage = {
 	"saccade-collector",
 	"[FLAGS]",
 	"Stores the batches that agents send, answers queries, and pushes settings.\n"
-	"`saccade-collector backup FOLDER` copies its data, also while it runs.",
-	{ http_flags, flags, policy_flags, export_flags },
+	"`saccade-collector backup FOLDER` copies its data, also while it runs.\n"
+	"`saccade-collector migrate` moves it from SQLite into ClickHouse.",
+	{ http_flags, flags, store_flags, cluster_flags, policy_flags, export_flags },
 	false,
 };
 
@@ -45,6 +47,16 @@ struct naming {
 	GPtrArray *servers; /* NULL-terminated */
 	int64_t retry_ns;
 	double max_file_bytes;
+};
+
+struct options {
+	char *dir;
+	struct http_options http;
+	struct naming naming;
+	struct ch_options database;
+	struct cluster_options cluster;
+	struct policy policy;
+	struct export_opts exporting;
 };
 
 static int read_naming(const GArray *params, struct naming *n, struct error *err)
@@ -78,62 +90,81 @@ static void follow_signals(const sigset_t *signals, struct access *access)
 		access_reload(access);
 }
 
-static int open_store(const char *dir, const struct policy *policy, struct store **store,
-		      struct tender **tender, struct error *err)
+static bool is_shared(const struct options *o)
 {
-	g_autofree char *path = g_build_filename(dir, DATA_STORE, NULL);
+	return o->database.shards->len > 0;
+}
+
+static int open_store(const struct options *o, struct store **store, struct tender **tender,
+		      struct error *err)
+{
+	g_autofree char *path = g_build_filename(o->dir, DATA_STORE, NULL);
 	struct statvfs disk;
-	double disk_bytes =
-		statvfs(dir, &disk) == 0 ? (double)disk.f_blocks * (double)disk.f_frsize : 0;
-	int rc = store_open_sqlite(path, store, err);
+	double disk_bytes = !is_shared(o) && statvfs(o->dir, &disk) == 0
+				    ? (double)disk.f_blocks * (double)disk.f_frsize
+				    : 0;
+	int rc = is_shared(o) ? store_open_clickhouse(&o->database, store, err)
+			      : store_open_sqlite(path, store, err);
 
 	if (rc < 0)
 		return rc;
 
 	struct retention retention =
-		policy_retention(policy, (*store)->ops->status(*store).upgraded, disk_bytes);
+		policy_retention(&o->policy, (*store)->ops->status(*store).upgraded, disk_bytes);
 	g_autofree char *kept = retention_describe(&retention);
 
-	log_info("%s", kept);
-	(*store)->quota = policy->quota;
+	if (cluster_may_judge(&o->cluster))
+		log_info("%s", kept);
+	if (is_shared(o) && access(path, F_OK) == 0)
+		log_info("%s is not in use; `saccade-collector migrate` moves it into ClickHouse",
+			 path);
+	(*store)->quota = o->policy.quota;
 	return tender_start(*store, retention, tender, err);
 }
 
-static int serve(int *listen_fd, const char *url, const char *dir, struct http_options *http,
-		 const struct naming *naming, const struct policy *policy,
-		 const struct export_opts *exporting, struct error *err)
+/* The other threads inherit this, and leave the signals to sigwait(). */
+static sigset_t block_signals(void)
 {
-	g_autofree char *symbols = g_build_filename(dir, DATA_SYMBOLS, NULL);
-	g_autofree char *settings = g_build_filename(dir, DATA_SETTINGS, NULL);
-	g_autoptr(Limiter) senders = limiter_new((int)http->max_rate);
-	g_autoptr(Limiter) pollers = limiter_new((int)http->max_rate);
-	g_autoptr(Limiter) readers = limiter_new((int)http->max_rate);
-	g_autoptr(Access) access = NULL;
-	g_autoptr(Store) store = NULL;
-	g_autoptr(Tender) tender = NULL;
-	g_autoptr(Shelf) shelf = NULL;
-	g_autoptr(Debuginfod) debuginfod = NULL;
-	g_autoptr(Exports) exports = NULL;
-	g_autoptr(Helm) helm = NULL;
 	sigset_t signals;
 
-	/* The other threads inherit this, and leave the signals to sigwait(). */
 	sigemptyset(&signals);
 	sigaddset(&signals, SIGHUP);
 	sigaddset(&signals, SIGINT);
 	sigaddset(&signals, SIGTERM);
 	pthread_sigmask(SIG_BLOCK, &signals, NULL);
+	return signals;
+}
 
-	int rc = http_options_open(http, *listen_fd, dir, &access, err);
+static int serve(int *listen_fd, const char *url, struct options *o, struct error *err)
+{
+	g_autofree char *symbols = g_build_filename(o->dir, DATA_SYMBOLS, NULL);
+	g_autofree char *settings = g_build_filename(o->dir, DATA_SETTINGS, NULL);
+	g_autoptr(Limiter) senders = limiter_new((int)o->http.max_rate);
+	g_autoptr(Limiter) pollers = limiter_new((int)o->http.max_rate);
+	g_autoptr(Limiter) readers = limiter_new((int)o->http.max_rate);
+	g_autoptr(Access) access = NULL;
+	g_autoptr(Store) store = NULL;
+	g_autoptr(Tender) tender = NULL;
+	g_autoptr(Shelf) shelf = NULL;
+	g_autoptr(Helm) helm = NULL;
+	g_autoptr(Cluster) cluster = NULL;
+	g_autoptr(Debuginfod) debuginfod = NULL;
+	g_autoptr(Exports) exports = NULL;
+	sigset_t signals = block_signals();
+	int rc = http_options_open(&o->http, *listen_fd, o->dir, &access, err);
 
 	if (rc == 0)
-		rc = open_store(dir, policy, &store, &tender, err);
+		rc = open_store(o, &store, &tender, err);
 	if (rc == 0)
-		rc = shelf_open(symbols, (uint64_t)naming->max_file_bytes, &shelf, err);
+		rc = shelf_open(symbols, (uint64_t)o->naming.max_file_bytes, &shelf, err);
 	if (rc == 0)
-		rc = exports_start(exporting, &exports, err);
+		rc = exports_start(&o->exporting, &exports, err);
 	if (rc == 0)
-		rc = helm_open(settings, instant_now(), &helm, err);
+		rc = helm_open(is_shared(o) ? NULL : settings, instant_now(), &helm, err);
+	if (rc == 0 && is_shared(o))
+		rc = cluster_join(&o->cluster,
+				  &(struct cluster_parts){ o->dir, store, helm, access, shelf },
+				  &cluster, err);
 	if (rc != 0)
 		return rc;
 
@@ -142,12 +173,13 @@ static int serve(int *listen_fd, const char *url, const char *dir, struct http_o
 				 .shelf = shelf,
 				 .exports = exports,
 				 .helm = helm,
+				 .cluster = cluster,
 				 .access = access,
 				 .senders = senders,
 				 .pollers = pollers,
 				 .readers = readers };
-	struct debuginfod_opts opts = { (const char *const *)naming->servers->pdata,
-					naming->retry_ns };
+	struct debuginfod_opts opts = { (const char *const *)o->naming.servers->pdata,
+					o->naming.retry_ns };
 	struct server *server;
 
 	if (*opts.urls)
@@ -155,59 +187,68 @@ static int serve(int *listen_fd, const char *url, const char *dir, struct http_o
 	rc = server_start(take_fd(listen_fd), &routes, &server, err);
 	if (rc < 0)
 		return rc;
-	log_info("listening on %s%s with data in %s", access_tls(access) ? "https" : "http",
-		 strchr(url, ':'), dir);
+	log_info("listening on %s%s with data in %s%s", access_tls(access) ? "https" : "http",
+		 strchr(url, ':'), is_shared(o) ? "ClickHouse and " : "", o->dir);
 	follow_signals(&signals, access);
 	store->ops->interrupt(store);
 	server_stop(server);
 	return 0;
 }
 
+static int read_options(const GArray *params, struct options *o, struct error *err)
+{
+	*o = (struct options){ data_folder(params), .naming = { g_ptr_array_new() },
+			       .exporting = { g_ptr_array_new() } };
+	if (ch_options_read(params, &o->database, err) < 0 ||
+	    cluster_options_read(params, is_shared(o), &o->cluster, err) < 0 ||
+	    http_options_read(params, &o->http, err) < 0 ||
+	    read_naming(params, &o->naming, err) < 0 || policy_read(params, &o->policy, err) < 0 ||
+	    export_opts_read(params, &o->exporting, err) < 0)
+		return -EINVAL;
+	o->http.follows = !cluster_may_judge(&o->cluster);
+	return 0;
+}
+
+static void options_clear(struct options *o)
+{
+	http_options_clear(&o->http);
+	ch_options_clear(&o->database);
+	g_clear_pointer(&o->naming.servers, g_ptr_array_unref);
+	g_clear_pointer(&o->exporting.pins, g_ptr_array_unref);
+	g_free(o->dir);
+}
+
 int main(int argc, char **argv)
 {
 	AUTO_ARGS struct args args = { 0 };
-	g_autoptr(GPtrArray) servers = g_ptr_array_new();
-	struct naming naming = { servers };
-	AUTO_HTTP_OPTIONS struct http_options http = { 0 };
-	g_autoptr(GPtrArray) pins = g_ptr_array_new();
-	struct export_opts exporting = { pins };
-	struct policy policy;
+	__attribute__((cleanup(options_clear))) struct options o = { 0 };
 	struct error err;
 	int status;
 
 	reader_run_if_child(argc, argv);
 	if (argc > 1 && strcmp(argv[1], "backup") == 0)
 		return backup_main(argc - 1, argv + 1);
+	if (argc > 1 && strcmp(argv[1], "migrate") == 0)
+		return migrate_main(argc - 1, argv + 1);
 	if (!args_parse(&usage, argc, argv, &args, &status))
 		return status;
-
-	const char *engine = params_get(args.flags, "store");
-
 	if (*args.operands)
 		return usage_fail(&usage, "unexpected argument '%s'", *args.operands);
-	if (engine && strcmp(engine, "sqlite") != 0)
-		return usage_fail(&usage, "unknown store; the only one is sqlite");
-	if (http_options_read(args.flags, &http, &err) < 0 ||
-	    read_naming(args.flags, &naming, &err) < 0 ||
-	    policy_read(args.flags, &policy, &err) < 0 ||
-	    export_opts_read(args.flags, &exporting, &err) < 0)
+	if (read_options(args.flags, &o, &err) < 0)
 		return usage_fail(&usage, "%s", err.text);
 
-	g_autofree char *dir = data_folder(args.flags);
 	g_autofree char *url = NULL;
 	AUTO_CLOSE int fd = -1, lock_fd = -1;
-	int rc = listen_on(http.address, http.danger, &fd, &url, &err);
+	int rc = listen_on(o.http.address, o.http.danger, &fd, &url, &err);
 
 	if (rc == -EINVAL)
 		return log_fail(&err, STATUS_USAGE);
 	/* A collector that has the folder is likely to have the port too, and is the real cause. */
-	if (folder_claim(dir, "collector", "--data", &lock_fd, &err) < 0 || rc < 0)
+	if (folder_claim(o.dir, "collector", "--data", &lock_fd, &err) < 0 || rc < 0)
 		return log_fail(&err, STATUS_FAILED);
 	server_tune_memory();
 	signal(SIGPIPE, SIG_IGN);
 	/* A write past a limit on file size then fails like one to a full disk. */
 	signal(SIGXFSZ, SIG_IGN);
-	return serve(&fd, url, dir, &http, &naming, &policy, &exporting, &err) < 0
-		       ? log_fail(&err, STATUS_FAILED)
-		       : STATUS_DONE;
+	return serve(&fd, url, &o, &err) < 0 ? log_fail(&err, STATUS_FAILED) : STATUS_DONE;
 }

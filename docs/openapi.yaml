@@ -354,7 +354,8 @@ components:
     Answer:
       type: object
       required: [schema, since, until, partial]
-      properties: {schema: {const: 1}, since: *time, until: *time, partial: *flag, detail_since: *time}
+      properties: {schema: {const: 1}, since: *time, until: *time, partial: *flag, detail_since: *time,
+                   partial_reason: {type: string}}
     Losses:
       required: [lost, losses]
       properties: {lost: *count, losses: *count-by-name}

@@ -13,7 +13,8 @@
 
 struct exporter {
 	struct exporter_opts opts;
-	GUri *uri;
+	GPtrArray *uris;
+	size_t collector; /* that took the last batch */
 	struct credentials credentials;
 	struct keeper *keeper;
 	struct backlog *backlog; /* the keeper's */
@@ -106,12 +107,19 @@ static void count_failure(struct delivery *d, const struct link_answer *a)
 	g_strlcpy(d->failure, cause, sizeof(d->failure));
 }
 
-static void note_stored(struct exporter *e, struct parcel *p)
+static void note_stored(struct exporter *e, struct parcel *p, size_t collector)
 {
 	struct delivery *d = &e->delivery;
 
-	if (g_hash_table_size(e->causes))
+	if (collector != e->collector) {
+		g_autofree char *url =
+			g_uri_to_string_partial(e->uris->pdata[collector], G_URI_HIDE_USERINFO);
+
+		log_info("batches now go to %s", url);
+		e->collector = collector;
+	} else if (g_hash_table_size(e->causes)) {
 		log_info("the collector is taking batches again");
+	}
 	g_hash_table_remove_all(e->causes);
 	d->delivered++;
 	d->delivered_bytes += p->size;
@@ -153,16 +161,17 @@ static void retry_later(struct exporter *e, struct parcel *p, const struct link_
 		keeper_drop(e->keeper, p, DROP_UNDELIVERABLE, what);
 }
 
-static bool is_plain(const struct exporter *e)
+static bool is_plain(GUri *uri)
 {
-	return strcmp(g_uri_get_scheme(e->uri), "http") == 0;
+	return strcmp(g_uri_get_scheme(uri), "http") == 0;
 }
 
-static void warn_of_plain_text(struct exporter *e, const char *host)
+static void warn_of_plain_text(struct exporter *e, GUri *uri, const char *host)
 {
-	bool has_secret = e->credentials.token || g_uri_get_userinfo(e->uri);
+	bool has_secret = e->credentials.token || g_uri_get_userinfo(uri);
 
-	if (e->warned_of_plain_text || !has_secret || !is_plain(e) || credentials_stay_local(host))
+	if (e->warned_of_plain_text || !has_secret || !is_plain(uri) ||
+	    credentials_stay_local(host))
 		return;
 	log_warn("the %s travels to %s in plain text; give --collector an https URL",
 		 e->credentials.token ? "token" : "password", host);
@@ -179,12 +188,12 @@ static void on_done(void *ctx, const struct link_answer *a)
 
 	/* Even the way to loopback may lead through a proxy. */
 	if (*a->peer)
-		warn_of_plain_text(e, a->peer);
+		warn_of_plain_text(e, e->uris->pdata[a->collector], a->peer);
 	e->pace_at_ms = e->started_ms + retry_pace_ms(g_random_double());
 	if (outcome != OUTCOME_STORED)
 		count_failure(&e->delivery, a);
 	if (outcome == OUTCOME_STORED) {
-		note_stored(e, p);
+		note_stored(e, p, a->collector);
 	} else if (outcome == OUTCOME_REFUSED) {
 		backlog_note_answer(e->backlog);
 		keeper_drop(e->keeper, p, DROP_REFUSED, g_strchomp(what));
@@ -206,12 +215,20 @@ int exporter_open(const struct exporter_opts *opts, struct exporter **out, struc
 	struct exporter *e = g_new0(struct exporter, 1);
 	struct keeper_opts keeping = { opts->state_dir, opts->max_bytes, opts->max_memory_bytes,
 				       on_drop,         go_on,           e };
+	g_auto(GStrv) urls = text_urls(opts->url);
+	bool has_user = false;
 	int rc = credentials_init(&e->credentials, &opts->files, err);
 
 	e->opts = *opts;
-	e->uri = g_uri_parse(opts->url, G_URI_FLAGS_NONE, NULL);
+	e->uris = g_ptr_array_new_with_free_func((GDestroyNotify)g_uri_unref);
+	for (char **url = urls; *url; url++) {
+		GUri *uri = g_uri_parse(*url, G_URI_FLAGS_NONE, NULL);
+
+		g_ptr_array_add(e->uris, uri);
+		has_user |= g_uri_get_userinfo(uri) != NULL;
+	}
 	e->causes = g_hash_table_new_full(g_int_hash, g_int_equal, g_free, NULL);
-	if (rc == 0 && opts->files.token && g_uri_get_userinfo(e->uri))
+	if (rc == 0 && opts->files.token && has_user)
 		rc = error_set(
 			err, -EINVAL,
 			"a request cannot carry both a token and the user in the collector's "
@@ -229,15 +246,18 @@ int exporter_open(const struct exporter_opts *opts, struct exporter **out, struc
 
 void exporter_start(struct exporter *e, uv_loop_t *loop)
 {
-	g_autofree char *url = g_build_path("/", e->opts.url, "v1/batches", NULL);
+	bool has_plain = false;
 
-	warn_of_plain_text(e, g_uri_get_host(e->uri));
-	if (is_plain(e) && (e->opts.files.ca || e->opts.files.cert))
+	for (guint i = 0; i < e->uris->len; i++) {
+		warn_of_plain_text(e, e->uris->pdata[i], g_uri_get_host(e->uris->pdata[i]));
+		has_plain |= is_plain(e->uris->pdata[i]);
+	}
+	if (has_plain && (e->opts.files.ca || e->opts.files.cert))
 		log_warn("an http URL uses no certificates; give --collector an https URL");
-	if (is_plain(e) && g_getenv("HTTP_PROXY") && !g_getenv("http_proxy"))
+	if (has_plain && g_getenv("HTTP_PROXY") && !g_getenv("http_proxy"))
 		log_info(
 			"HTTP_PROXY is ignored, as curl ignores it; set http_proxy to use a proxy");
-	e->link = link_new(loop, url, &e->credentials, on_done, e);
+	e->link = link_new(loop, e->opts.url, "v1/batches", &e->credentials, on_done, e);
 	uv_timer_init(loop, &e->wake);
 	uv_timer_init(loop, &e->deadline);
 	e->wake.data = e->deadline.data = e;
@@ -276,6 +296,6 @@ void exporter_free(struct exporter *e)
 	keeper_free(e->keeper);
 	credentials_clear(&e->credentials);
 	g_hash_table_unref(e->causes);
-	g_uri_unref(e->uri);
+	g_ptr_array_unref(e->uris);
 	g_free(e);
 }

@@ -10,7 +10,7 @@ struct exporter;
 
 /* Its strings must outlive the exporter. */
 struct exporter_opts {
-	const char *url;
+	const char *url; /* or several, with commas */
 	struct credential_files files;
 	const char *state_dir;     /* or NULL */
 	uint64_t max_bytes;        /* of batches that wait */

@@ -3,14 +3,17 @@
 #include <curl/curl.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "batch/postmark.h"
+#include "exporter/retry.h"
 
 #define MAX_SHOWN_BYTES 400
 /* So much more is kept that a token which an answer repeats is never cut in two, and missed. */
 #define MAX_ANSWER_BYTES 2048
 
 struct link {
-	char *url;
+	char **urls;
+	size_t at; /* the one in use */
 	const char *content_type;
 	size_t max_answer_bytes;
 	struct credentials *credentials;
@@ -60,6 +63,9 @@ static void conclude(struct link *l, CURLcode result)
 	answer.detail = g_strchomp(detail);
 	answer.retry_after_s = retry_after_s;
 	answer.peer = address;
+	answer.collector = l->at;
+	if (retry_moves_on(answer.status, answer.detail))
+		l->at = l->urls[l->at + 1] ? l->at + 1 : 0;
 	end_upload(l);
 	l->on_done(l->ctx, &answer);
 }
@@ -184,7 +190,6 @@ static void start_curl(struct link *l)
 	curl_multi_setopt(l->multi, CURLMOPT_SOCKETDATA, l);
 	curl_multi_setopt(l->multi, CURLMOPT_TIMERFUNCTION, set_timer);
 	curl_multi_setopt(l->multi, CURLMOPT_TIMERDATA, l);
-	curl_easy_setopt(l->easy, CURLOPT_URL, l->url);
 	curl_easy_setopt(l->easy, CURLOPT_USERAGENT, "saccade-agent/" SACCADE_VERSION);
 	curl_easy_setopt(l->easy, CURLOPT_NOSIGNAL, 1L);
 	/* With HTTP/2, the connection of an upload that stalled would be used again. */
@@ -206,12 +211,17 @@ static void stop_curl(struct link *l)
 	g_hash_table_remove_all(l->polls);
 }
 
-struct link *link_new(uv_loop_t *loop, const char *url, struct credentials *credentials,
-		      link_done_fn *on_done, void *ctx)
+struct link *link_new(uv_loop_t *loop, const char *collectors, const char *route,
+		      struct credentials *credentials, link_done_fn *on_done, void *ctx)
 {
 	struct link *l = g_new0(struct link, 1);
 
-	l->url = g_strdup(url);
+	l->urls = text_urls(collectors);
+	for (char **url = l->urls; *url; url++) {
+		g_autofree char *base = *url;
+
+		*url = g_build_path("/", base, route, NULL);
+	}
 	l->content_type = "application/vnd.saccade.batch";
 	l->max_answer_bytes = MAX_ANSWER_BYTES;
 	l->credentials = credentials;
@@ -256,6 +266,7 @@ void link_post(struct link *l, GBytes *body, const char *postmark, uint64_t pati
 	l->body = g_bytes_ref(body);
 	*l->reason = 0;
 	g_string_truncate(l->answer, 0);
+	curl_easy_setopt(l->easy, CURLOPT_URL, l->urls[l->at]);
 	curl_easy_setopt(l->easy, CURLOPT_HTTPHEADER, l->headers);
 	curl_easy_setopt(l->easy, CURLOPT_POSTFIELDSIZE, (long)g_bytes_get_size(body));
 	curl_easy_setopt(l->easy, CURLOPT_POSTFIELDS, g_bytes_get_data(body, NULL));
@@ -277,7 +288,7 @@ void link_close(struct link *l)
 	stop_curl(l);
 	g_hash_table_unref(l->polls);
 	g_string_free(l->answer, TRUE);
-	g_free(l->url);
+	g_strfreev(l->urls);
 	uv_close((uv_handle_t *)&l->timer, on_closed);
 	uv_close((uv_handle_t *)&l->watchdog, on_closed);
 }

@@ -14,14 +14,18 @@ struct link_answer {
 	const GString *body;
 	int64_t retry_after_s;
 	bool stalled;
+	size_t collector; /* its place in the list */
 	const char *peer; /* the address of the collector or the proxy; "" if it was not reached */
 };
 
 typedef void link_done_fn(void *ctx, const struct link_answer *answer);
 
-/* Borrows credentials, and refreshes them before each upload. */
-struct link *link_new(uv_loop_t *loop, const char *url, struct credentials *credentials,
-		      link_done_fn *on_done, void *ctx);
+/*
+ * Posts to that route of the first collector in the list, and stays with one until it fails.
+ * Borrows credentials, and refreshes them before each upload.
+ */
+struct link *link_new(uv_loop_t *loop, const char *collectors, const char *route,
+		      struct credentials *credentials, link_done_fn *on_done, void *ctx);
 /* Has it post JSON and not batches, and keep this much of an answer. */
 void link_use_json(struct link *l, size_t max_answer_bytes);
 /* Takes a reference. postmark may be NULL. Gives up once nothing has moved for patience_ms. */

@@ -92,9 +92,7 @@ int poller_open(const struct poller_opts *opts, struct poller **out, struct erro
 
 void poller_start(struct poller *p, uv_loop_t *loop)
 {
-	g_autofree char *url = g_build_path("/", p->opts.url, "v1/poll", NULL);
-
-	p->link = link_new(loop, url, &p->credentials, on_done, p);
+	p->link = link_new(loop, p->opts.url, "v1/poll", &p->credentials, on_done, p);
 	link_use_json(p->link, MAX_ANSWER_BYTES);
 	uv_timer_init(loop, &p->wake);
 	p->wake.data = p;

@@ -10,7 +10,7 @@ struct poller;
 
 /* Its strings must outlive the poller. */
 struct poller_opts {
-	const char *url;
+	const char *url; /* or several, with commas */
 	struct credential_files files;
 	int64_t hold_seconds; /* the longest that a collector takes to answer */
 	/* Borrows both. The poller then rests until poller_ask(). */

@@ -30,6 +30,13 @@ enum outcome retry_outcome(long status, const char *body)
 	return status == 400 || status == 413 || status == 422 ? OUTCOME_REFUSED : OUTCOME_RETRY;
 }
 
+bool retry_moves_on(long status, const char *body)
+{
+	enum outcome outcome = retry_outcome(status, body);
+
+	return outcome == OUTCOME_RETRY || outcome == OUTCOME_BUSY;
+}
+
 uint64_t retry_delay_ms(unsigned int failures, int64_t asked_s, double random)
 {
 	double ceiling = fmin(MAX_DELAY_MS, FIRST_DELAY_MS * exp2(failures - 1));

@@ -13,6 +13,8 @@ enum outcome {
 
 /* status is HTTP's, or 0 if no answer came. The start of the body is enough. */
 enum outcome retry_outcome(long status, const char *body);
+/* Whether the next try should go to another collector, if there is one. */
+bool retry_moves_on(long status, const char *body);
 /* Whether an answer cannot be the collector's, which is JSON. A proxy may leave the body out. */
 bool retry_is_foreign(const char *body);
 /* The wait after this many failures in a row. asked_s is the answer's Retry-After, or 0. */

@@ -79,13 +79,27 @@ static int read_mapping(struct reader *r, const yaml_node_t *node, entry_fn *fn,
 	return 0;
 }
 
+static int read_collectors(struct reader *r, const yaml_node_t *node, struct error *err)
+{
+	g_autoptr(GString) list = g_string_new(NULL);
+	const char *url;
+
+	for (const yaml_node_item_t *item = node->data.sequence.items.start;
+	     item < node->data.sequence.items.top; item++) {
+		if (scalar_at(r, *item, &url, err) < 0)
+			return -EINVAL;
+		g_string_append_printf(list, "%s%s", list->len ? "," : "", url);
+	}
+	return settings_set(r->settings, "collector", list->str, err);
+}
+
 static int read_setting(struct reader *r, const char *key, int index, struct error *err)
 {
 	static const char *const mappings[] = { "label",   "formula", "env-label",
 						"include", "exclude", NULL };
 	static const char *const plurals[] = { "labels",       "formulas",   "metrics-files",
 					       "events-files", "env-labels", "includes",
-					       "excludes",     NULL };
+					       "excludes",     "collectors", NULL };
 	g_autofree char *name = dashed(key);
 	const yaml_node_t *node = visit(r, index);
 	int rc = 0;
@@ -97,6 +111,8 @@ static int read_setting(struct reader *r, const char *key, int index, struct err
 		return node->data.mapping.pairs.start == node->data.mapping.pairs.top
 			       ? settings_set(r->settings, name, NULL, err)
 			       : read_mapping(r, node, read_pair, err);
+	if (node->type == YAML_SEQUENCE_NODE && strcmp(name, "collector") == 0)
+		return read_collectors(r, node, err);
 	if (node->type != YAML_SEQUENCE_NODE || !settings_is_list(name))
 		return read_value(r, name, index, err);
 	if (node->data.sequence.items.start == node->data.sequence.items.top)

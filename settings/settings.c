@@ -312,7 +312,7 @@ static int add_exclusion(struct settings *s, const char *value, struct error *er
 	return add_rule(s, true, value, err);
 }
 
-static int set_collector(struct settings *s, const char *value, struct error *err)
+static int check_collector(const char *value, struct error *err)
 {
 	g_autoptr(GUri) uri = g_uri_parse(value, G_URI_FLAGS_NONE, NULL);
 	const char *scheme = uri ? g_uri_get_scheme(uri) : "";
@@ -322,12 +322,24 @@ static int set_collector(struct settings *s, const char *value, struct error *er
 	/* A query is no part of such a URL, and may be someone's try at giving a token. */
 	shown[strcspn(shown, "?") + (strchr(shown, '?') != NULL)] = 0;
 	if ((strcmp(scheme, "http") != 0 && strcmp(scheme, "https") != 0) || !g_uri_get_host(uri) ||
-	    !*g_uri_get_host(uri) || g_uri_get_query(uri) || g_uri_get_fragment(uri))
+	    !*g_uri_get_host(uri) || strpbrk(g_uri_get_host(uri), ", ") ||
+	    strstr(g_uri_get_path(uri), "://") || g_uri_get_query(uri) || g_uri_get_fragment(uri))
 		return error_set(
 			err, -EINVAL,
-			"'%s' is not a collector's URL; write it like http://127.0.0.1:7470",
+			"'%s' is not a collector's URL; write it like http://127.0.0.1:7470, and several "
+			"with commas between",
 			shown);
-	return replace(&s->collector, value, err);
+	return 0;
+}
+
+static int set_collector(struct settings *s, const char *value, struct error *err)
+{
+	g_auto(GStrv) urls = text_urls(value);
+
+	for (char **url = urls; *url; url++)
+		if (check_collector(*url, err) < 0)
+			return -EINVAL;
+	return !*urls ? check_collector(value, err) : replace(&s->collector, value, err);
 }
 
 static int set_listen(struct settings *s, const char *value, struct error *err)
@@ -468,7 +480,9 @@ static const struct setting {
 	int (*set)(struct settings *s, const char *value, struct error *err);
 	unsigned int audience;
 } table[] = {
-	{ { "collector", 0, "URL", "where to send batches" }, set_collector, FOR_AGENT },
+	{ { "collector", 0, "URL,..", "where to send batches; after a failure, to the next" },
+	  set_collector,
+	  FOR_AGENT },
 	{ { "listen", 0, "HOST:PORT", "serve /metrics and /healthz here" }, set_listen, FOR_AGENT },
 	{ { "state-dir", 0, "DIR", "keep batches here until the collector has them" },
 	  set_state_dir,

@@ -7,7 +7,8 @@
 #include "bench/fleet/dice.h"
 #include "bench/fleet/upload.h"
 
-#define SENDERS 64
+/* A store that gathers batches holds each upload for a while. */
+#define SENDERS 256
 /* One batch in so many. */
 #define RESTART_ODDS 2000
 #define DROP_ODDS 5000

@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include "base/lock.h"
 #include "base/log.h"
 #include "base/token.h"
 
@@ -9,7 +10,7 @@ struct access {
 	struct access_opts opts;
 	struct tls *tls;
 	pthread_mutex_t lock;
-	struct token_set *tokens[ROLE_ANYONE];
+	struct token_set *tokens[ROLE_ANYONE], *adopted[ROLE_ANYONE];
 };
 
 const char *role_name(enum role role)
@@ -69,8 +70,33 @@ void access_reload(struct access *a)
 	log_info("reloaded %s", done->len ? done->str + 2 : "nothing");
 }
 
+json_t *access_digests(struct access *a)
+{
+	LOCKED(&a->lock);
+	json_t *all = json_object();
+
+	for (enum role role = 0; role < ROLE_ANYONE; role++)
+		if (a->tokens[role])
+			json_object_set_new(all, role_name(role),
+					    token_set_digests(a->tokens[role]));
+	return all;
+}
+
+void access_adopt(struct access *a, const json_t *digests)
+{
+	LOCKED(&a->lock);
+
+	for (enum role role = 0; role < ROLE_ANYONE; role++) {
+		const json_t *its = json_object_get(digests, role_name(role));
+
+		token_set_free(a->adopted[role]);
+		a->adopted[role] = its ? token_set_of_digests(its) : NULL;
+	}
+}
+
 void access_free(struct access *a)
 {
+	access_adopt(a, NULL);
 	for (enum role role = 0; role < ROLE_ANYONE; role++)
 		token_set_free(a->tokens[role]);
 	tls_free(a->tls);
@@ -103,16 +129,24 @@ struct response access_check_visitor(struct access *a, const struct visitor *v, 
 	return (struct response){ 0 };
 }
 
-/* A bit for each role that the token has. */
-static unsigned int roles_of(struct access *a, const char *token)
-{
-	unsigned int roles = 0;
+/* Each has a bit for each role. */
+struct roles {
+	unsigned int granted, guarded, adopted;
+};
 
-	pthread_mutex_lock(&a->lock);
-	for (enum role role = 0; role < ROLE_ANYONE; role++)
-		if (a->tokens[role] && token_set_has(a->tokens[role], token))
-			roles |= 1U << role;
-	pthread_mutex_unlock(&a->lock);
+/* token may be NULL. */
+static struct roles roles_of(struct access *a, const char *token)
+{
+	LOCKED(&a->lock);
+	struct roles roles = { .guarded = 1U << ROLE_ADMIN };
+
+	for (enum role role = 0; role < ROLE_ANYONE; role++) {
+		const struct token_set *set = a->adopted[role] ? a->adopted[role] : a->tokens[role];
+
+		roles.granted |= set && token && token_set_has(set, token) ? 1U << role : 0;
+		roles.guarded |= set ? 1U << role : 0;
+		roles.adopted |= a->adopted[role] ? 1U << role : 0;
+	}
 	return roles;
 }
 
@@ -124,9 +158,12 @@ struct response access_check_role(struct access *a, const struct visitor *v, enu
 		"this needs admin.token from the collector's data folder, or its --admin-token-file",
 	};
 	const char *token = token_in_header(v->authorization);
-	unsigned int roles = token ? roles_of(a, token) : 0;
-	bool is_open = needed == ROLE_ANYONE || !a->opts.token_files[needed];
-	const char *remedy = is_open ? "this needs none" : wanted[needed];
+	struct roles all = roles_of(a, token);
+	unsigned int roles = all.granted;
+	bool is_open = !(all.guarded & 1U << needed);
+	g_autofree char *remedy = g_strconcat(
+		is_open ? "this needs none" : wanted[needed],
+		all.adopted & 1U << needed ? " (of the collector that judges)" : "", NULL);
 
 	if (!token && !is_open)
 		return response_refusal(REFUSAL_TOKEN, "no token: %s; name it with --token-file",

@@ -33,6 +33,10 @@ typedef struct access Access;
 int access_open(const struct access_opts *opts, struct access **out, struct error *err);
 /* Reads every file again, and logs how that went. */
 void access_reload(struct access *a);
+/* A new object, with the digests of its own files' tokens for each role that has a file. */
+json_t *access_digests(struct access *a);
+/* For each role that such an object has, those tokens hold and not its own. Accepts NULL. */
+void access_adopt(struct access *a, const json_t *digests);
 void access_free(struct access *a);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Access, access_free)
 

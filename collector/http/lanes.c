@@ -27,8 +27,7 @@ static void run_job(void *data, bool cancelled)
 }
 
 static const struct pool_opts plans[LANE_COUNT] = {
-	/* More than there are cores, since the store commits concurrent batches together. */
-	[LANE_INGEST] = { "batches", 8, 512, run_job },
+	[LANE_INGEST] = { "batches", LANES_INGEST_WORKERS, 512, run_job },
 	[LANE_LARGE] = { "large batches", 1, 16, run_job },
 	[LANE_QUERY] = { "queries", 2, 32, run_job },
 	[LANE_METRICS] = { "scrapes", 1, 32, run_job },
@@ -37,15 +36,20 @@ static const struct pool_opts plans[LANE_COUNT] = {
 	[LANE_SYMBOLS] = { "debug files", 1, LANES_MAX_UPLOADS, run_job },
 };
 
-int lanes_start(int wake_fd, struct lanes **out, struct error *err)
+int lanes_start(int wake_fd, bool gathers, struct lanes **out, struct error *err)
 {
 	struct lanes *l = g_new0(struct lanes, 1);
 	int rc = 0;
 
 	l->wake_fd = wake_fd;
 	pthread_mutex_init(&l->lock, NULL);
-	for (int i = 0; rc == 0 && i < LANE_COUNT; i++)
-		rc = pool_start(&plans[i], &l->pools[i], err);
+	for (int i = 0; rc == 0 && i < LANE_COUNT; i++) {
+		struct pool_opts plan = plans[i];
+
+		plan.most_workers =
+			gathers && i == LANE_INGEST ? LANES_GATHERING_WORKERS : plan.workers;
+		rc = pool_start(&plan, &l->pools[i], err);
+	}
 	if (rc < 0)
 		lanes_free(l);
 	else

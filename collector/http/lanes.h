@@ -18,6 +18,10 @@ enum lane {
 };
 
 #define LANES_MAX_UPLOADS 32
+/* More than there are cores, since the store commits concurrent batches together. */
+#define LANES_INGEST_WORKERS 8
+/* For a store that gathers batches: each that waits in it keeps a thread asleep. */
+#define LANES_GATHERING_WORKERS 2048
 
 struct job {
 	void (*work)(void *ctx);                 /* on a worker */
@@ -29,7 +33,7 @@ struct job {
 };
 
 /* All of these are for one thread at a time. wake_fd is an eventfd, written when a job is done. */
-int lanes_start(int wake_fd, struct lanes **out, struct error *err);
+int lanes_start(int wake_fd, bool gathers, struct lanes **out, struct error *err);
 /* Fails with -EBUSY if the queue is full, or the lanes are stopped. */
 int lanes_push(struct lanes *l, enum lane lane, struct job *job, struct error *err);
 void lanes_collect(struct lanes *l);

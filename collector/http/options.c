@@ -97,7 +97,7 @@ int http_options_open(struct http_options *o, int listen_fd, const char *dir, st
 	const char **files = o->access.token_files;
 	bool is_local = listen_is_loopback(listen_fd);
 
-	if (!files[ROLE_ADMIN]) {
+	if (!files[ROLE_ADMIN] && !o->follows) {
 		files[ROLE_ADMIN] = o->own_admin_file =
 			g_build_filename(dir, DATA_ADMIN_TOKEN, NULL);
 		if (token_ensure(o->own_admin_file, err) < 0)

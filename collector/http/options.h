@@ -14,6 +14,7 @@ struct http_options {
 	int64_t max_rate;
 	GPtrArray *names;
 	bool has_allow_host;
+	bool follows; /* another collector, and so makes no admin token of its own */
 	char *own_admin_file;
 };
 

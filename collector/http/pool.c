@@ -11,6 +11,7 @@ struct pool {
 	pthread_mutex_t lock; /* for what follows */
 	pthread_cond_t changed;
 	GQueue waiting;
+	unsigned int idle;
 	bool stopping;
 };
 
@@ -20,8 +21,10 @@ static void *work(void *pool)
 
 	for (;;) {
 		pthread_mutex_lock(&p->lock);
+		p->idle++;
 		while (!p->stopping && p->waiting.length == 0)
 			pthread_cond_wait(&p->changed, &p->lock);
+		p->idle--;
 
 		void *job = g_queue_pop_head(&p->waiting);
 		bool cancelled = p->stopping;
@@ -33,22 +36,31 @@ static void *work(void *pool)
 	}
 }
 
+/* Gives an errno. */
+static int add_worker(struct pool *p)
+{
+	int failure = pthread_create(&p->threads[p->started], NULL, work, p);
+
+	if (!failure)
+		pthread_setname_np(p->threads[p->started++], p->opts.name);
+	return failure;
+}
+
 int pool_start(const struct pool_opts *opts, struct pool **out, struct error *err)
 {
 	struct pool *p = g_new(struct pool, 1);
 
-	*p = (struct pool){ .opts = *opts, .threads = g_new(pthread_t, opts->workers) };
+	*p = (struct pool){ .opts = *opts, .threads = g_new(pthread_t, opts->most_workers) };
 	pthread_mutex_init(&p->lock, NULL);
 	pthread_cond_init(&p->changed, NULL);
-	for (; p->started < opts->workers; p->started++) {
-		int failure = pthread_create(&p->threads[p->started], NULL, work, p);
+	while (p->started < opts->workers) {
+		int failure = add_worker(p);
 
 		if (failure) {
 			pool_free(p);
 			return error_set(err, -failure, "cannot start a thread: %s",
 					 g_strerror(failure));
 		}
-		pthread_setname_np(p->threads[p->started], opts->name);
 	}
 	*out = p;
 	return 0;
@@ -64,6 +76,8 @@ bool pool_push(struct pool *p, void *job)
 		g_queue_push_tail(&p->waiting, job);
 		pthread_cond_signal(&p->changed);
 	}
+	if (p->waiting.length > p->idle && p->started < p->opts.most_workers)
+		add_worker(p);
 	pthread_mutex_unlock(&p->lock);
 	return fits;
 }

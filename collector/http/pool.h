@@ -12,6 +12,7 @@ struct pool_opts {
 	unsigned int workers, max_waiting;
 	/* Gets each job once. If cancelled, the pool is stopping and the job is to end at once. */
 	void (*run)(void *job, bool cancelled);
+	unsigned int most_workers; /* it grows to this many while all are busy */
 };
 
 int pool_start(const struct pool_opts *opts, struct pool **out, struct error *err);

@@ -12,11 +12,6 @@
 #define USUAL_HOSTS 1000
 #define USUAL_VERSIONS 50
 
-struct instant instant_now(void)
-{
-	return (struct instant){ monotonic_ns(), unix_ns() };
-}
-
 static struct response answer_with(json_t *fields)
 {
 	json_t *answer = json_pack("{si}", "schema", QUERY_SCHEMA);
@@ -61,6 +56,8 @@ struct response pushes_poll(struct routes *routes, const struct request *request
 		*request->waiter->tag = '\0';
 	if (helm_poll(routes->helm, g_steal_pointer(&poll), instant_now(), &err) < 0)
 		return response_refusal(REFUSAL_QUOTA, "%s", err.text);
+	cluster_tell_poll(routes->cluster, request->waiter->host, g_steal_pointer(&json),
+			  instant_now());
 	return pushes_offer(routes, request->waiter, false);
 }
 
@@ -98,39 +95,43 @@ static int read_number(const GArray *params, const char *name, int64_t least, in
 		       : 0;
 }
 
-static struct author author_of(const struct request *request)
+static struct response petition(struct routes *routes, const struct request *request,
+				bool is_rollback, int64_t number)
 {
-	return (struct author){ request->token.text, request->client };
+	const char *name = params_get(request->params, "name");
+	struct petition p = { is_rollback,
+			      number,
+			      { request->params,
+				name ? name : "the file",
+				request->body->len ? (char *)request->body->data : "",
+				request->body->len,
+				{ request->token.text, request->client } } };
+	json_t *answer = NULL;
+	struct error err;
+	int rc = routes->cluster ? cluster_petition(routes->cluster, &p, &answer, &err)
+				 : petition_answer(routes->helm, &p, instant_now(), &answer, &err);
+
+	return rc < 0 ? refuse(rc, &err) : answer_with(answer);
 }
 
 struct response pushes_push(struct routes *routes, const struct request *request)
 {
-	const char *name = params_get(request->params, "name");
-	struct push_request push = { request->params, name ? name : "the file",
-				     request->body->len ? (char *)request->body->data : "",
-				     request->body->len, author_of(request) };
-	json_t *answer = NULL;
 	struct error err;
-	int rc = check_params(request->params, order_flags, (const char *[]){ "name", NULL }, &err);
 
-	if (rc == 0)
-		rc = helm_push(routes->helm, &push, instant_now(), &answer, &err);
-	return rc < 0 ? refuse(rc, &err) : answer_with(answer);
+	if (check_params(request->params, order_flags, (const char *[]){ "name", NULL }, &err) < 0)
+		return refuse(-EINVAL, &err);
+	return petition(routes, request, false, 0);
 }
 
 struct response pushes_rollback(struct routes *routes, const struct request *request)
 {
 	int64_t number = 0;
-	json_t *answer = NULL;
 	struct error err;
-	int rc = check_params(request->params, NULL, (const char *[]){ "version", NULL }, &err);
 
-	if (rc == 0)
-		rc = read_number(request->params, "version", 1, &number, &err);
-	if (rc == 0)
-		rc = helm_rollback(routes->helm, number, author_of(request), instant_now(), &answer,
-				   &err);
-	return rc < 0 ? refuse(rc, &err) : answer_with(answer);
+	if (check_params(request->params, NULL, (const char *[]){ "version", NULL }, &err) < 0 ||
+	    read_number(request->params, "version", 1, &number, &err) < 0)
+		return refuse(-EINVAL, &err);
+	return petition(routes, request, true, number);
 }
 
 struct response pushes_status(struct routes *routes, const struct request *request)

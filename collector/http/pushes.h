@@ -3,8 +3,6 @@
 
 #include "collector/http/routes.h"
 
-struct instant instant_now(void);
-
 /* Gives no response while it has nothing new, and then says in the request what that waits for. */
 struct response pushes_poll(struct routes *routes, const struct request *request);
 /* For a poll that waits. Gives no response, unless there is something new or it is the last call.

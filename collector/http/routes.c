@@ -55,8 +55,17 @@ struct response routes_refuse_rate(const struct limiter *l, const char *what, co
 				what, whose, limiter_per_second(l));
 }
 
+/* Gives a decoder's place to the next, once. */
+static void make_way(void *held)
+{
+	sem_t *decoders = g_steal_pointer((sem_t **)held);
+
+	if (decoders)
+		sem_post(decoders);
+}
+
 static struct response store_batch(struct routes *routes, const struct request *request,
-				   const struct batch *b)
+				   const struct batch *b, sem_t **held)
 {
 	const GByteArray *body = request->body;
 	struct error err;
@@ -68,13 +77,15 @@ static struct response store_batch(struct routes *routes, const struct request *
 		return refuse_batch(routes, rc, &err);
 	if (!limiter_take(routes->senders, batch_host(b), monotonic_ns()))
 		return routes_refuse_rate(routes->senders, "batches", batch_host(b));
-	rc = ingest(routes->store, b, (struct receipt){ body->len, unix_ns(), &postmark },
-		    &duplicate, &err);
-	if (rc == -ESTALE || rc == -EDQUOT)
+	rc = ingest(routes->store, b,
+		    (struct receipt){ body->len, unix_ns(), &postmark, make_way, held }, &duplicate,
+		    &err);
+	if (rc == -ESTALE || rc == -EDQUOT || rc == -EMSGSIZE)
 		return refuse_batch(routes, rc, &err);
 	if (rc < 0) {
 		routes->failed++;
-		return response_refusal(REFUSAL_STORAGE, "%s", err.text);
+		return response_refusal(rc == -EBUSY ? REFUSAL_BUSY : REFUSAL_STORAGE, "%s",
+					err.text);
 	}
 	if (duplicate) {
 		routes->duplicate++;
@@ -82,6 +93,7 @@ static struct response store_batch(struct routes *routes, const struct request *
 		struct beat beat = beat_of(b, &postmark);
 
 		helm_beat(routes->helm, &beat, instant_now());
+		cluster_tell_beat(routes->cluster, &beat);
 		debuginfod_note_batch(routes->debuginfod, b);
 		exports_add(routes->exports, b,
 			    &(struct index_source){ shelf_find, routes->shelf });
@@ -99,14 +111,19 @@ static struct response post_batch(struct routes *routes, const struct request *r
 	struct response r = { 0 };
 	struct batch *b = NULL;
 	struct error err;
+	sem_t *held = &routes->decoders;
+
+	TEMP_FAILURE_RETRY(sem_wait(held));
+
 	int rc = batch_decode_within(request->body->data, request->body->len, room, &b, &err);
 
 	if (rc == 0)
-		r = store_batch(routes, request, b);
+		r = store_batch(routes, request, b, &held);
 	else if (rc != -ENOBUFS)
 		r = refuse_batch(routes, rc, &err);
 	else if (request->is_large)
 		r = refuse_batch(routes, -EMSGSIZE, &err);
+	make_way(&held);
 	batch_free(b);
 	/* The allocator would keep its small pieces, in whichever arena they were. */
 	if (request->is_large)
@@ -129,8 +146,9 @@ static struct response get_query(struct routes *routes, const struct request *re
 				    helm_upgrades(routes->helm, instant_now()));
 	if (rc == 0)
 		return response_json(MHD_HTTP_OK, g_steal_pointer(&answer));
-	if (rc == -ECANCELED)
-		return response_refusal(REFUSAL_BUSY, "%s", err.text);
+	if (rc == -ECANCELED || rc == -EHOSTDOWN)
+		return response_refusal(rc == -ECANCELED ? REFUSAL_BUSY : REFUSAL_STORAGE, "%s",
+					err.text);
 	return response_refusal(rc == -EINVAL || rc == -E2BIG || rc == -ETIME
 					? REFUSAL_BAD_QUERY
 					: REFUSAL_QUERY_FAILED,
@@ -169,6 +187,7 @@ static struct response get_metrics(struct routes *r, const struct request *reque
 			   (double)asked.dropped);
 	refusals_describe(&r->refusals, out);
 	tender_describe(r->tender, out);
+	cluster_describe(r->cluster, out);
 	helm_describe(r->helm, instant_now(), out);
 	exports_describe(r->exports, r->store, request->is_scrape, out);
 	return (struct response){ MHD_HTTP_OK, "text/plain; version=0.0.4; charset=utf-8", NULL,

@@ -1,8 +1,10 @@
 /* What the collector answers to each request, apart from the HTTP library. Thread-safe. */
 #pragma once
 
+#include <semaphore.h>
 #include <stdatomic.h>
 
+#include "collector/cluster/cluster.h"
 #include "collector/export/exports.h"
 #include "collector/http/access.h"
 #include "collector/http/lanes.h"
@@ -18,7 +20,9 @@ struct routes {
 	struct exports *exports;
 	struct helm *helm;
 	struct debuginfod *debuginfod; /* or NULL */
+	struct cluster *cluster;       /* likewise */
 	struct access *access;
+	sem_t decoders; /* bounds the batches at work, however many wait in the store */
 	struct limiter *senders, *pollers; /* by host */
 	struct limiter *readers;           /* by address */
 	struct refusals refusals;

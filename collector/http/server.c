@@ -265,11 +265,12 @@ int server_start(int listen_fd, struct routes *routes, struct server **out, stru
 
 	s->tls = access_tls(routes->access);
 	s->desk = (struct desk){ routes, .peers = { &routes->refusals } };
+	sem_init(&routes->decoders, 0, LANES_INGEST_WORKERS + 1);
 	allow_connections(&s->desk.peers);
 	s->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	s->daemon = s->wake_fd < 0 ? NULL : start_daemon(s, listen_fd);
 
-	int rc = s->daemon ? lanes_start(s->wake_fd, &s->desk.lanes, err)
+	int rc = s->daemon ? lanes_start(s->wake_fd, routes->store->gathers, &s->desk.lanes, err)
 			   : error_sys(err, "cannot start the HTTP server");
 
 	if (rc == 0 && (errno = pthread_create(&s->thread, NULL, run_loop, s)))

@@ -24,6 +24,8 @@ struct shelf {
 	uint64_t max_file_bytes;
 	pthread_mutex_t adding;
 	atomic_bool stop;
+	shelf_share_fn *share; /* or NULL */
+	void *share_ctx;
 };
 
 struct draft {
@@ -31,6 +33,7 @@ struct draft {
 	char *path; /* NULL once it is kept */
 	int fd;
 	uint64_t bytes;
+	bool is_copy;
 };
 
 static char *path_of(const struct shelf *s, const char *id, const char *suffix)
@@ -67,6 +70,11 @@ int shelf_open(const char *dir, uint64_t max_file_bytes, struct shelf **out, str
 	return 0;
 }
 
+bool shelf_is_original(const char *name)
+{
+	return g_str_has_suffix(name, PROGRAM) || g_str_has_suffix(name, SUPPLEMENT);
+}
+
 GBytes *shelf_find(void *shelf, const char *id)
 {
 	AUTO_CLOSE int fd = is_build_id(id) || is_content_id(id) ? open_kept(shelf, id, INDEX) : -1;
@@ -74,6 +82,12 @@ GBytes *shelf_find(void *shelf, const char *id)
 	g_autoptr(GBytes) index = mapped ? g_mapped_file_get_bytes(mapped) : NULL;
 
 	return index_header(index) ? g_steal_pointer(&index) : NULL;
+}
+
+void shelf_share(struct shelf *s, shelf_share_fn *fn, void *ctx)
+{
+	s->share = fn;
+	s->share_ctx = ctx;
 }
 
 void shelf_stop(struct shelf *s)
@@ -149,6 +163,11 @@ int draft_write(struct draft *d, const void *data, size_t len, struct error *err
 	return rc;
 }
 
+void draft_mark_as_copy(struct draft *d)
+{
+	d->is_copy = true;
+}
+
 void draft_free(struct draft *d)
 {
 	if (!d)
@@ -164,6 +183,8 @@ static int keep_draft(struct draft *d, const char *id, const char *suffix, struc
 {
 	g_autofree char *path = path_of(d->shelf, id, suffix);
 
+	if (d->shelf->share && !d->is_copy && d->shelf->share(d->shelf->share_ctx, d->fd, err) < 0)
+		return -EIO;
 	if (fsync(d->fd) < 0 || rename(d->path, path) < 0)
 		return error_sys(err, "cannot write %s", path);
 	g_free(g_steal_pointer(&d->path));

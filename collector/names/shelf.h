@@ -24,8 +24,13 @@ struct shelved {
 
 /* Creates the folder if need be, and clears it of the drafts of a collector that was killed. */
 int shelf_open(const char *dir, uint64_t max_file_bytes, struct shelf **out, struct error *err);
+/* Whether a file in such a folder is one that was added, and not made from those. */
+bool shelf_is_original(const char *name);
 /* An index_source's find(). The index is mapped, and holds no descriptor. */
 GBytes *shelf_find(void *shelf, const char *id);
+/* Has fn called with each file before it is kept, which it is not if that fails. Call it first. */
+typedef int shelf_share_fn(void *ctx, int fd, struct error *err);
+void shelf_share(struct shelf *s, shelf_share_fn *fn, void *ctx);
 /* Makes shelf_add() give up, now and from now on. */
 void shelf_stop(struct shelf *s);
 void shelf_free(struct shelf *s); /* accepts NULL */
@@ -36,6 +41,8 @@ int shelf_check_size(const struct shelf *s, uint64_t bytes, struct error *err);
 int draft_open(struct shelf *s, struct draft **out, struct error *err);
 /* Fails as shelf_check_size() does, too. */
 int draft_write(struct draft *d, const void *data, size_t len, struct error *err);
+/* It has been shared already. */
+void draft_mark_as_copy(struct draft *d);
 void draft_free(struct draft *d); /* accepts NULL */
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Draft, draft_free)
 

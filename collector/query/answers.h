@@ -26,7 +26,7 @@ int answer_timeline(const struct question *q, json_t *answer, struct error *err)
 int answer_labels(const struct question *q, json_t *answer, struct error *err);
 int answer_fleet(const struct question *q, json_t *answer, struct error *err);
 
-/* Sets "since", "until", "partial" and any "detail_since". */
+/* Sets "since", "until", "partial" and any "detail_since" or "partial_reason". */
 void query_set_range(struct store *store, int64_t since_ns, int64_t until_ns, json_t *answer);
 /* Adds "lost", the samples that are in no batch, and "losses" of every kind by reason. */
 int add_losses(const struct question *q, json_t *answer, struct error *err);

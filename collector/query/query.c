@@ -154,14 +154,17 @@ static int find_range(struct store *store, const struct query *q, const struct s
 
 void query_set_range(struct store *store, int64_t since_ns, int64_t until_ns, json_t *answer)
 {
-	int64_t detail_since_ns = store->ops->status(store).detail_since_ns;
-	bool partial = since_ns < detail_since_ns;
+	struct store_status status = store->ops->status(store);
+	bool is_expired = since_ns < status.detail_since_ns;
 
 	json_object_del(answer, "detail_since");
+	json_object_del(answer, "partial_reason");
 	json_object_update_new(
-		answer, json_pack("{ss ss sb ss*}", "since", format_time(since_ns).text, "until",
-				  format_time(until_ns).text, "partial", partial, "detail_since",
-				  partial ? format_time(detail_since_ns).text : NULL));
+		answer, json_pack("{ss ss sb ss* ss*}", "since", format_time(since_ns).text,
+				  "until", format_time(until_ns).text, "partial",
+				  is_expired || status.lack, "detail_since",
+				  is_expired ? format_time(status.detail_since_ns).text : NULL,
+				  "partial_reason", status.lack));
 }
 
 static int read_calibration(const GArray *params, json_t **sheet, struct error *err)

@@ -13,6 +13,10 @@
 #include "settings/push.h"
 
 #define SWEEP_NS MINUTE
+/* News of a poll can be this much later than the next poll. Beyond it, a clock is wrong. */
+#define OVERTAKEN_NS (10 * SECOND)
+/* Several collectors have room for this many times the hosts of one. */
+#define SHARED_ROOM 5
 
 struct helm {
 	pthread_mutex_t lock;
@@ -25,7 +29,17 @@ struct helm {
 	const struct version *last_push; /* of this run; or NULL */
 	int64_t last_push_ns;
 	bool cannot_save;
+	bool is_shared, follows;
 };
+
+static void resume_baking(struct helm *h, struct instant now)
+{
+	if (!h->versions.baking)
+		return;
+	rollout_begin(&h->rollout, now);
+	log_info("version %" PRId64 " of the settings bakes its stage again",
+		 h->versions.baking->number);
+}
 
 int helm_open(const char *dir, struct instant now, struct helm **out, struct error *err)
 {
@@ -38,11 +52,7 @@ int helm_open(const char *dir, struct instant now, struct helm **out, struct err
 	h->rollout = (struct rollout){ &h->versions, &h->members };
 	if (dir && journal_load(dir, now, &h->versions, err) < 0)
 		return -EIO;
-	if (h->versions.baking) {
-		rollout_begin(&h->rollout, now);
-		log_info("version %" PRId64 " of the settings bakes its stage again",
-			 h->versions.baking->number);
-	}
+	resume_baking(h, now);
 	helm_tick(h, now);
 	*out = g_steal_pointer(&h);
 	return 0;
@@ -66,7 +76,7 @@ int helm_poll(struct helm *h, struct poll *poll, struct instant now, struct erro
 {
 	LOCKED(&h->lock);
 
-	return members_take_poll(&h->members, poll, now.steady_ns, err);
+	return members_take_poll(&h->members, poll, now, err);
 }
 
 json_t *helm_offer(struct helm *h, const char *host, const char *tag, struct instant now)
@@ -103,7 +113,8 @@ void helm_beat(struct helm *h, const struct beat *beat, struct instant now)
 		return;
 	if (!its || its->fate == FATE_PROMOTED)
 		member_remember(m, beat, now.steady_ns);
-	rollout_take(&h->rollout, m, beat);
+	if (!h->follows)
+		rollout_take(&h->rollout, m, beat);
 }
 
 static void announce(struct helm *h, const struct version *v)
@@ -114,7 +125,7 @@ static void announce(struct helm *h, const struct version *v)
 		stage ? g_strdup_printf("stage %" JSON_INTEGER_FORMAT, stage) : g_strdup(reason);
 
 	h->generation++;
-	if (h->dir)
+	if (h->dir || h->is_shared)
 		log_info("version %" PRId64 " of the settings is %s%s%s", v->number,
 			 v->fate == FATE_ROLLED_BACK ? "rolled back" : fate_names[v->fate],
 			 *more ? ": " : "", more);
@@ -126,7 +137,7 @@ static void save_changes(struct helm *h)
 	struct error err;
 	bool failed = false;
 
-	for (guint i = 0; !failed && i < h->versions.all->len; i++) {
+	for (guint i = 0; !h->is_shared && !failed && i < h->versions.all->len; i++) {
 		struct version *v = h->versions.all->pdata[i];
 
 		if (v->is_unsaved)
@@ -144,7 +155,7 @@ void helm_tick(struct helm *h, struct instant now)
 	LOCKED(&h->lock);
 	const struct version *baking = h->versions.baking;
 
-	if (rollout_tick(&h->rollout, now))
+	if (!h->follows && rollout_tick(&h->rollout, now))
 		announce(h, baking);
 	for (guint i = h->versions.offered->len; i-- > 0;) {
 		struct version *v = h->versions.offered->pdata[i];
@@ -152,6 +163,7 @@ void helm_tick(struct helm *h, struct instant now)
 		if (v->fate != FATE_BURSTING || now.steady_ns < v->ends_ns)
 			continue;
 		versions_end(&h->versions, v, FATE_EXPIRED, "its time is over", now);
+		v->is_unsaved = !h->follows;
 		announce(h, v);
 	}
 	save_changes(h);
@@ -200,6 +212,7 @@ static int store_version(struct helm *h, struct version **draft, struct instant 
 
 	struct version *v = g_steal_pointer(draft);
 
+	v->is_unsaved = h->is_shared;
 	versions_add(&h->versions, v);
 	versions_settle(&h->versions);
 	if (v == h->versions.baking)
@@ -318,4 +331,76 @@ void helm_describe(struct helm *h, struct instant now, GString *out)
 	struct scene scene = scene_of(h, now);
 
 	status_describe(&scene, out);
+}
+
+void helm_set_judging(struct helm *h, bool is_judging, struct instant now)
+{
+	LOCKED(&h->lock);
+
+	h->is_shared = true;
+	h->follows = !is_judging;
+	h->members.room = SHARED_ROOM;
+	if (is_judging)
+		resume_baking(h, now);
+}
+
+int helm_adopt(struct helm *h, const json_t *record, struct instant now, struct error *err)
+{
+	LOCKED(&h->lock);
+	json_auto_t *own = json_deep_copy(record);
+	const struct version *old = versions_find(&h->versions, integer_at(record, "version"));
+	struct version *v;
+
+	if (old && !h->follows)
+		return 0;
+	if (journal_read(own, now, &v, err) < 0)
+		return -EBADMSG;
+
+	bool is_news = !old || old->fate != v->fate ||
+		       integer_at(old->record, "stage") != integer_at(record, "stage");
+
+	h->last_push = NULL;
+	versions_put(&h->versions, v);
+	versions_settle(&h->versions);
+	if (h->follows)
+		rollout_follow(&h->rollout);
+	else if (v == h->versions.baking)
+		resume_baking(h, now);
+	h->generation += is_news;
+	return 0;
+}
+
+json_t *helm_take_unsaved(struct helm *h, bool with_progress)
+{
+	LOCKED(&h->lock);
+	json_t *records = json_array();
+
+	for (guint i = 0; i < h->versions.all->len; i++) {
+		struct version *v = h->versions.all->pdata[i];
+
+		if (v->is_unsaved || (with_progress && v == h->versions.baking))
+			json_array_append_new(records, json_deep_copy(journal_record(v)));
+		v->is_unsaved = false;
+	}
+	return records;
+}
+
+void helm_mark_unsaved(struct helm *h, int64_t number)
+{
+	LOCKED(&h->lock);
+
+	versions_find(&h->versions, number)->is_unsaved = true;
+}
+
+void helm_hear_poll(struct helm *h, struct poll *poll, struct instant then)
+{
+	LOCKED(&h->lock);
+	const struct member *m = g_hash_table_lookup(h->members.by_name, poll->host);
+	struct error unused;
+
+	if (m && m->polled_unix_ns > then.unix_ns &&
+	    m->polled_unix_ns - OVERTAKEN_NS < then.unix_ns)
+		poll_free(poll);
+	else
+		members_take_poll(&h->members, poll, then, &unused);
 }

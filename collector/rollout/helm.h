@@ -1,9 +1,15 @@
 /* Pushed settings, from the operator's file to each host. Thread-safe; all its JSON is new. */
 #pragma once
 
+#include "base/clock.h"
 #include "collector/rollout/draft.h"
 
 typedef struct helm Helm;
+
+static inline struct instant instant_now(void)
+{
+	return (struct instant){ monotonic_ns(), unix_ns() };
+}
 
 /* Without a folder nothing is kept, and nothing is logged. */
 int helm_open(const char *dir, struct instant now, struct helm **out, struct error *err);
@@ -36,3 +42,15 @@ json_t *helm_history(struct helm *h, int64_t number, size_t most, struct instant
 json_t *helm_upgrades(struct helm *h, struct instant now);
 /* Appends series for Prometheus. */
 void helm_describe(struct helm *h, struct instant now, GString *out);
+
+/* The rest are for a helm without a folder, that is one of several. */
+
+/* Only one that judges may be given pushes and rollbacks. The others adopt what it saves. */
+void helm_set_judging(struct helm *h, bool is_judging, struct instant now);
+/* Fails with -EBADMSG. One that judges adopts only versions that it lacks. */
+int helm_adopt(struct helm *h, const json_t *record, struct instant now, struct error *err);
+/* An array of the records that have changed; with_progress adds the one that bakes. */
+json_t *helm_take_unsaved(struct helm *h, bool with_progress);
+void helm_mark_unsaved(struct helm *h, int64_t number);
+/* Takes a poll that another collector got, unless the host has since made a later one. */
+void helm_hear_poll(struct helm *h, struct poll *poll, struct instant then);

@@ -14,6 +14,19 @@ static char *path_of(const char *dir, int64_t number)
 	return g_strdup_printf("%s/%06" PRId64 ".json", dir, number);
 }
 
+json_t *journal_record(const struct version *v)
+{
+	json_object_set_new(v->record, "format", json_integer(FORMAT));
+	return v->record;
+}
+
+int journal_read(json_t *record, struct instant now, struct version **out, struct error *err)
+{
+	return integer_at(record, "format") == FORMAT
+		       ? version_read(record, now, out, err)
+		       : error_set(err, -EBADMSG, "it is damaged, or from a later release");
+}
+
 static int load_one(const char *dir, int64_t number, struct instant now, struct versions *versions,
 		    struct error *err)
 {
@@ -66,6 +79,5 @@ int journal_save(const char *dir, const struct version *v, struct error *err)
 {
 	g_autofree char *path = path_of(dir, v->number);
 
-	json_object_set_new(v->record, "format", json_integer(FORMAT));
-	return json_file_write(path, v->record, err);
+	return json_file_write(path, journal_record(v), err);
 }

@@ -28,7 +28,7 @@ static void member_free(void *member)
 void members_init(struct members *all)
 {
 	*all = (struct members){ g_hash_table_new(g_str_hash, g_str_equal),
-				 g_ptr_array_new_with_free_func(member_free) };
+				 g_ptr_array_new_with_free_func(member_free), .room = 1 };
 }
 
 void members_clear(struct members *all)
@@ -42,11 +42,16 @@ static size_t bytes_of(const struct member *m)
 	return sizeof(*m) + strlen(m->name) + (m->poll ? m->poll->bytes : 0);
 }
 
+static bool is_full(const struct members *all)
+{
+	return all->bytes >= all->room * (size_t)MEMBERS_MAX_BYTES;
+}
+
 struct member *members_get(struct members *all, const char *name)
 {
 	struct member *m = g_hash_table_lookup(all->by_name, name);
 
-	if (m || all->all->len >= MEMBERS_MAX || all->bytes >= MEMBERS_MAX_BYTES)
+	if (m || all->all->len >= all->room * MEMBERS_MAX || is_full(all))
 		return m;
 	m = g_new0(struct member, 1);
 	m->name = g_strdup(name);
@@ -57,25 +62,26 @@ struct member *members_get(struct members *all, const char *name)
 	return m;
 }
 
-int members_take_poll(struct members *all, struct poll *poll, int64_t now_ns, struct error *err)
+int members_take_poll(struct members *all, struct poll *poll, struct instant now, struct error *err)
 {
 	struct member *m = members_get(all, poll->host);
 	size_t held = m && m->poll ? m->poll->bytes : 0;
 
-	if (!m || (poll->bytes > 2 * held && all->bytes >= MEMBERS_MAX_BYTES)) {
+	if (!m || (poll->bytes > 2 * held && is_full(all))) {
 		poll_free(poll);
 		return error_set(err, -ENOSPC,
-				 "the limit is %d hosts, and %d MiB for what they say", MEMBERS_MAX,
-				 MEMBERS_MAX_BYTES >> 20);
+				 "the limit is %u hosts, and %u MiB for what they say",
+				 all->room * MEMBERS_MAX, all->room * (MEMBERS_MAX_BYTES >> 20));
 	}
 	m->witness.restarted |= m->poll && strcmp(m->poll->start, poll->start) != 0;
 	/* A new agent has had no time for a batch yet. */
 	if (!m->poll || strcmp(m->poll->start, poll->start) != 0)
-		m->beat_ns = now_ns;
+		m->beat_ns = now.steady_ns;
 	all->bytes += poll->bytes - held;
 	poll_free(m->poll);
 	m->poll = poll;
-	m->polled_ns = now_ns;
+	m->polled_ns = now.steady_ns;
+	m->polled_unix_ns = now.unix_ns;
 	return 0;
 }
 

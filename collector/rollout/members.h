@@ -2,7 +2,7 @@
 #pragma once
 
 #include "collector/rollout/judge.h"
-#include "collector/rollout/poll.h"
+#include "collector/rollout/versions.h"
 
 #define MEMBERS_MAX 50000
 #define MEMBERS_MAX_BYTES (96 << 20)
@@ -18,6 +18,7 @@ struct member {
 	char *name;
 	struct poll *poll; /* its last; NULL from an agent that takes no pushes yet */
 	int64_t polled_ns, beat_ns;
+	int64_t polled_unix_ns; /* by the collector that got it */
 
 	char *agent_version; /* or NULL */
 	int64_t past_version;
@@ -32,6 +33,7 @@ struct members {
 	GHashTable *by_name;
 	GPtrArray *all;
 	size_t bytes;
+	unsigned int room; /* times the two limits */
 };
 
 #define MEMBERS_EACH(m, members)                                                                   \
@@ -45,7 +47,8 @@ void members_clear(struct members *all);
 /* Adds the host if it is new; NULL if there is no room. */
 struct member *members_get(struct members *all, const char *name);
 /* Takes the poll. Fails with -ENOSPC. */
-int members_take_poll(struct members *all, struct poll *poll, int64_t now_ns, struct error *err);
+int members_take_poll(struct members *all, struct poll *poll, struct instant now,
+		      struct error *err);
 /* Forgets those that have been gone for long. */
 void members_sweep(struct members *all, int64_t now_ns);
 

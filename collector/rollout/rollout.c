@@ -24,23 +24,36 @@ static double bake_ns(const struct rollout *r)
 	return number_at(part_of(r, "plan"), "bake_seconds") * SECOND;
 }
 
-static void begin_stage(struct rollout *r, struct instant now)
+static void mark_canaries(struct rollout *r)
 {
 	const json_t *name;
 	size_t i;
 
-	MEMBERS_EACH(m, r->members)
-	{
-		m->witness = (struct witness){ .before = m->witness.before };
-		/* A host that was gone before says nothing of what is usual now. */
-		m->is_watched = !member_is_silent(m, INT64_MIN / 2, now.steady_ns);
-	}
 	json_array_foreach(part_of(r, "canaries"), i, name) {
 		struct member *m = members_get(r->members, text_of(name));
 
 		if (m)
 			m->is_watched = m->witness.is_canary = true;
 	}
+}
+
+void rollout_follow(struct rollout *r)
+{
+	MEMBERS_EACH(m, r->members)
+	m->witness.is_canary = false;
+	if (r->versions->baking)
+		mark_canaries(r);
+}
+
+static void begin_stage(struct rollout *r, struct instant now)
+{
+	MEMBERS_EACH(m, r->members)
+	{
+		m->witness = (struct witness){ .before = m->witness.before };
+		/* A host that was gone before says nothing of what is usual now. */
+		m->is_watched = !member_is_silent(m, INT64_MIN / 2, now.steady_ns);
+	}
+	mark_canaries(r);
 	r->stage_ns = r->point_ns = now.steady_ns;
 	r->point_of_canaries = r->point_of_others = (struct vitals){ 0 };
 	json_array_append_new(part_of(r, "stages"),

@@ -14,6 +14,8 @@ struct rollout {
 
 /* Starts to watch the baking version's stage: when it is pushed, and anew after a restart. */
 void rollout_begin(struct rollout *r, struct instant now);
+/* Marks the canaries that another collector has chosen, if any, and no other hosts. */
+void rollout_follow(struct rollout *r);
 /* The rest do nothing while no version is baking. */
 void rollout_take(struct rollout *r, struct member *m, const struct beat *beat);
 /* Returns whether some host is to run other settings now. */

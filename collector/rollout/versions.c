@@ -128,6 +128,17 @@ static int winner_last(const void *a, const void *b)
 	return version_compare(*(struct version *const *)a, *(struct version *const *)b);
 }
 
+void versions_put(struct versions *all, struct version *v)
+{
+	guint at = all->all->len;
+
+	while (at > 0 && ((struct version *)all->all->pdata[at - 1])->number >= v->number)
+		at--;
+	if (versions_find(all, v->number))
+		g_ptr_array_remove_index(all->all, at);
+	g_ptr_array_insert(all->all, (gint)at, v);
+}
+
 void versions_settle(struct versions *all)
 {
 	g_autoptr(GHashTable) scopes = g_hash_table_new(g_str_hash, g_str_equal);

@@ -54,6 +54,8 @@ void versions_init(struct versions *all);
 void versions_clear(struct versions *all);
 /* Takes v, which must have the highest number. Call versions_settle() after it. */
 void versions_add(struct versions *all, struct version *v);
+/* Likewise, but v may have any number, and replaces a version that has it. */
+void versions_put(struct versions *all, struct version *v);
 /* Works out what is current. */
 void versions_settle(struct versions *all);
 /* Gives v its last fate, and settles. */

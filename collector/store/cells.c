@@ -1,5 +1,7 @@
 #include "collector/store/cells.h"
 
+#include <string.h>
+
 #include "base/clock.h"
 
 /* A roll-up's columns. These numbers are part of the store's format. */
@@ -119,6 +121,43 @@ void cells_add_total(struct cells *c, const struct cell_key *key, const struct b
 	total_add(&sums->totals[EXACT_CPU_NS], (double)t->cpu_ns);
 	total_add(&sums->totals[EXACT_KNOWN_NS], (double)t->known_ns);
 	total_add(&sums->totals[EXACT_AMOUNT], (double)t->amount);
+}
+
+struct pile {
+	char *text;
+	GPtrArray *sums;
+};
+
+static int by_text(const void *a, const void *b)
+{
+	return g_strcmp0(((const struct pile *)a)->text, ((const struct pile *)b)->text);
+}
+
+void cells_order(struct cells *c, json_t *(*counters_of)(void *ctx, int64_t id), void *ctx)
+{
+	g_autoptr(GArray) piles = ARRAY_OF(struct pile);
+	g_autoptr(Intern) ids = intern_new();
+	guint at = 0;
+
+	for (guint i = 0; i < c->all->len; i++) {
+		int64_t id = ((struct cell_sums *)c->all->pdata[i])->key.counter_set;
+		uint32_t number = intern_add(ids, &id, sizeof(id), NULL);
+
+		if (number == piles->len)
+			g_array_append_vals(
+				piles,
+				&(struct pile){ json_dumps(counters_of(ctx, id), JSON_SORT_KEYS),
+						g_ptr_array_new() },
+				1);
+		g_ptr_array_add(ARRAY_AT(piles, struct pile, number)->sums, c->all->pdata[i]);
+	}
+	g_array_sort(piles, by_text);
+	ARRAY_EACH(struct pile, p, piles) {
+		memcpy(c->all->pdata + at, p->sums->pdata, p->sums->len * sizeof(void *));
+		at += p->sums->len;
+		g_ptr_array_unref(p->sums);
+		g_free(p->text);
+	}
 }
 
 static void put_tally(struct column_draft *d, const struct tally *t)

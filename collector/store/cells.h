@@ -37,6 +37,11 @@ void cells_add_sample(struct cells *c, const struct cell_key *key, const struct 
 void cells_add_event(struct cells *c, const struct cell_key *key, const struct block_group *group,
 		     const struct block_event *e);
 void cells_add_total(struct cells *c, const struct cell_key *key, const struct block_total *t);
+/*
+ * Where hosts differ, answers list their metrics and reasons as they meet them. This orders cells
+ * by their counter sets' content, so that neither the engine nor chance has a say. Add none after.
+ */
+void cells_order(struct cells *c, json_t *(*counters_of)(void *ctx, int64_t id), void *ctx);
 
 /* A roll-up has the sums of one period and label set, by function and counter set. */
 GBytes *cells_pack(struct cell_sums *const *sums, size_t n);

@@ -87,6 +87,10 @@ json_t *reader_load_labels(struct reader *r, int64_t label_set); /* a new object
 json_t *reader_labels(struct reader *r, int64_t label_set);      /* the same object each time */
 /* Never NULL: text that is not JSON fails the reader. */
 json_t *reader_json(struct reader *r, const char *text);
+/* A row with its name, its module's name, its start, and the module's identity, kernel and id. */
+sqlite3_stmt *sqlite_function(struct reader *r, int64_t id);
+/* As struct cell has it. The cache is an object, which owns it. */
+json_t *sqlite_counter_set(struct reader *r, json_t *cache, int64_t id);
 int reader_end(struct reader *r, struct error *err);
 
 /* From four columns in the order of its fields. */

@@ -84,13 +84,8 @@ static const struct function_name *find_name(struct answering *s, int64_t id)
 	if (n || id == 0)
 		return n ? &n->name : NULL;
 
-	sqlite3_stmt *q =
-		sql_query(s->reader.sql,
-			  "SELECT f.name, m.name, f.start, m.identity, m.kernel, m.id "
-			  "FROM functions f JOIN modules m ON m.id = f.module WHERE f.id = ?",
-			  "i", id);
-	if (!sql_row(s->reader.sql, q))
-		sql_fail(s->reader.sql, -EIO, "the store is damaged: a function is missing");
+	sqlite3_stmt *q = sqlite_function(&s->reader, id);
+
 	n = g_new(struct name, 1);
 	n->id = id;
 	n->name = (struct function_name){ g_string_chunk_insert(s->texts, sql_text(q, 0)),
@@ -118,35 +113,11 @@ static size_t find_stack(struct answering *s, uint64_t stack, const struct funct
 	return depth;
 }
 
-static json_t *load_counters(struct answering *s, int64_t id)
+static json_t *counters_of(void *answering, int64_t id)
 {
-	g_autofree char *key = g_strdup_printf("%" G_GINT64_FORMAT, id);
+	struct answering *s = answering;
 
-	if (!json_object_get(s->counter_sets, key)) {
-		sqlite3_stmt *q = sql_query(
-			s->reader.sql, "SELECT counters FROM counter_sets WHERE id = ?", "i", id);
-
-		json_object_set_new(
-			s->counter_sets, key,
-			reader_json(&s->reader, sql_row(s->reader.sql, q) ? sql_text(q, 0) : ""));
-	}
-	return json_object_get(s->counter_sets, key);
-}
-
-static json_t *find_counters(struct answering *s, int64_t id)
-{
-	json_t *set = load_counters(s, id), *schedule = json_object_get(set, "schedule");
-
-	if (json_is_integer(schedule) && json_integer_value(schedule) < id) {
-		json_object_set(set, "schedule", load_counters(s, json_integer_value(schedule)));
-	} else if (!schedule && !json_object_get(set, "exact")) {
-		/* Stores may hold sets without one: a single group, which has all the turns. */
-		json_object_set_new(set, "share", json_real(1));
-		json_object_set_new(set, "schedule",
-				    json_pack("{s[o] sO*}", "groups", json_copy(set), "missing",
-					      json_object_get(set, "missing")));
-	}
-	return set;
+	return sqlite_counter_set(&s->reader, s->counter_sets, id);
 }
 
 static void emit(struct answering *s, const struct cell_sums *sums, cell_fn *fn, void *ctx)
@@ -160,7 +131,7 @@ static void emit(struct answering *s, const struct cell_sums *sums, cell_fn *fn,
 		.stack = stack,
 		.depth = find_stack(s, sums->key.stack, stack),
 		.tally = sums->tally,
-		.counters = find_counters(s, sums->key.counter_set),
+		.counters = counters_of(s, sums->key.counter_set),
 		.quantities = sums->quantities,
 		.moments = sums->moments,
 		.totals = s->scan.cells.by->events ? sums->totals : NULL,
@@ -185,6 +156,7 @@ int sqlite_cells(struct store *store, const struct selection *sel, const struct 
 	reader_begin(&s.reader, store, sel);
 	scan_init(&s.scan, &s.reader, by, SHAPES);
 	read_all(&s, sel, by);
+	cells_order(&s.scan.cells, counters_of, &s);
 	for (guint i = 0; s.reader.sql->rc == 0 && i < s.scan.cells.all->len; i++)
 		emit(&s, s.scan.cells.all->pdata[i], fn, ctx);
 	scan_clear(&s.scan);

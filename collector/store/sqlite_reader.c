@@ -40,6 +40,50 @@ json_t *reader_labels(struct reader *r, int64_t label_set)
 	return labels;
 }
 
+sqlite3_stmt *sqlite_function(struct reader *r, int64_t id)
+{
+	sqlite3_stmt *q =
+		sql_query(r->sql,
+			  "SELECT f.name, m.name, f.start, m.identity, m.kernel, m.id "
+			  "FROM functions f JOIN modules m ON m.id = f.module WHERE f.id = ?",
+			  "i", id);
+
+	if (!sql_row(r->sql, q))
+		sql_fail(r->sql, -EIO, "the store is damaged: a function is missing");
+	return q;
+}
+
+static json_t *load_counters(struct reader *r, json_t *cache, int64_t id)
+{
+	g_autofree char *key = g_strdup_printf("%" G_GINT64_FORMAT, id);
+
+	if (!json_object_get(cache, key)) {
+		sqlite3_stmt *q = sql_query(
+			r->sql, "SELECT counters FROM counter_sets WHERE id = ?", "i", id);
+
+		json_object_set_new(cache, key,
+				    reader_json(r, sql_row(r->sql, q) ? sql_text(q, 0) : ""));
+	}
+	return json_object_get(cache, key);
+}
+
+json_t *sqlite_counter_set(struct reader *r, json_t *cache, int64_t id)
+{
+	json_t *set = load_counters(r, cache, id), *schedule = json_object_get(set, "schedule");
+
+	if (json_is_integer(schedule) && json_integer_value(schedule) < id) {
+		json_object_set(set, "schedule",
+				load_counters(r, cache, json_integer_value(schedule)));
+	} else if (!schedule && !json_object_get(set, "exact")) {
+		/* Stores may hold sets without one: a single group, which has all the turns. */
+		json_object_set_new(set, "share", json_real(1));
+		json_object_set_new(set, "schedule",
+				    json_pack("{s[o] sO*}", "groups", json_copy(set), "missing",
+					      json_object_get(set, "missing")));
+	}
+	return set;
+}
+
 static bool judge(struct reader *r, int64_t label_set)
 {
 	const char *text = text_of(r, label_set);

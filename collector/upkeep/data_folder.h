@@ -7,6 +7,9 @@
 #define DATA_SYMBOLS "symbols"
 #define DATA_SETTINGS "settings"
 #define DATA_ADMIN_TOKEN "admin.token"
+/* With ClickHouse. The second is inside the debug files' folder, so that they go together. */
+#define DATA_ID "collector.id"
+#define DATA_FETCHED DATA_SYMBOLS "/.fetched"
 
 #define DATA_FLAG                                                                                  \
 	{                                                                                          \

@@ -5,11 +5,12 @@ import subprocess
 
 import pytest
 
-pytest.register_assert_rewrite("harness", "actors", "callers", "pushes")
+pytest.register_assert_rewrite("harness", "actors", "callers", "databases", "pushes")
 
 import callers  # noqa: E402
 import harness  # noqa: E402
 from actors import stage  # noqa: E402, F401
+from databases import current, debian, join, replicated  # noqa: E402, F401
 
 
 @pytest.fixture(scope="session", autouse=True)

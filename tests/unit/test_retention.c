@@ -10,16 +10,29 @@
 
 /* A store, and the collector's clock. */
 typedef struct rig {
-	const char *name; /* NULL in memory */
+	const char *name;
+	struct store *(*open)(const char *name);
 	struct store *store;
 	struct retention retention;
 	int64_t now_ns;
 } Rig;
 
+/* Of the engine under test. One that has a name can be opened again. */
 static Rig rig_open(const char *name, int64_t detail_ns, int64_t hours_ns)
 {
 	return (Rig){ name,
-		      name ? fixture_open_store(name) : fixture_empty_store(),
+		      fixture_join_store,
+		      name ? fixture_join_store(name) : fixture_empty_store(),
+		      { detail_ns, hours_ns, INT64_MAX },
+		      T0 };
+}
+
+/* For what only SQLite does. */
+static Rig sqlite_rig(const char *name, int64_t detail_ns, int64_t hours_ns)
+{
+	return (Rig){ name,
+		      fixture_open_store,
+		      name ? fixture_open_store(name) : fixture_sqlite_store(),
 		      { detail_ns, hours_ns, INT64_MAX },
 		      T0 };
 }
@@ -33,7 +46,7 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Rig, rig_close)
 static void reopen(Rig *r)
 {
 	store_close(r->store);
-	r->store = fixture_open_store(r->name);
+	r->store = r->open(r->name);
 }
 
 static void pass(Rig *r, int64_t elapsed_ns)
@@ -94,11 +107,16 @@ static struct batch *wordy(struct batch *b, int kb)
 /* With that many kilobytes more that are its alone. */
 static struct batch *heavy(struct batch *b, int kb)
 {
-	g_autofree char *text = g_strnfill(1000, 'x');
-	struct batch_step step = { 0, "lower", "rate", 2, 1, batch_text(b, text) };
+	g_autoptr(GRand) rand = g_rand_new_with_seed(b->sequence);
+	char text[1001] = "";
 
-	while (kb-- > 0)
-		g_array_append_val(b->steps, step);
+	while (kb-- > 0) {
+		for (size_t i = 0; i + 1 < sizeof(text); i++)
+			text[i] = (char)g_rand_int_range(rand, '!', '~');
+		g_array_append_vals(
+			b->steps,
+			&(struct batch_step){ 0, "lower", "rate", 2, 1, batch_text(b, text) }, 1);
+	}
 	return b;
 }
 
@@ -200,18 +218,50 @@ static void report_drop(Rig *r, uint64_t sequence, uint64_t first, uint64_t last
 	assert_true(fixture_send(r->store, batch_at("a", sequence, r->now_ns), r->now_ns, &p) >= 0);
 }
 
+/* ClickHouse removes whole partitions: hours of batches, and days of sums. */
 static void batches_go_at_their_age_and_hours_at_theirs(void **state)
 {
 	g_auto(Rig) r = rig_open(NULL, 5 * HOUR + MINUTE, 20 * HOUR + MINUTE);
+	int64_t slack = fixture_is_clickhouse(), hours = slack ? 48 : 30;
 
-	for (int64_t i = 0; i < 30; i++) {
+	for (int64_t i = 0; i < hours; i++) {
 		add(&r, "a", i);
 		pass(&r, HOUR);
-		assert_int_equal(samples(&r, "by=stack"), MIN(i + 1, 5));
-		assert_int_equal(samples(&r, "by=function"), MIN(i + 1, 20));
-		assert_int_equal(status(&r).expired, MAX(i - 4, 0));
+		assert_int_equal(samples(&r, "by=stack"), MIN(i + 1, 5 + slack));
+		assert_in_range(samples(&r, "by=function"), MIN(i + 1, 20),
+				MIN(i + 1, 20 + 25 * slack));
+		assert_int_equal(status(&r).expired, MAX(i - 4 - slack, 0));
 	}
-	assert_true(status(&r).detail_since_ns == T0 + 24 * HOUR);
+	assert_true(status(&r).detail_since_ns == T0 + (hours - 6 - slack) * HOUR);
+}
+
+static void a_store_that_is_too_large_loses_its_oldest_batches_first(void **state)
+{
+	g_auto(Rig) r = rig_open(NULL, INT64_MAX, INT64_MAX);
+
+	for (int i = 0; i < 6; i++) {
+		assert_int_equal(upload(&r, heavy(batch_at("a", i, r.now_ns), 200)), 0);
+		pass(&r, HOUR);
+	}
+	r.retention.max_bytes = status(&r).bytes - (300 << 10);
+	pass(&r, SECOND);
+	assert_true(status(&r).bytes <= r.retention.max_bytes);
+	assert_int_equal(status(&r).expired, 2);
+	assert_true(status(&r).detail_since_ns == T0 + HOUR);
+	assert_int_equal(samples(&r, "by=stack"), 4);
+	assert_int_equal(samples(&r, "by=function"), 6);
+}
+
+static void a_name_lasts_as_long_as_any_data_that_has_it(void **state)
+{
+	g_auto(Rig) r = rig_open(NULL, DAY, 40 * DAY);
+
+	for (int i = 0; i < 7; i++) {
+		assert_int_equal(upload(&r, named(batch_at("a", i, r.now_ns), "steady")), 0);
+		pass(&r, 18 * DAY);
+		pass(&r, HOUR);
+		assert_in_range(samples_named(&r, "steady"), MIN(i + 1, 2), 3);
+	}
 }
 
 static void a_step_of_the_clock_ages_nothing(void **state)
@@ -226,7 +276,7 @@ static void a_step_of_the_clock_ages_nothing(void **state)
 
 static void the_oldest_batches_make_room_and_the_file_shrinks(void **state)
 {
-	g_auto(Rig) r = rig_open("sized", INT64_MAX, INT64_MAX);
+	g_auto(Rig) r = sqlite_rig("sized", INT64_MAX, INT64_MAX);
 
 	for (int i = 0; i < 40; i++)
 		assert_int_equal(upload(&r, heavy(batch_at("a", i, r.now_ns += SECOND), 200)), 0);
@@ -243,7 +293,7 @@ static void the_oldest_batches_make_room_and_the_file_shrinks(void **state)
 
 static void hours_are_whole_though_batches_have_room_for_minutes(void **state)
 {
-	g_auto(Rig) r = rig_open(NULL, INT64_MAX, INT64_MAX);
+	g_auto(Rig) r = sqlite_rig(NULL, INT64_MAX, INT64_MAX);
 
 	r.retention.max_bytes = status(&r).bytes + (200 << 10);
 	for (int i = 0; i < 40; i++) {
@@ -257,7 +307,7 @@ static void hours_are_whole_though_batches_have_room_for_minutes(void **state)
 
 static void the_names_of_old_hours_cannot_crowd_out_batches(void **state)
 {
-	g_auto(Rig) r = rig_open(NULL, INT64_MAX, INT64_MAX);
+	g_auto(Rig) r = sqlite_rig(NULL, INT64_MAX, INT64_MAX);
 
 	r.retention.max_bytes = 1 << 20;
 	for (int i = 0; i < 40; i++) {
@@ -271,7 +321,7 @@ static void the_names_of_old_hours_cannot_crowd_out_batches(void **state)
 
 static void names_go_once_nothing_refers_to_them(void **state)
 {
-	g_auto(Rig) r = rig_open("swept", 3 * HOUR, 10 * HOUR);
+	g_auto(Rig) r = sqlite_rig("swept", 3 * HOUR, 10 * HOUR);
 
 	assert_int_equal(upload(&r, named(batch_at("once", 0, r.now_ns), "early")), 0);
 	for (int hours = 1; hours <= 13; hours++) {
@@ -381,7 +431,7 @@ static void a_host_past_a_quota_is_refused_until_the_hour_ends(void **state)
 
 static void a_refused_batch_adds_no_labels(void **state)
 {
-	g_auto(Rig) r = rig_open("refused", INT64_MAX, INT64_MAX);
+	g_auto(Rig) r = sqlite_rig("refused", INT64_MAX, INT64_MAX);
 	struct batch *b = batch_at("a", 1, T0);
 
 	r.store->quota.label_sets = 1;
@@ -479,7 +529,7 @@ static void drops_go_with_the_batches_of_their_time(void **state)
 
 static void a_full_disk_costs_only_the_batch_that_met_it(void **state)
 {
-	g_auto(Rig) r = rig_open("full", INT64_MAX, INT64_MAX);
+	g_auto(Rig) r = sqlite_rig("full", INT64_MAX, INT64_MAX);
 	struct rlimit usual;
 	struct error err;
 	bool more;
@@ -511,6 +561,8 @@ static void a_full_disk_costs_only_the_batch_that_met_it(void **state)
 }
 
 RUN_TESTS(TEST(batches_go_at_their_age_and_hours_at_theirs), TEST(a_step_of_the_clock_ages_nothing),
+	  TEST(a_store_that_is_too_large_loses_its_oldest_batches_first),
+	  TEST(a_name_lasts_as_long_as_any_data_that_has_it),
 	  TEST(the_oldest_batches_make_room_and_the_file_shrinks),
 	  TEST(hours_are_whole_though_batches_have_room_for_minutes),
 	  TEST(the_names_of_old_hours_cannot_crowd_out_batches),

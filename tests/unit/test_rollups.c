@@ -1,5 +1,7 @@
-/* Roll-ups change no answer: a store that is tended is compared with one that never is. */
+/* Roll-ups change no answer: a store that is tended is compared with SQLite that never is. */
 #include "base/units.h"
+#include "collector/store/clickhouse/clickhouse.h"
+#include "collector/store/clickhouse/import.h"
 #include "collector/store/rollup.h"
 #include "tests/unit/fixtures.h"
 
@@ -341,7 +343,7 @@ static void a_sample_at_the_end_of_its_batch_is_in_one_of_two_ranges(void **stat
 
 static void a_rollup_stays_while_any_of_its_batches_does(void **state)
 {
-	g_autoptr(Store) store = fixture_empty_store();
+	g_autoptr(Store) store = fixture_sqlite_store();
 	struct retention r = { 4 * HOUR, HOUR, INT64_MAX };
 
 	fixture_send(store, small_batch("ahead", 0), T0 - MINUTE, NULL);
@@ -415,6 +417,64 @@ static void a_copy_of_a_store_in_use_gives_the_same_answers(void **state)
 	assert_contains(err.text, "cannot read");
 }
 
+/* Each step is made by a new import, as if the last had been killed. */
+static void import_in_steps(struct store *from, struct store *to)
+{
+	struct error err;
+
+	for (bool is_done = false; !is_done;) {
+		g_autoptr(Import) import = NULL;
+
+		if (import_begin(from, to, &import, &err) < 0 || import_step(import, &err) < 0)
+			fail_msg("%s", err.text);
+		is_done = import_progress(import).is_done;
+		assert_int_equal(import_progress(import).left_out, 0);
+	}
+}
+
+static void assert_same_fleet(struct store *a, struct store *b)
+{
+	json_auto_t *one = fixture_answer(a, "fleet", ""), *other = fixture_answer(b, "fleet", "");
+
+	assert_true(is_alike(one, other));
+}
+
+/* The source has roll-ups of every level, pending ones, and hours that lack some of their batches.
+ */
+static void a_migrated_store_answers_as_the_original_and_goes_on_from_there(void **state)
+{
+	if (!fixture_is_clickhouse()) {
+		print_message("needs ClickHouse, which `scripts/test clickhouse` gives it\n");
+		skip();
+	}
+
+	g_autoptr(Store) plain = fixture_sqlite_store(), source = fixture_open_store("source");
+	g_autoptr(Store) target = fixture_empty_store();
+	g_autoptr(GRand) rand = g_rand_new_with_seed(3);
+	struct pair p = { plain, source, rand, T0, { 45 * MINUTE, INT64_MAX, INT64_MAX } };
+	struct upload last = { 0, 1000, T0 + LENGTH, MINUTE, .seed = 1 };
+	struct postmark report = { T0, 0, 1, { { "web-1", 0, 990, "spool_full" } } };
+
+	play(&p);
+	assert_int_equal(fixture_send(plain, batch_of(&last), p.now_ns, &report), 0);
+	assert_int_equal(fixture_send(source, batch_of(&last), p.now_ns, &report), 0);
+	assert_true(source->ops->status(source).expired && source->ops->status(source).unrolled);
+	import_in_steps(source, target);
+	p = (struct pair){ source, target, rand, p.now_ns, KEEP_ALL };
+	ch_set_tender(target, false);
+	tend_at(&p, p.now_ns, true);
+	assert_true(target->ops->status(target).detail_since_ns ==
+		    source->ops->status(source).detail_since_ns);
+	assert_same_fleet(source, target);
+	for (int i = 0; i < 30; i++)
+		compare_at_random(&p, T0);
+	assert_int_equal(fixture_send(target, batch_of(&last), p.now_ns, NULL), DUPLICATE);
+	ch_set_tender(target, true);
+	tend_at(&p, T0 + DAY, true);
+	assert_int_equal(target->ops->status(target).unrolled, 0);
+	compare_whole_hours(plain, target);
+}
+
 static struct store *open_released(const char *name)
 {
 	g_autofree char *folder = g_path_get_dirname(__FILE__), *path = scratch_path(name);
@@ -460,4 +520,5 @@ RUN_TESTS(TEST(a_cover_tiles_its_range_with_the_longest_periods),
 	  TEST(successive_selections_on_one_connection_are_each_their_own),
 	  TEST(a_damaged_block_costs_the_rollups_only_itself),
 	  TEST(a_copy_of_a_store_in_use_gives_the_same_answers),
+	  TEST(a_migrated_store_answers_as_the_original_and_goes_on_from_there),
 	  TEST(an_upgraded_store_is_rolled_up_and_keeps_its_names))

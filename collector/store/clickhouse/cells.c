@@ -184,6 +184,11 @@ static void read_shard(struct ch_session *session, void *answering)
 	ch_names_read(&a->names, session, functions, counter_sets);
 }
 
+static json_t *counters_of(void *names, int64_t id)
+{
+	return ch_counter_set(names, (uint64_t)id);
+}
+
 /* Returns false if a name is missing. */
 static bool emit(struct answering *a, const struct cell_sums *sums, cell_fn *fn, void *ctx)
 {
@@ -198,7 +203,7 @@ static bool emit(struct answering *a, const struct cell_sums *sums, cell_fn *fn,
 		.stack = stack,
 		.depth = span->depth,
 		.tally = sums->tally,
-		.counters = ch_counter_set(&a->names, (uint64_t)key->counter_set),
+		.counters = counters_of(&a->names, key->counter_set),
 		.quantities = sums->quantities,
 		.moments = sums->moments,
 		.totals = a->cells.by->events ? sums->totals : NULL,
@@ -238,6 +243,7 @@ int ch_cells(struct store *store, const struct selection *sel, const struct grou
 
 	int rc = ch_query(a.store, read_shard, &a, err);
 
+	cells_order(&a.cells, counters_of, &a.names);
 	for (guint i = 0; rc == 0 && i < a.cells.all->len; i++)
 		if (!emit(&a, a.cells.all->pdata[i], fn, ctx))
 			rc = error_set(

@@ -125,6 +125,14 @@ static int tend_member(struct ch_member *m, void *tending, struct error *err)
 	return MIN(read_books(m, NULL, err), MIN(rolling, expiring));
 }
 
+/* What was left undone is the next tender's to do, and must not be done twice. */
+static void pass_time(struct ch_member *m, bool is_tender, int64_t elapsed_ns)
+{
+	m->untended_ns = is_tender ? m->untended_ns + elapsed_ns : 0;
+	if (!is_tender)
+		vector_clear(&m->unsure_turn);
+}
+
 static int tend(struct store *base, const struct tending *t, bool *more, struct error *err)
 {
 	struct ch_store *store = (struct ch_store *)base;
@@ -133,7 +141,7 @@ static int tend(struct store *base, const struct tending *t, bool *more, struct 
 	*more = false;
 	store->unread_ns += t->elapsed_ns;
 	for (size_t i = 0; i < store->n_members; i++)
-		store->members[i].untended_ns += is_tender ? t->elapsed_ns : 0;
+		pass_time(&store->members[i], is_tender, t->elapsed_ns);
 	if (!store->has_more && store->unread_ns < PACES_TO_A_LOOK * store->pace_ns)
 		return 0;
 	store->unread_ns = 0;

@@ -51,7 +51,7 @@ static void note_receipt(struct ch_intake *in, struct shipment *s, const struct 
 	if (g_hash_table_size(in->intervals) >= MAX_HOSTS)
 		g_hash_table_remove_all(in->intervals);
 	g_hash_table_insert(in->intervals, g_strdup(host), GSIZE_TO_POINTER(contact.interval_ns));
-	shipment_add_contact(s, &contact, p->labels);
+	shipment_add_contact(s, &contact, p->labels, s->books.clock_ns);
 	for (unsigned int i = 0; i < mark->n_drops; i++)
 		shipment_add_drop(s, &mark->drops[i], host, contact.postmarked, contact.heard_ns,
 				  s->books.clock_ns);

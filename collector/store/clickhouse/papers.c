@@ -23,29 +23,64 @@ static bool take_paper(void *reading, const struct field *row)
 	return true;
 }
 
-/* An empty name means all. */
-static json_t *read_papers(struct ch_session *s, const char *kind, const char *name)
+static json_t *read_papers(struct ch_session *s, const char *kind, const char *condition)
 {
-	g_autofree char *of_kind = sql_quote(kind), *named = sql_quote(name);
+	g_autofree char *of_kind = sql_quote(kind);
 	struct reading r = { s, json_object() };
 
 	ch_select(s, "ss", take_paper, &r,
-		  "SELECT name, argMax(body, revision) FROM papers WHERE kind = %s AND name %s %s"
+		  "SELECT name, argMax(body, revision) FROM papers WHERE kind = %s AND %s"
 		  " GROUP BY name ORDER BY name",
-		  of_kind, *name ? "=" : "!=", named);
+		  of_kind, condition);
 	return r.papers;
 }
 
 json_t *ch_read_paper(struct ch_session *s, const char *kind, const char *name)
 {
-	json_auto_t *found = read_papers(s, kind, name);
+	g_autofree char *quoted = sql_quote(name), *named = g_strconcat("name = ", quoted, NULL);
+	json_auto_t *found = read_papers(s, kind, named);
 
 	return json_incref(json_object_get(found, name));
 }
 
 json_t *ch_read_papers(struct ch_session *s, const char *kind)
 {
-	return read_papers(s, kind, "");
+	return read_papers(s, kind, "1");
+}
+
+struct changes {
+	json_t *known, *later;
+	GPtrArray *names;
+};
+
+static bool take_revision(void *changes, const struct field *row)
+{
+	struct changes *c = changes;
+
+	if (row[1].i > integer_at(c->known, row[0].s)) {
+		json_object_set_new(c->later, row[0].s, json_integer(row[1].i));
+		ch_take_text(c->names, row);
+	}
+	return true;
+}
+
+json_t *ch_read_changes(struct ch_session *s, const char *kind, json_t *revisions)
+{
+	g_autofree char *of_kind = sql_quote(kind);
+	g_autoptr(GPtrArray) names = g_ptr_array_new_with_free_func(g_free);
+	json_auto_t *later = json_object();
+
+	ch_select(s, "si", take_revision, &(struct changes){ revisions, later, names },
+		  "SELECT name, max(revision) FROM papers WHERE kind = %s GROUP BY name", of_kind);
+
+	g_autofree char *set = sql_texts(names), *named = g_strconcat("name IN ", set, NULL);
+	json_t *papers = names->len ? read_papers(s, kind, named) : json_object();
+
+	if (s->rc == 0)
+		json_object_update(revisions, later);
+	else
+		json_object_clear(papers);
+	return papers;
 }
 
 /* No clock alone orders revisions, but one helps where a replica has missed the last. */

@@ -12,6 +12,8 @@
 json_t *ch_read_paper(struct ch_session *s, const char *kind, const char *name);
 /* A new object with all of a kind, by name. */
 json_t *ch_read_papers(struct ch_session *s, const char *kind);
+/* Likewise, those that are later than `revisions` says, which is an object that it keeps up. */
+json_t *ch_read_changes(struct ch_session *s, const char *kind, json_t *revisions);
 void ch_write_paper(struct ch_session *s, const char *kind, const char *name, const json_t *body);
 
 /* What the collector that tends a shard notes of it. Times but the last are by its clock. */

@@ -96,9 +96,10 @@ static const struct word *word_at(GTreeNode *at, uint64_t run)
 	return w && w->run == run ? w : NULL;
 }
 
-static uint64_t anywhere(const struct word *w)
+static uint64_t bits_of(const struct word *w, bool only_expired)
 {
-	return w->bits[BATCH_PROMISED] | w->bits[BATCH_EXPIRED] | w->bits[BATCH_STORED];
+	return w->bits[BATCH_EXPIRED] |
+	       (only_expired ? 0 : w->bits[BATCH_PROMISED] | w->bits[BATCH_STORED]);
 }
 
 /* The word's bits for the batches that come before this one. */
@@ -109,15 +110,27 @@ static uint64_t below(const struct word *w, int64_t sequence)
 	return n <= 0 ? 0 : n >= BITS ? UINT64_MAX : (UINT64_C(1) << n) - 1;
 }
 
-int64_t presence_count(const struct presence *p, uint64_t run, int64_t first, int64_t last)
+static int64_t count_within(const struct presence *p, uint64_t run, int64_t first, int64_t last,
+			    bool expired)
 {
 	GTreeNode *at = g_tree_lower_bound(p->words, &(struct word){ run, first / BITS });
 	int64_t count = 0;
 
 	for (const struct word *w; (w = word_at(at, run)) && w->number <= last / BITS;
 	     at = g_tree_node_next(at))
-		count += __builtin_popcountll(anywhere(w) & below(w, last + 1) & ~below(w, first));
+		count += __builtin_popcountll(bits_of(w, expired) & below(w, last + 1) &
+					      ~below(w, first));
 	return count;
+}
+
+int64_t presence_count(const struct presence *p, uint64_t run, int64_t first, int64_t last)
+{
+	return count_within(p, run, first, last, false);
+}
+
+int64_t presence_count_expired(const struct presence *p, uint64_t run, int64_t first, int64_t last)
+{
+	return count_within(p, run, first, last, true);
 }
 
 static int64_t last_before(const struct presence *p, uint64_t run, int64_t sequence, bool expired)
@@ -126,8 +139,7 @@ static int64_t last_before(const struct presence *p, uint64_t run, int64_t seque
 
 	at = at ? g_tree_node_previous(at) : g_tree_node_last(p->words);
 	for (const struct word *w; (w = word_at(at, run)); at = g_tree_node_previous(at)) {
-		uint64_t bits =
-			(expired ? w->bits[BATCH_EXPIRED] : anywhere(w)) & below(w, sequence);
+		uint64_t bits = bits_of(w, expired) & below(w, sequence);
 
 		if (bits)
 			return w->number * BITS + BITS - 1 - __builtin_clzll(bits);

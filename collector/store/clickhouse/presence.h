@@ -32,6 +32,7 @@ void presence_put(const struct presence *p, int64_t kept_ns, struct vector *to);
 bool presence_has(const struct presence *p, uint64_t run, int64_t sequence, enum whereabouts where);
 /* How many from first to last are anywhere. */
 int64_t presence_count(const struct presence *p, uint64_t run, int64_t first, int64_t last);
+int64_t presence_count_expired(const struct presence *p, uint64_t run, int64_t first, int64_t last);
 /* These give -1 if there is none. The first takes any whereabouts. */
 int64_t presence_before(const struct presence *p, uint64_t run, int64_t sequence);
 int64_t presence_last_expired(const struct presence *p, uint64_t run);

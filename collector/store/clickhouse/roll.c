@@ -77,6 +77,8 @@ static void confirm(struct rolling *r)
 static void commit(struct rolling *r, const struct turn *t, const struct vector *sources,
 		   const struct vector *batches)
 {
+	if (!r->member->store->is_tender)
+		ch_fail(&r->session, -ECANCELED, "this collector no longer tends the store");
 	if (r->session.rc < 0)
 		return;
 	turn_put(t, sources, batches, &r->member->unsure_turn);

@@ -26,8 +26,7 @@ static const struct table {
 	const char *columns;
 } tables[TABLES] = {
 	[TABLE_PAPERS] = { "papers", "revision", NULL, "kind, name", 16,
-			   "kind String; name String; revision Int64; body String;"
-			   "written_s Int64 DEFAULT toInt64(toUInt32(now()))" },
+			   "kind String; name String; revision Int64; body String" },
 	[TABLE_SLICES] = { "slices", "kept_ns", DETAIL_PARTITIONS,
 			   "hour, service, minute, batch, slice", 256,
 			   "kept_ns Int64; hour UInt64; service Word; minute UInt64; batch UInt64;"

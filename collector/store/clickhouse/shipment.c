@@ -21,6 +21,11 @@ void shipment_begin(struct shipment *s, struct ch_member *m)
 		MAX(s->books.detail_since_ns, m->store->inherited.detail_since_ns);
 }
 
+void shipment_renew(struct shipment *s)
+{
+	s->session.deadline_ns = monotonic_ns() + INSERT_SECONDS * SECOND;
+}
+
 static void add_once(struct vector *numbers, uint64_t number)
 {
 	VECTOR_EACH(const uint64_t, had, numbers) {
@@ -103,10 +108,11 @@ struct quota shipment_add(struct shipment *s, struct ch_parcel *p, int64_t kept_
 	return added;
 }
 
-void shipment_add_contact(struct shipment *s, const struct contact *c, const char *labels)
+void shipment_add_contact(struct shipment *s, const struct contact *c, const char *labels,
+			  int64_t kept_ns)
 {
-	wire_put(&s->contacts, "issiiiii", s->books.clock_ns, c->host, labels, c->heard_ns,
-		 c->interval_ns, (int64_t)c->postmarked, c->skew_ns, c->waiting);
+	wire_put(&s->contacts, "issiiiii", kept_ns, c->host, labels, c->heard_ns, c->interval_ns,
+		 (int64_t)c->postmarked, c->skew_ns, c->waiting);
 }
 
 void shipment_add_drop(struct shipment *s, const struct drop *d, const char *host, bool postmarked,

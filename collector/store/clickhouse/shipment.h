@@ -15,13 +15,16 @@ struct shipment {
 };
 
 void shipment_begin(struct shipment *s, struct ch_member *m);
+/* Gives its inserts their whole time again. */
+void shipment_renew(struct shipment *s);
 /* Adds what the session's replica has of these parcels' batches. */
 void shipment_look_up(struct ch_session *session, const GPtrArray *parcels, struct presence *found);
 /* Borrows the parcel. Gives what it has that the collector has not sent to this shard before. */
 struct quota shipment_add(struct shipment *s, struct ch_parcel *p, int64_t kept_ns);
 /* Whether a name with this id has yet to be sent. The caller then adds its row. */
 bool shipment_needs(struct shipment *s, uint64_t id);
-void shipment_add_contact(struct shipment *s, const struct contact *c, const char *labels);
+void shipment_add_contact(struct shipment *s, const struct contact *c, const char *labels,
+			  int64_t kept_ns);
 /* postmarked is of the upload that brought the report. */
 void shipment_add_drop(struct shipment *s, const struct drop *d, const char *host, bool postmarked,
 		       int64_t received_ns, int64_t kept_ns);

@@ -19,6 +19,7 @@ export interface Answer {
 	until: string;
 	partial: boolean;
 	detail_since?: string;
+	partial_reason?: string;
 	lost?: number;
 }
 

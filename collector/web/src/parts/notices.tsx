@@ -107,7 +107,10 @@ export function NoSamples({ place, answer }: { place: Place; answer: Answer }) {
 export function Caveats({ answer }: { answer: Answer }) {
 	return (
 		<>
-			{answer.partial && (
+			{answer.partial_reason && (
+				<p class="caveat">This may lack some data: {answer.partial_reason}.</p>
+			)}
+			{answer.partial && (answer.detail_since ?? !answer.partial_reason) && (
 				<p class="caveat">
 					{answer.detail_since
 						? `Retention has removed the batches from before ${clock(answer.detail_since)}. Of that time, only hourly sums are left, without stacks.`

@@ -1,0 +1,4 @@
+/* `saccade-collector migrate`. Returns the exit status. */
+#pragma once
+
+int migrate_main(int argc, char **argv);
