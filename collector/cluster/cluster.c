@@ -44,6 +44,7 @@ struct cluster {
 	json_t *heard;              /* messages with petitions or verdicts, in this round */
 	int64_t posted_ns, tidied_ns;
 	bool has_told; /* of the judge */
+	bool has_joined;
 };
 
 void cluster_tell_poll(struct cluster *c, const char *host, json_t *poll, struct instant at)
@@ -107,7 +108,8 @@ static void on_message(void *cluster, json_t *message, int64_t age_ns)
 	struct cluster *c = cluster;
 
 	tidings_deliver(message, c->parts.helm, monotonic_ns() - age_ns);
-	if (age_ns >= FRESH_NS)
+	/* One from before the start may have been answered by the last run. */
+	if (age_ns >= FRESH_NS || !c->has_joined)
 		json_object_del(message, "petitions");
 	if (json_object_get(message, "petitions") || json_object_get(message, "verdicts"))
 		json_array_append(c->heard, message);
@@ -391,6 +393,7 @@ int cluster_join(const struct cluster_options *o, const struct cluster_parts *pa
 	for (int i = 0; i < 2; i++)
 		if (make_round(c, err) < 0)
 			return -EIO;
+	c->has_joined = true;
 	if (files_start(c->shard, parts->shelf, fetched, &c->files, err) < 0 ||
 	    ticker_start("cluster", go_round, c, ROUND_MS, &c->ticker, err) < 0)
 		return -EIO;

@@ -85,9 +85,11 @@ static int back_up(const char *data, const char *destination, struct error *err)
 	g_autofree char *draft = g_strconcat(target, ".unfinished-XXXXXX", NULL);
 
 	if (access(store, R_OK) < 0)
-		return error_set(err, -EIO,
-				 "cannot read %s: %s; name the collector's folder with --data",
-				 store, g_strerror(errno));
+		return error_set(
+			err, -EIO,
+			"cannot read %s: %s; name the collector's folder with --data, or back a ClickHouse store "
+			"up with its own tools",
+			store, g_strerror(errno));
 	if (is_taken(target))
 		return error_set(err, -EEXIST,
 				 "%s exists, and a backup replaces nothing; name a new folder",

@@ -18,6 +18,13 @@ groups:
         annotations:
           summary: The collector cannot write its store. See its log, and its disk.
 
+      - alert: SaccadeJudgeAway
+        expr: saccade_cluster_has_judge == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: This collector hears from no judge, so pushes, roll-ups and retention wait.
+
       - alert: SaccadeBatchesRefused
         expr: >-
           increase(saccade_refusals_total{reason=~"bad_batch|too_large|too_old|quota|other_host"}[15m]) > 0

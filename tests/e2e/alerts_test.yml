@@ -12,6 +12,7 @@ tests:
       - {series: 'saccade_agent_upgrade_costlier{version="2",previous="1"}', values: 0+0x300 1+0x12}
       - {series: 'saccade_config_versions{state="rolled_back"}', values: 2+0x310 3+0x2}
       - {series: 'saccade_config_versions{state="promoted"}', values: 0+1x313}
+      - {series: saccade_cluster_has_judge, values: 1+0x300 0+0x12}
       - {series: saccade_samples_total, values: 0+1000x313}
       - {series: saccade_fleet_lost_samples_total, values: 0+1x300 400+100x12}
       - series: saccade_function_cpu_seconds_total{service="api",function="parse"}
@@ -25,6 +26,7 @@ tests:
         exp_samples:
           - {labels: '{alertname="SaccadeCollectorDown"}', value: 1}
           - {labels: '{alertname="SaccadeStoreFailing"}', value: 1}
+          - {labels: '{alertname="SaccadeJudgeAway"}', value: 1}
           - {labels: '{alertname="SaccadeBatchesRefused"}', value: 1}
           - {labels: '{alertname="SaccadeHostInTrouble"}', value: 1}
           - {labels: '{alertname="SaccadeAgentCostlier"}', value: 1}

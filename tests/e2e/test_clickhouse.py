@@ -162,6 +162,17 @@ def test_shards_can_be_added_but_not_swapped_or_left_out(debian, current, join, 
     refused(tmp_path, clickhouse.store_flags(current + debian, join.database), "keep their order")
 
 
+def test_a_lost_shard_can_be_replaced_as_the_manual_says(debian, current, join, tmp_path):
+    [[first]], [[second]] = debian, current
+    join(debian + current).stop()
+    second.sql(f"DROP DATABASE {join.database} SYNC")
+    refused(tmp_path, clickhouse.store_flags(debian + current, join.database), "is empty")
+    store = first.sql(f"SELECT name FROM {join.database}.papers WHERE kind = 'seed'")
+    advice = re.search(r"^INSERT INTO .*", (ROOT / "docs/clickhouse.md").read_text(), re.M)[0]
+    second.sql(advice.replace("saccade", join.database).replace("STORE", store))
+    assert answer(join(debian + current), "fleet")["hosts"] == []
+
+
 @pytest.mark.parametrize("engines", [("debian", "current"), ("current",)])
 def test_a_migrated_store_answers_as_the_original(engines, request, join, start_collector,
                                                   tmp_path):

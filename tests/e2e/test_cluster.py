@@ -86,6 +86,12 @@ def test_killing_collectors_and_replicas_loses_nothing_and_doubles_nothing(repli
                 replica.start()
                 both[name].says(f"{replica.address} is in use again", 60)
             senders.advance()
+            replicated[1][0].process.send_signal(signal.SIGSTOP)
+            senders.advance()
+            replicated[1][0].process.send_signal(signal.SIGCONT)
+            for collector in both.values():
+                collector.says(f"{replicated[1][0].address} is in use again", 60)
+            senders.advance()
             # These never come back, so the others must have all that was acknowledged.
             for shard in replicated:
                 shard[0].kill()

@@ -105,7 +105,7 @@ static int on_progress(void *transfer, curl_off_t total, curl_off_t done, curl_o
 {
 	const struct ch_statement *st = ((struct transfer *)transfer)->st;
 
-	return st->stop && *st->stop;
+	return (st->stop && *st->stop) || (st->is_away && *st->is_away);
 }
 
 static CURL *take_handle(struct ch_endpoint *e)
@@ -215,7 +215,9 @@ static int conclude(const struct transfer *t, CURLcode code, const char *url, st
 	if (t->has_enough)
 		return 0;
 	if (code == CURLE_ABORTED_BY_CALLBACK)
-		return error_set(err, -ECANCELED, "the collector is stopping");
+		return t->st->stop && *t->st->stop
+			       ? error_set(err, -ECANCELED, "the collector is stopping")
+			       : error_set(err, -EHOSTDOWN, "%s has stopped answering", url);
 	if (code == CURLE_OPERATION_TIMEDOUT && monotonic_ns() + 10 * MS >= t->st->deadline_ns)
 		return error_set(err, -ETIME, "%s did not answer in time", url);
 	if (code != CURLE_OK)

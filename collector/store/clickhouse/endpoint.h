@@ -25,10 +25,10 @@ typedef bool ch_row_fn(void *ctx, const struct field *row);
 
 struct ch_statement {
 	const char *sql;
-	const char *settings; /* each as "&name=value"; or NULL */
-	bool outside;         /* the store's database, which may not exist yet */
-	int64_t deadline_ns;  /* monotonic */
-	const atomic_bool *stop;
+	const char *settings;              /* each as "&name=value"; or NULL */
+	bool outside;                      /* the store's database, which may not exist yet */
+	int64_t deadline_ns;               /* monotonic */
+	const atomic_bool *stop, *is_away; /* either ends it; each may be NULL */
 
 	/* For an insert: rows, end to end. */
 	const struct vector *const *pieces;

@@ -6,7 +6,7 @@
 #include "base/lock.h"
 #include "base/log.h"
 
-#define PROBE_NS (3 * SECOND)
+#define PROBE_NS (5 * SECOND)
 /* Seconds of delay from which a replica is behind, and under which it is level again. */
 #define BEHIND_S 10
 #define LEVEL_S 2
@@ -52,6 +52,7 @@ static void set_standing(struct ch_shard *sh, struct ch_replica *r, enum standin
 {
 	LOCKED(&sh->lock);
 
+	r->is_away = now == STANDING_AWAY;
 	if (now == STANDING_AWAY)
 		g_strlcpy(r->why.text, why, sizeof(r->why.text));
 	if (atomic_exchange(&r->standing, now) == now)
@@ -171,6 +172,7 @@ static int try_replica(struct ch_session *s, struct ch_statement *st, enum writi
 		g_string_append_printf(settings, INSERTING "%s", quorum > 0, quorum,
 				       s->replica->is_current ? "&async_insert=0" : "");
 	st->settings = settings->str;
+	st->is_away = s->is_pinned ? NULL : &s->replica->is_away;
 	while ((rc = ch_endpoint_run(&s->replica->endpoint, st, err)) == -EAGAIN &&
 	       monotonic_ns() < until_ns)
 		g_usleep((gulong)g_random_int_range(5000, 40000));

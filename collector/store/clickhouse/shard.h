@@ -19,6 +19,7 @@ enum standing {
 struct ch_replica {
 	struct ch_endpoint endpoint;
 	_Atomic enum standing standing;
+	atomic_bool is_away;                 /* as that says; for statements to watch */
 	atomic_bool is_prepared, is_current; /* the second is of its release */
 	struct error why;                    /* it is away; under the shard's lock */
 };
