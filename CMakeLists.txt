@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.20)
 project(saccade VERSION 0.1.0 LANGUAGES C)
 
 option(SACCADE_AGENT_ONLY "Build only saccade-agent, without the collector's libraries" OFF)
+option(SACCADE_WORKLOADS "Build the helpers of the example, the tests and the benchmarks" ON)
 option(SACCADE_TESTS "Build the unit tests" OFF)
 option(SACCADE_FUZZ "Build only the fuzzers; needs clang and SACCADE_SANITIZE" OFF)
 option(SACCADE_SANITIZE "Build with ASan and UBSan" OFF)
@@ -28,16 +29,31 @@ endif()
 include_directories(${CMAKE_SOURCE_DIR})
 include_directories(SYSTEM ${GENERATED})
 
-find_package(PkgConfig REQUIRED)
-find_package(Threads REQUIRED)
+function(insist found what package)
+  if(NOT ${found})
+    message(FATAL_ERROR "${what} is missing; install ${package}, or run scripts/build")
+  endif()
+endfunction()
 
 # Finds a library as PkgConfig::<name>, or says which package has it.
 function(need name module package)
   pkg_check_modules(${name} QUIET IMPORTED_TARGET ${module})
-  if(NOT ${name}_FOUND)
-    message(FATAL_ERROR "${module} is missing; install ${package}, or run scripts/build")
-  endif()
+  insist(${name}_FOUND ${module} ${package})
 endfunction()
+
+# The same for a program, or for a library that pkg-config does not know.
+function(need_program name program package)
+  find_program(${name} ${program} ${ARGN})
+  insist(${name} ${program} ${package})
+endfunction()
+function(need_library name library package)
+  find_library(${name} ${library})
+  insist(${name} lib${library} ${package})
+endfunction()
+
+find_package(PkgConfig QUIET)
+insist(PKG_CONFIG_FOUND pkg-config pkg-config)
+find_package(Threads REQUIRED)
 
 # One library for each folder. What it links is what it may include.
 function(part name)
@@ -71,13 +87,17 @@ need(uv libuv libuv1-dev)
 need(yaml yaml-0.1 libyaml-dev)
 need(jansson jansson>=2.13 libjansson-dev)
 need(microhttpd libmicrohttpd>=0.9.71 libmicrohttpd-dev)
-find_library(PFM pfm REQUIRED)
-find_library(IBERTY iberty REQUIRED)
-find_program(CLANG clang REQUIRED)
-find_program(PROTOC protoc REQUIRED)
+need(systemd libsystemd libsystemd-dev)
+need_library(PFM pfm libpfm4-dev)
+need_library(IBERTY iberty libiberty-dev)
+need_program(CLANG clang clang)
+need_program(PROTOC protoc protobuf-compiler)
+need_program(PROTOC_C protoc-gen-c protobuf-c-compiler)
+need_program(PYTHON python3 python3)
 # Ubuntu's own bpftool is a script that wants the running kernel's version, but any will do.
 file(GLOB UBUNTU_TOOLS /usr/lib/linux-tools/*)
-find_program(BPFTOOL bpftool HINTS ${UBUNTU_TOOLS} PATHS /usr/sbin REQUIRED)
+need_program(BPFTOOL bpftool "bpftool (on Ubuntu, linux-tools-generic)" HINTS ${UBUNTU_TOOLS}
+  PATHS /usr/sbin)
 
 foreach(name batch store pprof push)
   add_custom_command(
@@ -110,7 +130,8 @@ skeleton(sampler sampler)
 skeleton(with_module sampler -DWITH_MODULE)
 skeleton(counting counting)
 
-part(base USES PkgConfig::glib PkgConfig::jansson PkgConfig::xxhash Threads::Threads m)
+part(base USES PkgConfig::glib PkgConfig::jansson PkgConfig::xxhash PkgConfig::systemd
+  Threads::Threads m)
 part(metrics USES base)
 part(settings USES base metrics PkgConfig::yaml)
 part(symbols USES base PkgConfig::libelf PkgConfig::libdw PkgConfig::lzma ${IBERTY})
@@ -124,6 +145,9 @@ part(agent USES batch exporter settings symbols PkgConfig::libbpf PkgConfig::uv
 add_executable(saccade-agent agent/main.c)
 target_link_libraries(saccade-agent agent)
 
+include(deploy/install.cmake)
+install_agent()
+
 if(SACCADE_AGENT_ONLY)
   return()
 endif()
@@ -131,6 +155,8 @@ endif()
 need(sqlite sqlite3 libsqlite3-dev)
 need(zlib zlib zlib1g-dev)
 need(gnutls gnutls>=3.6 libgnutls28-dev)
+need_program(NODE node nodejs)
+need_program(NPM npm npm)
 
 file(GLOB_RECURSE WEB_SOURCES CONFIGURE_DEPENDS collector/web/src/*)
 add_custom_command(
@@ -168,6 +194,12 @@ add_executable(saccade cli/main.c)
 target_link_libraries(saccade cli)
 # doctor --verify finds its loops by name, also once the program is stripped.
 target_link_options(saccade PRIVATE LINKER:--export-dynamic-symbol=verify_loop_*)
+install_collector()
+install_cli()
+
+if(NOT SACCADE_WORKLOADS)
+  return()
+endif()
 
 # Programs to profile, for the example, the tests and the benchmarks. They are never sanitized.
 file(GLOB WORKLOADS CONFIGURE_DEPENDS tests/workloads/*.c bench/helpers/*.c)

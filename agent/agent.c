@@ -59,7 +59,7 @@ static int open_counters(struct agent *a, const struct catalog *catalog, struct 
 {
 	struct sampler_opts sampling = { catalog, a->opts.follow_some };
 	int rc = catalog->settings->totals && !catalog->settings->pause
-			 ? totals_open(catalog, &a->totals, err)
+			 ? totals_open(catalog, a->opts.pods, &a->totals, err)
 			 : 0;
 
 	return rc < 0 ? rc : totals_open_sampler(a->totals, &sampling, &a->sampler, err);
@@ -98,7 +98,7 @@ int agent_open(const struct agent_opts *opts, struct agent **out, struct error *
 	a->cpu_limit = info->cpu_limit;
 	a->records = g_new0(uint32_t, a->cpu_limit);
 	laps_begin(STAGE_NAMES);
-	a->pipeline = pipeline_new(a->settings, a->sampler, a->totals);
+	a->pipeline = pipeline_new(a->settings, opts->pods, a->sampler, a->totals);
 	*out = g_steal_pointer(&a);
 	return 0;
 }

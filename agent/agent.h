@@ -13,6 +13,7 @@ struct agent_opts {
 	void (*on_batch)(void *ctx, const struct sealed_batch *batch); /* borrows it */
 	void (*on_stopped)(void *ctx);                                 /* after the last batch */
 	void *ctx;
+	struct pods *pods; /* NULL outside Kubernetes */
 };
 
 /* Does all that can fail, and leaves nothing on a loop. */

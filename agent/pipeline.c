@@ -19,6 +19,7 @@
 
 struct pipeline {
 	const struct settings *settings;
+	struct pods *pods;
 	struct sampler *sampler;
 	struct totals *totals;
 	struct kernel *kernel;
@@ -44,17 +45,18 @@ static void attach(struct pipeline *p, const struct settings *settings, struct s
 	p->settings = settings;
 	p->sampler = sampler;
 	p->totals = totals;
-	p->namers.labeler = labeler_new(settings, sampler_admissions(sampler));
+	p->namers.labeler = labeler_new(settings, p->pods, sampler_admissions(sampler));
 	sampler_on_membership(sampler, labeler_learn, p->namers.labeler);
 	advise_on_rules(settings);
 	sampler_avoid_lock(sampler, kernel_vmap_lock(p->kernel));
 }
 
-struct pipeline *pipeline_new(const struct settings *settings, struct sampler *sampler,
+struct pipeline *pipeline_new(const struct settings *settings, struct pods *pods, struct sampler *sampler,
 			      struct totals *totals)
 {
 	struct pipeline *p = g_new0(struct pipeline, 1);
 
+	p->pods = pods;
 	p->kernel = kernel_new();
 	p->namers.processes = processes_new();
 	p->namers.walker = walker_new(p->namers.processes, p->kernel);

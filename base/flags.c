@@ -1,7 +1,7 @@
 #include "base/flags.h"
 
 #include <getopt.h>
-#include <stdio.h>
+#include <jansson.h>
 #include <string.h>
 
 #include "base/array.h"
@@ -23,20 +23,68 @@ static GArray *all_flags(const struct usage *usage)
 	for (size_t t = 0; t < G_N_ELEMENTS(usage->tables); t++)
 		for (const struct flag *f = usage->tables[t]; f && f->name; f++)
 			g_array_append_val(flags, *f);
-	return g_array_append_vals(flags, common, G_N_ELEMENTS(common));
+	for (size_t i = 0; i < G_N_ELEMENTS(common); i++)
+		if (!usage->tables[0] || !flags_include(usage->tables[0], common[i].name))
+			g_array_append_val(flags, common[i]);
+	return flags;
 }
 
-static void print_help(const struct usage *usage, const GArray *flags)
+static void print_text(const struct usage *usage, const GArray *flags, FILE *to)
 {
-	printf("Usage: %s %s\n\n%s\n\n", usage->command, usage->synopsis, usage->about);
+	fprintf(to, "Usage: %s %s\n\n%s\n\n", usage->command, usage->synopsis, usage->about);
+	for (const struct subcommand *c = usage->commands; c && c->name; c++)
+		fprintf(to, "  %-10s %s\n%s", c->name, c->about, c[1].name ? "" : "\n");
 	ARRAY_EACH(const struct flag, f, flags) {
 		g_autofree char *form = g_strconcat("--", f->name, " ", f->value, NULL);
 
 		if (f->letter)
-			printf("  -%c, %-20s %s\n", f->letter, form, f->help);
+			fprintf(to, "  -%c, %-20s %s\n", f->letter, form, f->help);
 		else
-			printf("      %-20s %s\n", form, f->help);
+			fprintf(to, "      %-20s %s\n", form, f->help);
 	}
+}
+
+static void print_json(const struct usage *usage, const GArray *flags, FILE *to)
+{
+	json_t *commands = json_object(), *list = json_array();
+
+	for (const struct subcommand *c = usage->commands; c && c->name; c++)
+		json_object_set_new(commands, c->name, json_string(c->about));
+	ARRAY_EACH(const struct flag, f, flags)
+		json_array_append_new(list, json_pack("{ss ss# ss ss}", "name", f->name, "letter",
+						      &f->letter, f->letter != 0, "value",
+						      f->value ? f->value : "", "help", f->help));
+
+	json_auto_t *all =
+		json_pack("{ss ss ss so so}", "version", SACCADE_VERSION, "synopsis", usage->synopsis,
+			  "about", usage->about, "commands", commands, "flags", list);
+
+	json_dumpf(all, to, JSON_INDENT(1));
+}
+
+void usage_print(const struct usage *usage, FILE *to)
+{
+	g_autoptr(GArray) flags = all_flags(usage);
+
+	(g_strcmp0(g_getenv("SACCADE_HELP"), "json") == 0 ? print_json : print_text)(usage, flags, to);
+}
+
+const struct subcommand *usage_command(const struct usage *usage, const char *name)
+{
+	for (const struct subcommand *c = usage->commands; c && c->name; c++)
+		if (g_strcmp0(c->name, name) == 0)
+			return c;
+	return NULL;
+}
+
+char *usage_suggest(const struct usage *usage, const char *typed)
+{
+	g_autoptr(GPtrArray) names = g_ptr_array_new();
+
+	for (const struct subcommand *c = usage->commands; c->name; c++)
+		g_ptr_array_add(names, (char *)c->name);
+	g_ptr_array_add(names, NULL);
+	return text_suggest(typed, (const char *const *)names->pdata);
 }
 
 int usage_fail(const struct usage *usage, const char *fmt, ...)
@@ -117,8 +165,8 @@ bool args_parse(const struct usage *usage, int argc, char **argv, struct args *o
 	if (*status != STATUS_DONE)
 		return false;
 	if (params_get(out->flags, "help"))
-		print_help(usage, flags);
-	else if (params_get(out->flags, "version"))
+		usage_print(usage, stdout);
+	else if (g_strcmp0(params_get(out->flags, "version"), "") == 0)
 		printf("%s %s\n", program_invocation_short_name, SACCADE_VERSION);
 	else
 		return true;

@@ -1,8 +1,9 @@
-/* Command lines, from one table that also makes --help. */
+/* Command lines, from one table that also makes --help, the man pages and the completions. */
 #pragma once
 
 #include <glib.h>
 #include <stdbool.h>
+#include <stdio.h>
 
 #include "base/error.h"
 
@@ -13,12 +14,19 @@ struct flag {
 	const char *help;
 };
 
+struct subcommand {
+	const char *name, *about;
+	/* Takes the arguments from its name on, and returns the exit status. */
+	int (*run)(int argc, char **argv);
+};
+
 struct usage {
 	const char *command; /* as typed: "saccade report" */
 	const char *synopsis;
 	const char *about;
 	const struct flag *tables[6]; /* each ends with a NULL name */
 	bool wraps_command;           /* flags end at the first operand */
+	const struct subcommand *commands; /* ends with a NULL name; or NULL */
 };
 
 /* A name with a value: a flag as given, or a query's parameter. Both are borrowed. */
@@ -40,5 +48,11 @@ void args_clear(struct args *args);
 /* The last value of name in an array of struct param, or NULL. */
 const char *params_get(const GArray *params, const char *name);
 bool flags_include(const struct flag *table, const char *name);
+/* As text, or as JSON with SACCADE_HELP=json. */
+void usage_print(const struct usage *usage, FILE *to);
+/* The subcommand of that name, which may be NULL; or NULL. */
+const struct subcommand *usage_command(const struct usage *usage, const char *name);
+/* A new text with the subcommands that may have been meant. */
+char *usage_suggest(const struct usage *usage, const char *typed);
 /* Logs a mistake, with where to find help, and returns STATUS_USAGE. */
 int usage_fail(const struct usage *usage, const char *fmt, ...) G_GNUC_PRINTF(2, 3);

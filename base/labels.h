@@ -13,6 +13,8 @@
 
 /* The labels that the agent sets by itself, NULL-terminated. */
 extern const char *const builtin_labels[];
+/* Those that it takes from a pod. */
+extern const char *const kubernetes_labels[];
 
 /* Fails with -EINVAL unless name is an identifier that no field of a report's rows has. */
 int label_check_name(const char *name, struct error *err);

@@ -2,6 +2,7 @@
 
 #include <poll.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <sys/eventfd.h>
 
@@ -28,6 +29,20 @@ static void *run(void *ticker)
 	}
 }
 
+/* Signals are for whoever started it. */
+static int spawn(struct ticker *t)
+{
+	sigset_t all, before;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_BLOCK, &all, &before);
+
+	int errnum = pthread_create(&t->thread, NULL, run, t);
+
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	return errnum;
+}
+
 int ticker_start(const char *name, tick_fn *fn, void *ctx, int first_ms, struct ticker **out,
 		 struct error *err)
 {
@@ -35,7 +50,7 @@ int ticker_start(const char *name, tick_fn *fn, void *ctx, int first_ms, struct 
 	AUTO_CLOSE int wake_fd = eventfd(0, EFD_CLOEXEC);
 
 	*t = (struct ticker){ fn, ctx, first_ms, wake_fd };
-	if (wake_fd < 0 || (errno = pthread_create(&t->thread, NULL, run, t)))
+	if (wake_fd < 0 || (errno = spawn(t)))
 		return error_sys(err, "cannot start a thread");
 	pthread_setname_np(t->thread, name);
 	take_fd(&wake_fd);

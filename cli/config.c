@@ -6,7 +6,6 @@
 #include "base/fields.h"
 #include "base/infile.h"
 #include "base/log.h"
-#include "base/text.h"
 #include "cli/commands.h"
 #include "cli/config_view.h"
 #include "cli/terminal.h"
@@ -256,22 +255,27 @@ static int run_action(const struct action *action, int argc, char **argv)
 
 int config_main(int argc, char **argv)
 {
-	const char *names[G_N_ELEMENTS(actions) + 1] = { 0 };
+	struct subcommand commands[G_N_ELEMENTS(actions) + 1] = { 0 };
+	const struct usage usage = {
+		"saccade config",
+		"ACTION URL [FLAGS]",
+		"Pushes settings to the agents, and takes them back. URL is $SACCADE_URL by default.\n"
+		"`saccade config ACTION --help` lists an action's flags.",
+		.commands = commands,
+	};
+	AUTO_ARGS struct args args = { 0 };
+	int status;
 
 	for (size_t i = 0; i < G_N_ELEMENTS(actions); i++) {
 		if (g_strcmp0(actions[i].name, argv[1]) == 0)
 			return run_action(&actions[i], argc - 1, argv + 1);
-		names[i] = actions[i].name;
+		commands[i] = (struct subcommand){ actions[i].name, actions[i].usage.about };
 	}
-	if (g_strcmp0(argv[1], "--help") != 0 && g_strcmp0(argv[1], "-h") != 0) {
-		g_autofree char *hint = text_suggest(argv[1] ? argv[1] : "", names);
+	if (!args_parse(&usage, MIN(argc, 2), argv, &args, &status))
+		return status;
 
-		log_info("write it as: saccade config ACTION URL; %s", hint);
-		return STATUS_USAGE;
-	}
-	puts("Usage: saccade config ACTION URL [FLAGS]\n");
-	for (size_t i = 0; i < G_N_ELEMENTS(actions); i++)
-		printf("  %-9s %s\n", actions[i].name, actions[i].usage.about);
-	puts("\nURL is $SACCADE_URL by default. saccade config ACTION --help lists its flags.");
-	return STATUS_DONE;
+	g_autofree char *hint = usage_suggest(&usage, argv[1] ? argv[1] : "");
+
+	log_info("write it as: saccade config ACTION URL; %s", hint);
+	return STATUS_USAGE;
 }

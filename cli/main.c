@@ -2,15 +2,12 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/flags.h"
 #include "base/log.h"
-#include "base/text.h"
 #include "cli/commands.h"
 #include "collector/names/reader.h"
 
-static const struct command {
-	const char *name, *about;
-	int (*run)(int argc, char **argv);
-} commands[] = {
+static const struct subcommand commands[] = {
 	{ "record", "profile a command, a process or this host into a file", record_main },
 	{ "report", "show where CPU time went, and each function's metrics", report_main },
 	{ "diff", "say which functions cost more than before, and why", diff_main },
@@ -27,27 +24,26 @@ static const struct command {
 	  symbols_main },
 	{ "metrics", "list the metrics, and say which work on this host", metrics_main },
 	{ "doctor", "say what this host can measure, and how to get the rest", doctor_main },
+	{ 0 },
 };
 
-static void print_help(FILE *to)
-{
-	fputs("Usage: saccade COMMAND [FLAGS]\n\n", to);
-	for (size_t i = 0; i < G_N_ELEMENTS(commands); i++)
-		fprintf(to, "  %-10s %s\n", commands[i].name, commands[i].about);
-	fputs("\nsaccade COMMAND --help lists a command's flags.\n", to);
-}
+static const struct usage usage = {
+	"saccade",
+	"COMMAND [FLAGS]",
+	"Shows where CPU time goes and why, on this host or in a fleet.\n"
+	"`saccade COMMAND --help` lists a command's flags.",
+	.commands = commands,
+};
 
 static int run(int argc, char **argv)
 {
-	const char *names[G_N_ELEMENTS(commands) + 1] = { 0 };
+	const struct subcommand *command = usage_command(&usage, *argv);
 
-	for (size_t i = 0; i < G_N_ELEMENTS(commands); i++) {
-		if (strcmp(commands[i].name, *argv) == 0)
-			return commands[i].run(argc, argv);
-		names[i] = commands[i].name;
-	}
+	if (command)
+		return command->run(argc, argv);
 
-	g_autofree char *hint = text_suggest(*argv, names);
+	g_autofree char *hint = usage_suggest(&usage, *argv);
+
 	log_info("unknown %s '%s'; %s", **argv == '-' ? "flag" : "command", *argv, hint);
 	return STATUS_USAGE;
 }
@@ -56,13 +52,13 @@ int main(int argc, char **argv)
 {
 	reader_run_if_child(argc, argv);
 	if (argc < 2) {
-		print_help(stderr);
+		usage_print(&usage, stderr);
 		return STATUS_USAGE;
 	}
 	if (strcmp(argv[1], "help") == 0 && argc > 2)
 		return run(2, (char *[]){ argv[2], "--help", NULL });
 	if (g_strv_contains((const char *[]){ "help", "--help", "-h", NULL }, argv[1]))
-		print_help(stdout);
+		usage_print(&usage, stdout);
 	else if (strcmp(argv[1], "--version") == 0)
 		puts("saccade " SACCADE_VERSION);
 	else

@@ -9,6 +9,7 @@
 #include "base/folder.h"
 #include "base/listen.h"
 #include "base/log.h"
+#include "base/service.h"
 #include "base/units.h"
 #include "collector/http/options.h"
 #include "collector/http/pushes.h"
@@ -33,14 +34,18 @@ static const struct flag flags[] = {
 	{ 0 },
 };
 
+static const struct subcommand commands[] = {
+	{ "backup", "copy its data, also while it runs", backup_main },
+	{ "migrate", "move its data from SQLite into ClickHouse", migrate_main },
+	{ 0 },
+};
+
 static const struct usage usage = {
 	"saccade-collector",
-	"[FLAGS]",
-	"Stores the batches that agents send, answers queries, and pushes settings.\n"
-	"`saccade-collector backup FOLDER` copies its data, also while it runs.\n"
-	"`saccade-collector migrate` moves it from SQLite into ClickHouse.",
+	"[COMMAND] [FLAGS]",
+	"Stores the batches that agents send, answers queries, and pushes settings.",
 	{ http_flags, flags, store_flags, cluster_flags, policy_flags, export_flags },
-	false,
+	.commands = commands,
 };
 
 struct naming {
@@ -84,10 +89,25 @@ static int read_naming(const GArray *params, struct naming *n, struct error *err
 }
 
 /* Until it is told to stop. */
-static void follow_signals(const sigset_t *signals, struct access *access)
+static void follow_signals(const sigset_t *signals, struct access *access, struct server *server,
+			   const char *status)
 {
-	for (int number; sigwait(signals, &number) == 0 && number == SIGHUP;)
-		access_reload(access);
+	uint64_t beat_ms = service_heartbeat_ms();
+	struct timespec beat = { (time_t)(beat_ms / 1000), (long)(beat_ms % 1000 * MS) };
+
+	log_info("%s", status);
+	service_ready(status);
+	for (int number = 0; number != SIGINT && number != SIGTERM;) {
+		number = sigtimedwait(signals, NULL, beat_ms ? &beat : NULL);
+		if (number == SIGHUP) {
+			service_reloading();
+			access_reload(access);
+			service_ready(status);
+		}
+		if (beat_ms && server_has_turned(server))
+			service_alive();
+	}
+	service_stopping();
 }
 
 static bool is_shared(const struct options *o)
@@ -122,7 +142,7 @@ static int open_store(const struct options *o, struct store **store, struct tend
 	return tender_start(*store, retention, tender, err);
 }
 
-/* The other threads inherit this, and leave the signals to sigwait(). */
+/* The other threads inherit this, and leave the signals to follow_signals(). */
 static sigset_t block_signals(void)
 {
 	sigset_t signals;
@@ -187,9 +207,12 @@ static int serve(int *listen_fd, const char *url, struct options *o, struct erro
 	rc = server_start(take_fd(listen_fd), &routes, &server, err);
 	if (rc < 0)
 		return rc;
-	log_info("listening on %s%s with data in %s%s", access_tls(access) ? "https" : "http",
-		 strchr(url, ':'), is_shared(o) ? "ClickHouse and " : "", o->dir);
-	follow_signals(&signals, access);
+
+	g_autofree char *status = g_strdup_printf(
+		"listening on %s%s with data in %s%s", access_tls(access) ? "https" : "http",
+		strchr(url, ':'), is_shared(o) ? "ClickHouse and " : "", o->dir);
+
+	follow_signals(&signals, access, server, status);
 	store->ops->interrupt(store);
 	server_stop(server);
 	return 0;
@@ -222,14 +245,13 @@ int main(int argc, char **argv)
 {
 	AUTO_ARGS struct args args = { 0 };
 	__attribute__((cleanup(options_clear))) struct options o = { 0 };
+	const struct subcommand *command = usage_command(&usage, argv[1]);
 	struct error err;
 	int status;
 
 	reader_run_if_child(argc, argv);
-	if (argc > 1 && strcmp(argv[1], "backup") == 0)
-		return backup_main(argc - 1, argv + 1);
-	if (argc > 1 && strcmp(argv[1], "migrate") == 0)
-		return migrate_main(argc - 1, argv + 1);
+	if (command)
+		return command->run(argc - 1, argv + 1);
 	if (!args_parse(&usage, argc, argv, &args, &status))
 		return status;
 	if (*args.operands)

@@ -47,7 +47,9 @@ int credentials_init(struct credentials *c, const struct credential_files *files
 {
 	int rc = check_pem("ca-file", files->ca, "CERTIFICATE-----", err);
 
-	*c = (struct credentials){ *files, .versions = versions_of(files) };
+	*c = (struct credentials){ { g_intern_string(files->token), g_intern_string(files->ca),
+				     g_intern_string(files->cert), g_intern_string(files->key) },
+				   .versions = versions_of(files) };
 	if (rc == 0)
 		rc = check_pem("cert-file", files->cert, "CERTIFICATE-----", err);
 	if (rc == 0)
@@ -81,6 +83,20 @@ bool credentials_refresh(struct credentials *c)
 		refresh_token(c);
 	c->versions = versions_of(&c->files);
 	return strcmp(before, c->versions) != 0;
+}
+
+/* libcurl itself verifies the server and its name, follows no redirect, and finds the proxy. */
+void credentials_set_tls(const struct credentials *c, CURL *easy)
+{
+	curl_easy_setopt(easy, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
+	curl_easy_setopt(easy, CURLOPT_SSLCERT, c->files.cert);
+	curl_easy_setopt(easy, CURLOPT_SSLKEY, c->files.key);
+	/* Or an encrypted key would have OpenSSL ask at the terminal. */
+	curl_easy_setopt(easy, CURLOPT_KEYPASSWD, "");
+	if (c->files.ca) {
+		curl_easy_setopt(easy, CURLOPT_CAINFO, c->files.ca);
+		curl_easy_setopt(easy, CURLOPT_CAPATH, NULL);
+	}
 }
 
 char *credentials_hide(const struct credentials *c, const char *text)

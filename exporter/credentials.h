@@ -1,6 +1,7 @@
-/* What the agent shows a collector, and whom it trusts. The files may change at any time. */
+/* What the agent shows a server, and whom it trusts. The files may change at any time. */
 #pragma once
 
+#include <curl/curl.h>
 #include <stdbool.h>
 
 #include "base/error.h"
@@ -17,11 +18,12 @@ struct credentials {
 	bool token_failed;
 };
 
-/* Fails if a file cannot be read. Borrows the paths. */
+/* Fails if a file cannot be read. c needs clearing even then. */
 int credentials_init(struct credentials *c, const struct credential_files *files,
 		     struct error *err);
 /* Reads the token again, or warns and keeps the last. Returns whether a TLS file has changed. */
 bool credentials_refresh(struct credentials *c);
+void credentials_set_tls(const struct credentials *c, CURL *easy);
 /* A copy of text without the token, or what any URL in it has before its host. */
 char *credentials_hide(const struct credentials *c, const char *text);
 void credentials_clear(struct credentials *c);

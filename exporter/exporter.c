@@ -13,9 +13,8 @@
 
 struct exporter {
 	struct exporter_opts opts;
-	GPtrArray *uris;
+	struct destination *to;
 	size_t collector; /* that took the last batch */
-	struct credentials credentials;
 	struct keeper *keeper;
 	struct backlog *backlog; /* the keeper's */
 	struct link *link;       /* NULL once it has finished */
@@ -113,7 +112,7 @@ static void note_stored(struct exporter *e, struct parcel *p, size_t collector)
 
 	if (collector != e->collector) {
 		g_autofree char *url =
-			g_uri_to_string_partial(e->uris->pdata[collector], G_URI_HIDE_USERINFO);
+			g_uri_to_string_partial(e->to->uris->pdata[collector], G_URI_HIDE_USERINFO);
 
 		log_info("batches now go to %s", url);
 		e->collector = collector;
@@ -168,13 +167,13 @@ static bool is_plain(GUri *uri)
 
 static void warn_of_plain_text(struct exporter *e, GUri *uri, const char *host)
 {
-	bool has_secret = e->credentials.token || g_uri_get_userinfo(uri);
+	bool has_secret = e->to->credentials.token || g_uri_get_userinfo(uri);
 
 	if (e->warned_of_plain_text || !has_secret || !is_plain(uri) ||
 	    credentials_stay_local(host))
 		return;
 	log_warn("the %s travels to %s in plain text; give --collector an https URL",
-		 e->credentials.token ? "token" : "password", host);
+		 e->to->credentials.token ? "token" : "password", host);
 	e->warned_of_plain_text = true;
 }
 
@@ -188,7 +187,7 @@ static void on_done(void *ctx, const struct link_answer *a)
 
 	/* Even the way to loopback may lead through a proxy. */
 	if (*a->peer)
-		warn_of_plain_text(e, e->uris->pdata[a->collector], a->peer);
+		warn_of_plain_text(e, e->to->uris->pdata[a->collector], a->peer);
 	e->pace_at_ms = e->started_ms + retry_pace_ms(g_random_double());
 	if (outcome != OUTCOME_STORED)
 		count_failure(&e->delivery, a);
@@ -215,26 +214,12 @@ int exporter_open(const struct exporter_opts *opts, struct exporter **out, struc
 	struct exporter *e = g_new0(struct exporter, 1);
 	struct keeper_opts keeping = { opts->state_dir, opts->max_bytes, opts->max_memory_bytes,
 				       on_drop,         go_on,           e };
-	g_auto(GStrv) urls = text_urls(opts->url);
-	bool has_user = false;
-	int rc = credentials_init(&e->credentials, &opts->files, err);
 
 	e->opts = *opts;
-	e->uris = g_ptr_array_new_with_free_func((GDestroyNotify)g_uri_unref);
-	for (char **url = urls; *url; url++) {
-		GUri *uri = g_uri_parse(*url, G_URI_FLAGS_NONE, NULL);
-
-		g_ptr_array_add(e->uris, uri);
-		has_user |= g_uri_get_userinfo(uri) != NULL;
-	}
 	e->causes = g_hash_table_new_full(g_int_hash, g_int_equal, g_free, NULL);
-	if (rc == 0 && opts->files.token && has_user)
-		rc = error_set(
-			err, -EINVAL,
-			"a request cannot carry both a token and the user in the collector's "
-			"URL; keep one");
-	if (rc == 0)
-		rc = keeper_open(&keeping, &e->keeper, err);
+
+	int rc = keeper_open(&keeping, &e->keeper, err);
+
 	if (rc < 0) {
 		exporter_free(e);
 		return rc;
@@ -244,25 +229,46 @@ int exporter_open(const struct exporter_opts *opts, struct exporter **out, struc
 	return 0;
 }
 
-void exporter_start(struct exporter *e, uv_loop_t *loop)
+static void link_to(struct exporter *e, uv_loop_t *loop, const struct destination *to)
 {
+	const struct credential_files *files = &to->credentials.files;
 	bool has_plain = false;
 
-	for (guint i = 0; i < e->uris->len; i++) {
-		warn_of_plain_text(e, e->uris->pdata[i], g_uri_get_host(e->uris->pdata[i]));
-		has_plain |= is_plain(e->uris->pdata[i]);
+	e->to = destination_copy(to);
+	for (guint i = 0; i < e->to->uris->len; i++) {
+		warn_of_plain_text(e, e->to->uris->pdata[i], g_uri_get_host(e->to->uris->pdata[i]));
+		has_plain |= is_plain(e->to->uris->pdata[i]);
 	}
-	if (has_plain && (e->opts.files.ca || e->opts.files.cert))
+	if (has_plain && (files->ca || files->cert))
 		log_warn("an http URL uses no certificates; give --collector an https URL");
 	if (has_plain && g_getenv("HTTP_PROXY") && !g_getenv("http_proxy"))
 		log_info(
 			"HTTP_PROXY is ignored, as curl ignores it; set http_proxy to use a proxy");
-	e->link = link_new(loop, e->opts.url, "v1/batches", &e->credentials, on_done, e);
+	e->link = link_new(loop, e->to, "v1/batches", on_done, e);
+}
+
+void exporter_start(struct exporter *e, uv_loop_t *loop, const struct destination *to)
+{
+	link_to(e, loop, to);
 	uv_timer_init(loop, &e->wake);
 	uv_timer_init(loop, &e->deadline);
 	e->wake.data = e->deadline.data = e;
 	uv_update_time(loop);
 	keeper_start(e->keeper, loop);
+	go_on(e);
+}
+
+void exporter_redirect(struct exporter *e, const struct destination *to)
+{
+	if (destination_is_same(e->to, to))
+		return;
+	link_close(e->link);
+	destination_free(e->to);
+	g_hash_table_remove_all(e->causes);
+	e->backlog->in_flight = NULL;
+	e->collector = e->retry_at_ms = 0;
+	e->warned_of_plain_text = false;
+	link_to(e, e->wake.loop, to);
 	go_on(e);
 }
 
@@ -294,8 +300,7 @@ void exporter_free(struct exporter *e)
 	if (!e)
 		return;
 	keeper_free(e->keeper);
-	credentials_clear(&e->credentials);
+	destination_free(e->to);
 	g_hash_table_unref(e->causes);
-	g_ptr_array_unref(e->uris);
 	g_free(e);
 }

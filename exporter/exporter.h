@@ -3,15 +3,13 @@
 
 #include <uv.h>
 
-#include "exporter/credentials.h"
 #include "exporter/delivery.h"
+#include "exporter/destination.h"
 
 struct exporter;
 
 /* Its strings must outlive the exporter. */
 struct exporter_opts {
-	const char *url; /* or several, with commas */
-	struct credential_files files;
 	const char *state_dir;     /* or NULL */
 	uint64_t max_bytes;        /* of batches that wait */
 	uint64_t max_memory_bytes; /* of those among them that are not on disk */
@@ -23,8 +21,10 @@ struct exporter_opts {
 
 /* Does all that can fail, quickly, and calls nothing back. */
 int exporter_open(const struct exporter_opts *opts, struct exporter **out, struct error *err);
-/* Starts on what earlier runs left in state_dir. */
-void exporter_start(struct exporter *e, uv_loop_t *loop);
+/* Starts on what earlier runs left in state_dir. Copies `to`. */
+void exporter_start(struct exporter *e, uv_loop_t *loop, const struct destination *to);
+/* Sends all that waits there instead. Not after exporter_finish(). */
+void exporter_redirect(struct exporter *e, const struct destination *to);
 /*
  * Takes a reference. samples is what on_drop reports if the batch is given up, and reports is how
  * many of those came from on_drop.

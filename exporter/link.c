@@ -166,20 +166,6 @@ static size_t on_answer(char *data, size_t size, size_t len, void *ctx)
 	return len;
 }
 
-/* libcurl itself verifies the server and its name, follows no redirect, and finds the proxy. */
-static void set_tls(CURL *easy, const struct credential_files *files)
-{
-	curl_easy_setopt(easy, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
-	curl_easy_setopt(easy, CURLOPT_SSLCERT, files->cert);
-	curl_easy_setopt(easy, CURLOPT_SSLKEY, files->key);
-	/* Or an encrypted key would have OpenSSL ask at the terminal. */
-	curl_easy_setopt(easy, CURLOPT_KEYPASSWD, "");
-	if (files->ca) {
-		curl_easy_setopt(easy, CURLOPT_CAINFO, files->ca);
-		curl_easy_setopt(easy, CURLOPT_CAPATH, NULL);
-	}
-}
-
 static void start_curl(struct link *l)
 {
 	l->easy = curl_easy_init();
@@ -201,7 +187,7 @@ static void start_curl(struct link *l)
 	curl_easy_setopt(l->easy, CURLOPT_ERRORBUFFER, l->reason);
 	curl_easy_setopt(l->easy, CURLOPT_WRITEFUNCTION, on_answer);
 	curl_easy_setopt(l->easy, CURLOPT_WRITEDATA, l);
-	set_tls(l->easy, &l->credentials->files);
+	credentials_set_tls(l->credentials, l->easy);
 }
 
 static void stop_curl(struct link *l)
@@ -211,12 +197,11 @@ static void stop_curl(struct link *l)
 	g_hash_table_remove_all(l->polls);
 }
 
-struct link *link_new(uv_loop_t *loop, const char *collectors, const char *route,
-		      struct credentials *credentials, link_done_fn *on_done, void *ctx)
+struct link *link_new(uv_loop_t *loop, struct destination *to, const char *route, link_done_fn *on_done, void *ctx)
 {
 	struct link *l = g_new0(struct link, 1);
 
-	l->urls = text_urls(collectors);
+	l->urls = text_urls(to->urls);
 	for (char **url = l->urls; *url; url++) {
 		g_autofree char *base = *url;
 
@@ -224,7 +209,7 @@ struct link *link_new(uv_loop_t *loop, const char *collectors, const char *route
 	}
 	l->content_type = "application/vnd.saccade.batch";
 	l->max_answer_bytes = MAX_ANSWER_BYTES;
-	l->credentials = credentials;
+	l->credentials = &to->credentials;
 	l->polls = g_hash_table_new_full(g_int_hash, g_int_equal, g_free, close_poll);
 	l->answer = g_string_new(NULL);
 	l->on_done = on_done;

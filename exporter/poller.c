@@ -13,7 +13,7 @@
 
 struct poller {
 	struct poller_opts opts;
-	struct credentials credentials;
+	struct destination *to;
 	struct link *link;
 	uv_timer_t wake;
 	GBytes *report;
@@ -82,20 +82,32 @@ static void on_done(void *ctx, const struct link_answer *a)
 	ask_after(p, retry_delay_ms(++p->failures, wait_s, g_random_double()));
 }
 
-int poller_open(const struct poller_opts *opts, struct poller **out, struct error *err)
+static void link_to(struct poller *p, const struct destination *to)
 {
-	struct poller *p = *out = g_new0(struct poller, 1);
-
-	p->opts = *opts;
-	return credentials_init(&p->credentials, &opts->files, err);
+	p->to = destination_copy(to);
+	p->link = link_new(p->wake.loop, p->to, "v1/poll", on_done, p);
+	link_use_json(p->link, MAX_ANSWER_BYTES);
 }
 
-void poller_start(struct poller *p, uv_loop_t *loop)
+struct poller *poller_start(const struct poller_opts *opts, uv_loop_t *loop,
+			    const struct destination *to)
 {
-	p->link = link_new(loop, p->opts.url, "v1/poll", &p->credentials, on_done, p);
-	link_use_json(p->link, MAX_ANSWER_BYTES);
+	struct poller *p = g_new0(struct poller, 1);
+
+	p->opts = *opts;
 	uv_timer_init(loop, &p->wake);
 	p->wake.data = p;
+	link_to(p, to);
+	return p;
+}
+
+void poller_redirect(struct poller *p, const struct destination *to)
+{
+	link_close(p->link);
+	destination_free(p->to);
+	link_to(p, to);
+	if (p->is_asking)
+		ask_after(p, 0);
 }
 
 void poller_ask(struct poller *p, json_t *report)
@@ -119,7 +131,7 @@ void poller_free(struct poller *p)
 {
 	if (!p)
 		return;
-	credentials_clear(&p->credentials);
+	destination_free(p->to);
 	g_bytes_unref(p->report);
 	g_free(p);
 }

@@ -4,22 +4,22 @@
 #include <jansson.h>
 #include <uv.h>
 
-#include "exporter/credentials.h"
+#include "exporter/destination.h"
 
 struct poller;
 
-/* Its strings must outlive the poller. */
 struct poller_opts {
-	const char *url; /* or several, with commas */
-	struct credential_files files;
 	int64_t hold_seconds; /* the longest that a collector takes to answer */
 	/* Borrows both. The poller then rests until poller_ask(). */
 	void (*on_offer)(void *ctx, const char *tag, json_t *layers);
 	void *ctx;
 };
 
-int poller_open(const struct poller_opts *opts, struct poller **out, struct error *err);
-void poller_start(struct poller *p, uv_loop_t *loop);
+/* Copies `to`. */
+struct poller *poller_start(const struct poller_opts *opts, uv_loop_t *loop,
+			    const struct destination *to);
+/* Asks there from now on. Not from on_offer. */
+void poller_redirect(struct poller *p, const struct destination *to);
 /* Takes the report, and posts it until an offer comes. It replaces any earlier one. */
 void poller_ask(struct poller *p, json_t *report);
 /* Leaves the loop. Not from on_offer. */

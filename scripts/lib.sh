@@ -62,6 +62,17 @@ install_packages() {
 		install --no-install-recommends "${missing[@]}" >&2
 }
 
+install_build_packages() {
+	install_packages gcc libc6-dev clang cmake ninja-build pkg-config "$(kernel_tool bpftool)" \
+		protobuf-compiler protobuf-c-compiler libprotobuf-c-dev libbpf-dev libelf-dev libdw-dev \
+		liblzma-dev libiberty-dev libglib2.0-dev libxxhash-dev libuv1-dev libcurl4-openssl-dev \
+		libzstd-dev libyaml-dev libjansson-dev libpfm4-dev libsqlite3-dev libmicrohttpd-dev \
+		libgnutls28-dev zlib1g-dev libsystemd-dev python3
+	# Debian's would displace a Node.js from elsewhere.
+	command -v node >/dev/null || install_packages nodejs
+	command -v npm >/dev/null || install_packages npm
+}
+
 # unpack_programs PACKAGE PATH..; into build/tools. Installing it would also start its server.
 unpack_programs() {
 	local package=$1

@@ -49,11 +49,7 @@ static int check_value(struct label_test *test, struct error *err)
 		return error_set(err, -EINVAL,
 				 "'%s' is not one value; write K=V, and give each rule by itself",
 				 test->value);
-	if (is_container && len && (!is_hex || len < CONTAINER_ID_LEN))
-		return error_set(err, -EINVAL,
-				 "'%s' is not a container's ID; give at least its first %d digits",
-				 test->value, CONTAINER_ID_LEN);
-	if ((is_container && len) ||
+	if ((is_container && is_hex && len > CONTAINER_ID_LEN) ||
 	    (strcmp(test->name, "service") == 0 && is_hex && len == CONTAINER_FULL_ID_LEN))
 		test->value[CONTAINER_ID_LEN] = 0;
 	if (len > COMMAND_BYTES &&
@@ -81,37 +77,78 @@ int rule_parse(const char *text, struct rule *out, struct error *err)
 	return rc;
 }
 
+/* Of "SOURCE" or "LABEL=SOURCE". False if the source has other characters than these. */
+static bool split_copy(const char *text, const char *marks, struct env_label *out)
+{
+	const char *equals = strchr(text, '=');
+	g_autofree char *allowed = g_strconcat(G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS, marks, NULL);
+
+	out->label = g_strstrip(g_strndup(text, strcspn(text, "=")));
+	out->variable = g_strstrip(g_strdup(equals ? equals + 1 : text));
+	return *out->variable && !out->variable[strspn(out->variable, allowed)];
+}
+
+/* A workload must not pass for another host or container. */
+static bool is_reserved(const char *label)
+{
+	return (g_strv_contains(builtin_labels, label) && strcmp(label, "service") != 0) ||
+	       strcmp(label, "core_type") == 0;
+}
+
 int env_label_parse(const char *text, struct env_label *out, struct error *err)
 {
-	/* A process must not pass for another host or container. */
-	static const char *const replaceable[] = { "service", "pod", NULL };
-	const char *equals = strchr(text, '=');
-	g_autofree char *label = g_strstrip(g_strndup(text, strcspn(text, "=")));
-	g_autofree char *variable = g_strstrip(g_strdup(equals ? equals + 1 : text));
+	int rc = split_copy(text, "_.-", out)
+			 ? label_check_name(out->label, err)
+			 : error_set(err, -EINVAL,
+				     "'%s' names no variable; write it like OTEL_SERVICE_NAME or "
+				     "service=DD_SERVICE",
+				     text);
 
-	if (!*variable || variable[strspn(variable, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "_.-")])
-		return error_set(err, -EINVAL,
-				 "'%s' names no variable; write it like OTEL_SERVICE_NAME or "
-				 "service=DD_SERVICE",
-				 text);
-	if (label_check_name(label, err) < 0)
-		return -EINVAL;
-	if ((g_strv_contains(builtin_labels, label) && !g_strv_contains(replaceable, label)) ||
-	    strcmp(label, "core_type") == 0)
-		return error_set(err, -EINVAL,
-				 "a process may not set the label '%s'; choose another name",
-				 label);
-	*out = (struct env_label){ g_steal_pointer(&label), g_steal_pointer(&variable) };
-	return 0;
+	if (rc == 0 && is_reserved(out->label) && strcmp(out->label, "pod") != 0)
+		rc = error_set(err, -EINVAL,
+			       "a process may not set the label '%s'; choose another name",
+			       out->label);
+	if (rc < 0)
+		env_label_clear(out);
+	return rc;
+}
+
+int pod_label_parse(const char *text, struct env_label *out, struct error *err)
+{
+	int rc = split_copy(text, "_.-/", out)
+			 ? label_check_name(out->label, err)
+			 : error_set(err, -EINVAL,
+				     "'%s' names no label of a pod; write it like team or "
+				     "app=app.kubernetes.io/name",
+				     text);
+
+	if (rc == 0 && (is_reserved(out->label) || strcmp(out->label, "namespace") == 0))
+		rc = error_set(err, -EINVAL, "a pod may not set the label '%s'; choose another name",
+			       out->label);
+	if (rc < 0)
+		env_label_clear(out);
+	return rc;
+}
+
+static bool has_label(const GArray *copies, const char *name)
+{
+	ARRAY_EACH(const struct env_label, e, copies) {
+		if (strcmp(e->label, name) == 0)
+			return true;
+	}
+	return false;
+}
+
+bool settings_give_pod_label(const struct settings *s, const char *name)
+{
+	return s->node && !g_hash_table_contains(s->labels, name) &&
+	       (g_strv_contains(kubernetes_labels, name) || has_label(s->pod_labels, name));
 }
 
 bool settings_give_label(const struct settings *s, const char *name)
 {
-	ARRAY_EACH(const struct env_label, e, s->env_labels) {
-		if (strcmp(e->label, name) == 0)
-			return true;
-	}
-	return g_hash_table_contains(s->labels, name);
+	return has_label(s->env_labels, name) || g_hash_table_contains(s->labels, name) ||
+	       settings_give_pod_label(s, name);
 }
 
 static char *suggest_label(const struct settings *s, const char *name)
@@ -126,6 +163,11 @@ static char *suggest_label(const struct settings *s, const char *name)
 		g_ptr_array_add(known, label->data);
 	ARRAY_EACH(const struct env_label, e, s->env_labels)
 		g_ptr_array_add(known, e->label);
+	ARRAY_EACH(const struct env_label, e, s->pod_labels)
+		g_ptr_array_add(known, e->label);
+	for (const char *const *label = kubernetes_labels; s->node && *label; label++)
+		if (!g_strv_contains(builtin_labels, *label))
+			g_ptr_array_add(known, (char *)*label);
 	g_ptr_array_add(known, NULL);
 	return text_suggest(name, (const char *const *)known->pdata);
 }
@@ -139,6 +181,11 @@ static int check_rule(const struct settings *s, const struct rule *rule, struct 
 	if (strcmp(name, "pod") == 0 && !rule->test.regex && value[strspn(value, HEX_DIGITS "-")])
 		return error_set(err, -EINVAL, "'%s' is not a pod's UID; see its metadata.uid",
 				 value);
+	if (strcmp(name, "container") == 0 && !rule->test.regex && *value &&
+	    (strlen(value) != CONTAINER_ID_LEN || value[strspn(value, HEX_DIGITS)]))
+		return error_set(err, -EINVAL,
+				 "'%s' is not a container's ID; give at least its first %d digits",
+				 value, CONTAINER_ID_LEN);
 	if (g_strv_contains(builtin_labels, name))
 		return 0;
 
@@ -152,6 +199,17 @@ int labeling_check(const struct settings *s, struct error *err)
 		if (g_hash_table_contains(s->labels, e->label))
 			return error_set(err, -EINVAL,
 					 "both label and env-label set '%s'; keep one", e->label);
+	}
+	ARRAY_EACH(const struct env_label, e, s->pod_labels) {
+		if (g_hash_table_contains(s->labels, e->label))
+			return error_set(err, -EINVAL,
+					 "both label and pod-label set '%s'; keep one", e->label);
+	}
+	ARRAY_EACH(const struct env_label, e, s->env_labels) {
+		if (s->node && strcmp(e->label, "namespace") == 0)
+			return error_set(err, -EINVAL,
+					 "env-label: in Kubernetes, a process may not set the label "
+					 "'namespace'; choose another name");
 	}
 	ARRAY_EACH(const struct rule, rule, s->rules) {
 		if (check_rule(s, rule, err) < 0)

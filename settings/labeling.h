@@ -7,6 +7,7 @@
 int rule_parse(const char *text, struct rule *out, struct error *err);
 /* "VARIABLE" or "LABEL=VARIABLE". */
 int env_label_parse(const char *text, struct env_label *out, struct error *err);
+int pod_label_parse(const char *text, struct env_label *out, struct error *err);
 /* Checks what depends on all the labels that s gives. */
 int labeling_check(const struct settings *s, struct error *err);
 

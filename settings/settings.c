@@ -26,6 +26,7 @@
 #define MIN_SPOOL_BYTES 0x1p14
 #define MAX_SPOOL_BYTES 0x1p40
 #define USUAL_SPOOL_BYTES (256 << 20)
+#define USUAL_ACCOUNT "/var/run/secrets/kubernetes.io/serviceaccount"
 #define USUAL_BUDGET 0.005
 #define USUAL_MEMORY_BYTES (64 << 20)
 #define CPUS_IN_USUAL_MEMORY 16
@@ -269,23 +270,38 @@ static int add_label(struct settings *s, const char *value, struct error *err)
 	return 0;
 }
 
-static int add_env_labels(struct settings *s, const char *value, struct error *err)
+typedef int copy_parser(const char *text, struct env_label *out, struct error *err);
+
+static int add_copies(struct settings *s, GArray *list, copy_parser *parse, const char *value,
+		      struct error *err)
 {
 	g_auto(GStrv) parts = text_list(value);
 
 	if (!*parts)
-		return error_set(err, -EINVAL, "it is empty; name a variable or leave it out");
+		return error_set(err, -EINVAL, "it is empty; name a %s or leave it out",
+				 list == s->env_labels ? "variable" : "label");
 	for (char **part = parts; *part; part++) {
 		struct env_label e;
 
-		if (s->env_labels->len == SETTINGS_MAX_ENV_LABELS)
-			return error_set(err, -EINVAL, "the limit is %d variables",
+		if (s->env_labels->len + s->pod_labels->len == SETTINGS_MAX_ENV_LABELS)
+			return error_set(err, -EINVAL,
+					 "the limit is %d variables and labels of pods together",
 					 SETTINGS_MAX_ENV_LABELS);
-		if (env_label_parse(*part, &e, err) < 0)
+		if (parse(*part, &e, err) < 0)
 			return -EINVAL;
-		g_array_append_val(s->env_labels, e);
+		g_array_append_val(list, e);
 	}
 	return 0;
+}
+
+static int add_env_labels(struct settings *s, const char *value, struct error *err)
+{
+	return add_copies(s, s->env_labels, env_label_parse, value, err);
+}
+
+static int add_pod_labels(struct settings *s, const char *value, struct error *err)
+{
+	return add_copies(s, s->pod_labels, pod_label_parse, value, err);
 }
 
 static int add_rule(struct settings *s, bool excludes, const char *value, struct error *err)
@@ -312,7 +328,7 @@ static int add_exclusion(struct settings *s, const char *value, struct error *er
 	return add_rule(s, true, value, err);
 }
 
-static int check_collector(const char *value, struct error *err)
+static int check_url(const char *value, const char *wanted, struct error *err)
 {
 	g_autoptr(GUri) uri = g_uri_parse(value, G_URI_FLAGS_NONE, NULL);
 	const char *scheme = uri ? g_uri_get_scheme(uri) : "";
@@ -324,12 +340,16 @@ static int check_collector(const char *value, struct error *err)
 	if ((strcmp(scheme, "http") != 0 && strcmp(scheme, "https") != 0) || !g_uri_get_host(uri) ||
 	    !*g_uri_get_host(uri) || strpbrk(g_uri_get_host(uri), ", ") ||
 	    strstr(g_uri_get_path(uri), "://") || g_uri_get_query(uri) || g_uri_get_fragment(uri))
-		return error_set(
-			err, -EINVAL,
-			"'%s' is not a collector's URL; write it like http://127.0.0.1:7470, and several "
-			"with commas between",
-			shown);
+		return error_set(err, -EINVAL, "'%s' is not %s", shown, wanted);
 	return 0;
+}
+
+static int check_collector(const char *value, struct error *err)
+{
+	return check_url(value,
+			 "a collector's URL; write it like http://127.0.0.1:7470, and several with "
+			 "commas between",
+			 err);
 }
 
 static int set_collector(struct settings *s, const char *value, struct error *err)
@@ -393,6 +413,29 @@ static int set_cert_file(struct settings *s, const char *value, struct error *er
 static int set_key_file(struct settings *s, const char *value, struct error *err)
 {
 	return replace_path(s, &s->key_file, value, err);
+}
+
+static int set_node(struct settings *s, const char *value, struct error *err)
+{
+	if (value[strspn(value, G_CSET_a_2_z G_CSET_DIGITS "-.")])
+		return error_set(err, -EINVAL,
+				 "'%s' cannot name a node; write it as `kubectl get nodes` does",
+				 value);
+	return replace(&s->node, value, err);
+}
+
+static int set_kubernetes_api(struct settings *s, const char *value, struct error *err)
+{
+	if (strchr(value, '@'))
+		return error_set(err, -EINVAL, "leave out the user; kubernetes-account has the token");
+	return check_url(value, "an API server's URL; write it like https://10.96.0.1:443", err) < 0
+		       ? -EINVAL
+		       : replace(&s->kubernetes_api, value, err);
+}
+
+static int set_kubernetes_account(struct settings *s, const char *value, struct error *err)
+{
+	return replace_path(s, &s->kubernetes_account, value, err);
 }
 
 static int set_budget(struct settings *s, const char *value, struct error *err)
@@ -561,6 +604,18 @@ static const struct setting {
 	{ { "env-label", 0, "[K=]VAR", "copy a process's variable into a label; may be repeated" },
 	  add_env_labels,
 	  FOR_SAMPLING },
+	{ { "kubernetes-node", 0, "NAME", "label samples by the pods of this node" },
+	  set_node,
+	  FOR_AGENT },
+	{ { "kubernetes-api", 0, "URL", "the API server (that of the agent's own pod)" },
+	  set_kubernetes_api,
+	  FOR_AGENT },
+	{ { "kubernetes-account", 0, "DIR", "with its `token` and `ca.crt` (the pod's own)" },
+	  set_kubernetes_account,
+	  FOR_AGENT },
+	{ { "pod-label", 0, "[K=]KEY", "copy a pod's label into a label; may be repeated" },
+	  add_pod_labels,
+	  FOR_AGENT },
 	{ { "include", 0, "K=V", "keep only this label, or cgroup=PATH; may be repeated" },
 	  add_inclusion,
 	  FOR_SAMPLING | FOR_PUSH },
@@ -583,7 +638,7 @@ bool settings_is_list(const char *name)
 {
 	static const char *const lists[] = { "events",       "metrics",      "label",     "formula",
 					     "metrics-file", "events-file",  "env-label", "include",
-					     "exclude",      "total-events", NULL };
+					     "exclude",      "total-events", "pod-label", NULL };
 
 	return g_strv_contains(lists, name);
 }
@@ -614,11 +669,14 @@ void settings_init(struct settings *s)
 		.listed_events = g_ptr_array_new_with_free_func((GDestroyNotify)listed_event_free),
 		.labels = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, g_free),
 		.env_labels = ARRAY_OF(struct env_label),
+		.pod_labels = ARRAY_OF(struct env_label),
+		.kubernetes_account = g_strdup(USUAL_ACCOUNT),
 		.rules = ARRAY_OF(struct rule),
 		.given = ARRAY_OF(struct given),
 	};
 	g_array_set_clear_func(s->given, clear_given);
 	g_array_set_clear_func(s->env_labels, env_label_clear);
+	g_array_set_clear_func(s->pod_labels, env_label_clear);
 	g_array_set_clear_func(s->rules, rule_clear);
 	g_array_set_clear_func(s->events, clear_mention);
 	g_array_set_clear_func(s->metrics, clear_mention);
@@ -637,6 +695,10 @@ void settings_clear(struct settings *s)
 	g_ptr_array_unref(s->listed_events);
 	g_hash_table_unref(s->labels);
 	g_array_unref(s->env_labels);
+	g_array_unref(s->pod_labels);
+	g_free(s->node);
+	g_free(s->kubernetes_api);
+	g_free(s->kubernetes_account);
 	g_array_unref(s->rules);
 	g_array_unref(s->given);
 	g_free(s->host);
@@ -758,6 +820,8 @@ int settings_check(const struct settings *s, struct error *err)
 		return error_set(err, -EINVAL,
 				 "the timer engine cannot end a window after a number of cycles; "
 				 "give a time, like 100us");
+	if (s->pod_labels->len && !s->node)
+		return error_set(err, -EINVAL, "pod-label needs to know the node; add kubernetes-node");
 	if (s->key_file && !s->cert_file)
 		return error_set(err, -EINVAL, "key-file needs its certificate; add cert-file");
 	ARRAY_EACH(const struct rule, rule, s->rules) {

@@ -48,6 +48,7 @@ struct rule {
 	char *place; /* as in a mention */
 };
 
+/* A label that is copied from a process's environment, or from its pod's labels. */
 struct env_label {
 	char *label, *variable;
 };
@@ -76,6 +77,9 @@ struct settings {
 	char *host;           /* NULL: the host's name */
 	GHashTable *labels;   /* name to value */
 	GArray *env_labels;   /* struct env_label; of those with one label, the earlier wins */
+	GArray *pod_labels;   /* likewise */
+	char *node;           /* in Kubernetes; or NULL */
+	char *kubernetes_api, *kubernetes_account;
 	GArray *rules;        /* struct rule */
 	char *collector;
 	char *listen; /* or NULL */
@@ -124,7 +128,9 @@ uint64_t settings_memory_limit(const struct settings *s, unsigned int cpus);
 uint64_t settings_memory(const struct settings *s, unsigned int cpus);
 /* Event samples a second on each CPU, for all its counters together. 0: none. */
 double settings_event_rate(const struct settings *s);
-/* Whether `label` or `env-label` has this name. */
+/* Whether the label comes from this host's pods, as the API server has them. */
+bool settings_give_pod_label(const struct settings *s, const char *name);
+/* Whether it does, or `label` or `env-label` has this name. */
 bool settings_give_label(const struct settings *s, const char *name);
 
 /* The functions below fail with -EINVAL for a mistake of the user's. */
@@ -140,5 +146,7 @@ int settings_read(struct settings *s, const char *origin, const char *text, size
 		  struct error *err);
 /* The same from a file. */
 int settings_load(struct settings *s, const char *path, struct error *err);
+/* Fails if `next` changes what a running agent cannot. */
+int settings_check_reload(const struct settings *s, const struct settings *next, struct error *err);
 /* Checks the settings against each other. */
 int settings_check(const struct settings *s, struct error *err);

@@ -22,6 +22,7 @@ struct totals {
 	struct totals_cost spent; /* by programs that have gone */
 	/* While it counts. */
 	struct switches *switches;
+	struct pods *pods;
 	struct labeler *labeler;
 	struct stalls *stalls;
 	uint64_t unbooked_ns;
@@ -41,7 +42,7 @@ struct charge {
 	uint64_t unbooked_ns;
 };
 
-int totals_open(const struct catalog *c, struct totals **out, struct error *err)
+int totals_open(const struct catalog *c, struct pods *pods, struct totals **out, struct error *err)
 {
 	static const char *const usual[] = { "cycles", "instructions", "page-faults" };
 	const GArray *named = c->settings->total_events;
@@ -56,7 +57,7 @@ int totals_open(const struct catalog *c, struct totals **out, struct error *err)
 			return error_wrap(err, -ENOTSUP, "%s", m->place);
 	}
 	*out = g_new(struct totals, 1);
-	**out = (struct totals){ g_steal_pointer(&slate) };
+	**out = (struct totals){ g_steal_pointer(&slate), .pods = pods };
 	return 0;
 }
 
@@ -105,7 +106,7 @@ static void start(struct totals *t)
 
 	g_autofree char *unified = cgroupfs_mount(NULL), *cpu = cgroupfs_mount("cpu");
 
-	t->labeler = labeler_new(t->slate->catalog->settings, switches_admissions(t->switches));
+	t->labeler = labeler_new(t->slate->catalog->settings, t->pods, switches_admissions(t->switches));
 	t->stalls = stalls_new(unified, cpu, "/proc");
 	t->unbooked_ns = 0;
 	if (slate_check_named(t->slate, &err) < 0)

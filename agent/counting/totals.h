@@ -11,8 +11,8 @@ struct totals_cost {
 	unsigned int fault_counters; /* that it has open now */
 };
 
-/* Borrows the catalog, and counts nothing yet. */
-int totals_open(const struct catalog *c, struct totals **out, struct error *err);
+/* Borrows the catalog and the pods, which may be NULL, and counts nothing yet. */
+int totals_open(const struct catalog *c, struct pods *pods, struct totals **out, struct error *err);
 /* Opens a sampler, whose groups then leave room for the totals' counters. t may be NULL. */
 int totals_open_sampler(struct totals *t, const struct sampler_opts *opts, struct sampler **out,
 			struct error *err);

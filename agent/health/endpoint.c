@@ -69,16 +69,20 @@ static enum MHD_Result on_request(void *endpoint, struct MHD_Connection *connect
 {
 	struct endpoint *e = endpoint;
 	bool wants_metrics = strcmp(path, "/metrics") == 0;
+	bool wants_life = strcmp(path, "/livez") == 0;
 
-	if (!wants_metrics && strcmp(path, "/healthz") != 0)
+	if (!wants_metrics && !wants_life && strcmp(path, "/healthz") != 0)
 		return reply(connection, MHD_HTTP_NOT_FOUND, PLAIN_TEXT,
-			     "the agent has /metrics and /healthz\n");
+			     "the agent has /metrics, /healthz and /livez\n");
 	if (strcmp(method, "GET") != 0 && strcmp(method, "HEAD") != 0)
 		return reply(connection, MHD_HTTP_METHOD_NOT_ALLOWED, PLAIN_TEXT, "use GET\n");
 	g_mutex_lock(&e->lock);
 
 	struct health health = e->health;
 	g_mutex_unlock(&e->lock);
+
+	if (wants_life && !health_is_stuck(&health, monotonic_ns()))
+		return reply(connection, MHD_HTTP_OK, PLAIN_TEXT, "ok\n");
 
 	g_autofree char *text = wants_metrics ? health_exposition(&health, monotonic_ns())
 					      : health_complaints(&health, monotonic_ns());

@@ -14,6 +14,8 @@ struct health {
 	bool is_public;     /* other hosts may ask */
 };
 
+/* Whether batches have stopped coming, which a restart might mend. */
+bool health_is_stuck(const struct health *h, int64_t now_ns);
 /* A new text with a line for each thing that is wrong, or NULL if all is well. */
 char *health_complaints(const struct health *h, int64_t now_ns);
 /* A new text in Prometheus's exposition format. What is unknown or unset has no series. */

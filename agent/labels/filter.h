@@ -25,3 +25,13 @@ bool filter_admits(const struct settings *s, const struct cgroup_labels *labels,
 /* For a sample from admitted cgroups. labels has names and values in turns; the first one counts.
  */
 bool filter_keeps(const struct settings *s, const GPtrArray *labels, uint32_t matches);
+
+/* How much the API server has told of a sample's pod. All is known of a sample that is in none. */
+enum pod_knowledge {
+	POD_KNOWN,
+	POD_CONTAINER_UNKNOWN,
+	POD_UNKNOWN,
+};
+
+/* Whether some rule is about a label that is then missing, so that the sample cannot be judged. */
+bool filter_needs_pod(const struct settings *s, enum pod_knowledge known);

@@ -1,14 +1,18 @@
 /* Says whose work a sample is. */
 #pragma once
 
+#include "agent/pods/pods.h"
 #include "agent/process/processes.h"
 #include "agent/sampler/sampler.h"
 #include "batch/batch.h"
 
 struct labeler;
 
-/* Borrows both. admissions is the table of the programs whose memberships it will learn. */
-struct labeler *labeler_new(const struct settings *settings, volatile __u64 *admissions);
+/*
+ * Borrows all three. pods is NULL outside Kubernetes. admissions is the table of the programs whose
+ * memberships it will learn.
+ */
+struct labeler *labeler_new(const struct settings *settings, struct pods *pods, volatile __u64 *admissions);
 /* A membership_fn. */
 void labeler_learn(void *labeler, const struct membership_record *r, size_t text_bytes);
 /* Of a membership, as struct membership has them; or NULL. They last until the next call. */

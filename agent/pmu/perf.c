@@ -54,7 +54,7 @@ int perf_error(struct error *err, const char *event, int cpu)
 
 	if (errnum == EACCES || errnum == EPERM)
 		remedy =
-			"; run as root, or lower kernel.perf_event_paranoid to 2 and grant CAP_PERFMON";
+			"; run as root, or grant CAP_SYS_ADMIN, or lower kernel.perf_event_paranoid to 2 and grant CAP_PERFMON";
 	else if (errnum == EMFILE)
 		remedy = "; raise the limit on open files";
 	else if (errnum == ENOSYS)

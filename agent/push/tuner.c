@@ -26,6 +26,8 @@ struct tuner {
 
 	struct tuning *running; /* NULL after a change has failed */
 	struct tuning *trying;  /* while a change is under way */
+	const struct settings *candidate; /* for opts.local; or NULL */
+	bool tries_candidate;
 	uv_timer_t expiry, proof, ending;
 	bool is_stopping, has_failed;
 	struct error failure;
@@ -117,15 +119,10 @@ static void on_offer(void *tuner, const char *tag, json_t *layers)
 
 int tuner_open(const struct tuner_opts *opts, struct tuner **out, struct error *err)
 {
-	const struct settings *s = opts->local;
 	struct tuner *t = *out = g_new(struct tuner, 1);
-	struct poller_opts polling = { s->collector,
-				       { s->token_file, s->ca_file, s->cert_file, s->key_file },
-				       PUSH_POLL_SECONDS,
-				       on_offer,
-				       t };
 
-	*t = (struct tuner){ *opts, .path = path_in(s), .start_id = g_uuid_string_random() };
+	*t = (struct tuner){ *opts, .path = path_in(opts->local),
+			     .start_id = g_uuid_string_random() };
 	holdings_init(&t->holdings);
 
 	int rc = recall(&t->holdings, t->path, err);
@@ -136,8 +133,7 @@ int tuner_open(const struct tuner_opts *opts, struct tuner **out, struct error *
 	/* The host or the agent may have changed since. */
 	holdings_reconsider(&t->holdings);
 	tell_of_crashes(&t->holdings);
-	rc = poller_open(&polling, &t->poller, err);
-	return rc < 0 ? rc : open_agent(t, err);
+	return open_agent(t, err);
 }
 
 struct agent *tuner_agent(const struct tuner *t)
@@ -219,18 +215,34 @@ static void give_up(struct tuner *t, const struct error *failure)
 	tuner_stop(t);
 }
 
+static void end_reload(struct tuner *t, const struct error *failure)
+{
+	const struct settings *candidate = g_steal_pointer(&t->candidate);
+
+	t->tries_candidate = false;
+	if (failure)
+		holdings_reconsider(&t->holdings);
+	else
+		t->opts.local = candidate;
+	t->opts.on_reloaded(t->opts.agent.ctx, failure);
+}
+
 static void on_changed(void *tuner, const struct error *failure)
 {
 	struct tuner *t = tuner;
 	g_autoptr(Tuning) tried = g_steal_pointer(&t->trying);
 
+	bool is_reload = t->tries_candidate;
+
 	tuning_free(g_steal_pointer(&t->running));
 	if (!failure) {
 		t->running = g_steal_pointer(&tried);
-		announce(t, true);
-	} else if (!tuning_refuse(tried, &t->holdings, failure)) {
+		announce(t, !is_reload);
+	} else if (!is_reload && !tuning_refuse(tried, &t->holdings, failure)) {
 		give_up(t, failure);
 	}
+	if (is_reload)
+		end_reload(t, failure);
 	if (t->is_stopping)
 		tuner_stop(t);
 	else
@@ -246,11 +258,14 @@ static void settle(struct tuner *t)
 	uv_timer_stop(&t->expiry);
 	if (t->is_stopping)
 		return;
-	if (tuning_choose(t->opts.local, &t->holdings, now(), &best, &err) < 0) {
+	if (t->candidate && tuning_choose(t->candidate, &t->holdings, now(), &best, &err) < 0)
+		end_reload(t, &err);
+	t->tries_candidate = best != NULL;
+	if (!best && tuning_choose(t->opts.local, &t->holdings, now(), &best, &err) < 0) {
 		give_up(t, &err);
 		return;
 	}
-	if (t->running && layers_are_same(best->layers, t->running->layers)) {
+	if (!t->tries_candidate && t->running && layers_are_same(best->layers, t->running->layers)) {
 		remember(t);
 		rest(t);
 		return;
@@ -263,13 +278,26 @@ static void settle(struct tuner *t)
 	agent_change(t->agent, t->trying->catalog, on_changed, t);
 }
 
-void tuner_start(struct tuner *t, uv_loop_t *loop)
+void tuner_reload(struct tuner *t, const struct settings *local)
+{
+	t->candidate = local;
+	holdings_reconsider(&t->holdings);
+	if (!t->trying)
+		settle(t);
+}
+
+void tuner_redirect(struct tuner *t, const struct destination *to)
+{
+	poller_redirect(t->poller, to);
+}
+
+void tuner_start(struct tuner *t, uv_loop_t *loop, const struct destination *to)
 {
 	uv_timer_init(loop, &t->expiry);
 	uv_timer_init(loop, &t->proof);
 	uv_timer_init(loop, &t->ending);
 	t->expiry.data = t->proof.data = t->ending.data = t;
-	poller_start(t->poller, loop);
+	t->poller = poller_start(&(struct poller_opts){ PUSH_POLL_SECONDS, on_offer, t }, loop, to);
 	agent_start(t->agent, loop);
 	announce(t, false);
 	rest(t);

@@ -75,6 +75,10 @@ json_t *tuning_report(const struct tuning *t, const struct settings *local,
 						"reason", text_at(item, "reason")));
 	ARRAY_EACH(const struct env_label, e, local->env_labels)
 		json_array_append_new(env_labels, json_string(e->label));
+	ARRAY_EACH(const struct env_label, e, local->pod_labels)
+		json_array_append_new(env_labels, json_string(e->label));
+	for (const char *const *name = kubernetes_labels; local->node && *name; name++)
+		json_array_append_new(env_labels, json_string(*name));
 	return json_pack("{so sf sI so sO so sb sb so}", "labels", labels_of(local),
 			 "interval_seconds", (double)t->settings.interval_ns / SECOND,
 			 "config_version", (json_int_t)t->settings.config_version, "refused",

@@ -37,7 +37,7 @@ struct server {
 	bool is_ticking;
 	int wake_fd;
 	pthread_t thread;
-	atomic_bool stop;
+	atomic_bool stop, has_turned;
 };
 
 void server_tune_memory(void)
@@ -175,6 +175,7 @@ static void *run_loop(void *server)
 		lanes_collect(s->desk.lanes);
 		exchange_wake_polls(&s->desk, monotonic_ns());
 		MHD_run(s->daemon);
+		s->has_turned = true;
 
 		int64_t now_ns = monotonic_ns();
 
@@ -282,6 +283,11 @@ int server_start(int listen_fd, struct routes *routes, struct server **out, stru
 	pthread_setname_np(s->thread, "http");
 	*out = s;
 	return 0;
+}
+
+bool server_has_turned(struct server *s)
+{
+	return atomic_exchange(&s->has_turned, false);
 }
 
 void server_stop(struct server *s)

@@ -35,10 +35,10 @@ def tool(name):
     return found[0]
 
 
-def run(*command, status=0, **options):
-    done = subprocess.run([str(word) for word in command], capture_output=True, timeout=120,
+def run(*command, status=0, timeout=120, **options):
+    done = subprocess.run([str(word) for word in command], capture_output=True, timeout=timeout,
                           encoding="utf-8", errors="replace", **options)
-    assert done.returncode == status, done.stderr or done.stdout[-8000:]
+    assert done.returncode == status, done.stderr[-8000:] + done.stdout[-8000:]
     return done
 
 
