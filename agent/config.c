@@ -25,8 +25,8 @@ static int find_api_server(struct settings *s, struct error *err)
 				 "kubernetes-node: this is no pod, so add kubernetes-api and "
 				 "kubernetes-account");
 
-	g_autofree char *url =
-		g_strdup_printf(strchr(host, ':') ? "https://[%s]:%s" : "https://%s:%s", host, port);
+	g_autofree char *url = g_strdup_printf(
+		strchr(host, ':') ? "https://[%s]:%s" : "https://%s:%s", host, port);
 
 	return set_from_variable(s, "$KUBERNETES_SERVICE_HOST", "kubernetes-api", url, err);
 }
@@ -39,7 +39,8 @@ static int fill_from_environment(struct settings *s, struct error *err)
 	int rc = 0;
 
 	if (!s->collector)
-		rc = set_from_variable(s, "$SACCADE_URL", "collector", g_getenv("SACCADE_URL"), err);
+		rc = set_from_variable(s, "$SACCADE_URL", "collector", g_getenv("SACCADE_URL"),
+				       err);
 	if (rc == 0 && !s->state_dir)
 		rc = set_from_variable(s, "$STATE_DIRECTORY", "state-dir", state_dir, err);
 	return rc == 0 && s->node && !s->kubernetes_api ? find_api_server(s, err) : rc;

@@ -78,7 +78,8 @@ static void on_tuned(void *ctx, const struct settings *s, const struct sampler_i
 	endpoint_publish(d->endpoint, &d->health);
 	describe_shortfalls(info, s);
 	g_free(d->status);
-	d->status = g_strconcat(s->pause ? "paused; it would be " : "", "profiling with ", how, NULL);
+	d->status =
+		g_strconcat(s->pause ? "paused; it would be " : "", "profiling with ", how, NULL);
 	log_info("%s", d->status);
 	if (!d->trying && !d->is_stopping)
 		service_ready(d->status);

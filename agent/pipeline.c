@@ -51,8 +51,8 @@ static void attach(struct pipeline *p, const struct settings *settings, struct s
 	sampler_avoid_lock(sampler, kernel_vmap_lock(p->kernel));
 }
 
-struct pipeline *pipeline_new(const struct settings *settings, struct pods *pods, struct sampler *sampler,
-			      struct totals *totals)
+struct pipeline *pipeline_new(const struct settings *settings, struct pods *pods,
+			      struct sampler *sampler, struct totals *totals)
 {
 	struct pipeline *p = g_new0(struct pipeline, 1);
 

@@ -38,9 +38,10 @@ struct job {
 
 struct pipeline;
 
-/* Reads the kernel's symbols and the running processes. Borrows all; pods and totals may be NULL. */
-struct pipeline *pipeline_new(const struct settings *settings, struct pods *pods, struct sampler *sampler,
-			      struct totals *totals);
+/* Reads the kernel's symbols and the running processes. Borrows all; pods and totals may be NULL.
+ */
+struct pipeline *pipeline_new(const struct settings *settings, struct pods *pods,
+			      struct sampler *sampler, struct totals *totals);
 /* Opens the first batch and starts sampling. */
 void pipeline_start(struct pipeline *p);
 /* After a job that sealed all samples: lets go of what it has borrowed. May be repeated. */

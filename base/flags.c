@@ -55,9 +55,9 @@ static void print_json(const struct usage *usage, const GArray *flags, FILE *to)
 						      &f->letter, f->letter != 0, "value",
 						      f->value ? f->value : "", "help", f->help));
 
-	json_auto_t *all =
-		json_pack("{ss ss ss so so}", "version", SACCADE_VERSION, "synopsis", usage->synopsis,
-			  "about", usage->about, "commands", commands, "flags", list);
+	json_auto_t *all = json_pack("{ss ss ss so so}", "version", SACCADE_VERSION, "synopsis",
+				     usage->synopsis, "about", usage->about, "commands", commands,
+				     "flags", list);
 
 	json_dumpf(all, to, JSON_INDENT(1));
 }
@@ -66,7 +66,8 @@ void usage_print(const struct usage *usage, FILE *to)
 {
 	g_autoptr(GArray) flags = all_flags(usage);
 
-	(g_strcmp0(g_getenv("SACCADE_HELP"), "json") == 0 ? print_json : print_text)(usage, flags, to);
+	(g_strcmp0(g_getenv("SACCADE_HELP"), "json") == 0 ? print_json : print_text)(usage, flags,
+										     to);
 }
 
 const struct subcommand *usage_command(const struct usage *usage, const char *name)

@@ -24,8 +24,8 @@ struct usage {
 	const char *command; /* as typed: "saccade report" */
 	const char *synopsis;
 	const char *about;
-	const struct flag *tables[6]; /* each ends with a NULL name */
-	bool wraps_command;           /* flags end at the first operand */
+	const struct flag *tables[6];      /* each ends with a NULL name */
+	bool wraps_command;                /* flags end at the first operand */
 	const struct subcommand *commands; /* ends with a NULL name; or NULL */
 };
 

@@ -4,7 +4,8 @@
 
 const char *const builtin_labels[] = { "host", "cpu_model", "service", "container",
 				       "pod",  "process",   "thread",  NULL };
-const char *const kubernetes_labels[] = { "namespace", "pod", "container", "workload", "workload_kind", "version", "service", NULL };
+const char *const kubernetes_labels[] = { "namespace",     "pod",     "container", "workload",
+					  "workload_kind", "version", "service",   NULL };
 
 /* Rows carry their labels as fields, beside these. */
 static const char *const row_fields[] = {

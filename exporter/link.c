@@ -197,7 +197,8 @@ static void stop_curl(struct link *l)
 	g_hash_table_remove_all(l->polls);
 }
 
-struct link *link_new(uv_loop_t *loop, struct destination *to, const char *route, link_done_fn *on_done, void *ctx)
+struct link *link_new(uv_loop_t *loop, struct destination *to, const char *route,
+		      link_done_fn *on_done, void *ctx)
 {
 	struct link *l = g_new0(struct link, 1);
 

@@ -24,7 +24,8 @@ typedef void link_done_fn(void *ctx, const struct link_answer *answer);
  * Posts to that route of the first collector in the list, and stays with one until it fails.
  * Borrows `to`, and refreshes its credentials before each upload.
  */
-struct link *link_new(uv_loop_t *loop, struct destination *to, const char *route, link_done_fn *on_done, void *ctx);
+struct link *link_new(uv_loop_t *loop, struct destination *to, const char *route,
+		      link_done_fn *on_done, void *ctx);
 /* Has it post JSON and not batches, and keep this much of an answer. */
 void link_use_json(struct link *l, size_t max_answer_bytes);
 /* Takes a reference. postmark may be NULL. Gives up once nothing has moved for patience_ms. */

@@ -95,11 +95,12 @@ static int read_collectors(struct reader *r, const yaml_node_t *node, struct err
 
 static int read_setting(struct reader *r, const char *key, int index, struct error *err)
 {
-	static const char *const mappings[] = { "label",   "formula", "env-label",
-						"include", "exclude", "pod-label", NULL };
-	static const char *const plurals[] = { "labels",       "formulas",   "metrics-files",
-					       "events-files", "env-labels", "includes",
-					       "excludes",     "collectors", "pod-labels", NULL };
+	static const char *const mappings[] = { "label",   "formula",   "env-label", "include",
+						"exclude", "pod-label", NULL };
+	static const char *const plurals[] = {
+		"labels",   "formulas", "metrics-files", "events-files", "env-labels",
+		"includes", "excludes", "collectors",    "pod-labels",   NULL
+	};
 	g_autofree char *name = dashed(key);
 	const yaml_node_t *node = visit(r, index);
 	int rc = 0;

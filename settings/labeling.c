@@ -81,7 +81,8 @@ int rule_parse(const char *text, struct rule *out, struct error *err)
 static bool split_copy(const char *text, const char *marks, struct env_label *out)
 {
 	const char *equals = strchr(text, '=');
-	g_autofree char *allowed = g_strconcat(G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS, marks, NULL);
+	g_autofree char *allowed =
+		g_strconcat(G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS, marks, NULL);
 
 	out->label = g_strstrip(g_strndup(text, strcspn(text, "=")));
 	out->variable = g_strstrip(g_strdup(equals ? equals + 1 : text));
@@ -123,8 +124,8 @@ int pod_label_parse(const char *text, struct env_label *out, struct error *err)
 				     text);
 
 	if (rc == 0 && (is_reserved(out->label) || strcmp(out->label, "namespace") == 0))
-		rc = error_set(err, -EINVAL, "a pod may not set the label '%s'; choose another name",
-			       out->label);
+		rc = error_set(err, -EINVAL,
+			       "a pod may not set the label '%s'; choose another name", out->label);
 	if (rc < 0)
 		env_label_clear(out);
 	return rc;
@@ -207,9 +208,10 @@ int labeling_check(const struct settings *s, struct error *err)
 	}
 	ARRAY_EACH(const struct env_label, e, s->env_labels) {
 		if (s->node && strcmp(e->label, "namespace") == 0)
-			return error_set(err, -EINVAL,
-					 "env-label: in Kubernetes, a process may not set the label "
-					 "'namespace'; choose another name");
+			return error_set(
+				err, -EINVAL,
+				"env-label: in Kubernetes, a process may not set the label "
+				"'namespace'; choose another name");
 	}
 	ARRAY_EACH(const struct rule, rule, s->rules) {
 		if (check_rule(s, rule, err) < 0)

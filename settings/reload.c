@@ -18,8 +18,10 @@ static char *value_of(const struct settings *s, const char *name)
 
 int settings_check_reload(const struct settings *s, const struct settings *next, struct error *err)
 {
-	static const char *const fixed[] = { "state-dir", "spool-size", "listen", "kubernetes-node",
-					     "kubernetes-api", "kubernetes-account", "pod-label" };
+	static const char *const fixed[] = { "state-dir",      "spool-size",
+					     "listen",         "kubernetes-node",
+					     "kubernetes-api", "kubernetes-account",
+					     "pod-label" };
 
 	for (size_t i = 0; i < G_N_ELEMENTS(fixed); i++) {
 		g_autofree char *before = value_of(s, fixed[i]), *after = value_of(next, fixed[i]);

@@ -427,7 +427,8 @@ static int set_node(struct settings *s, const char *value, struct error *err)
 static int set_kubernetes_api(struct settings *s, const char *value, struct error *err)
 {
 	if (strchr(value, '@'))
-		return error_set(err, -EINVAL, "leave out the user; kubernetes-account has the token");
+		return error_set(err, -EINVAL,
+				 "leave out the user; kubernetes-account has the token");
 	return check_url(value, "an API server's URL; write it like https://10.96.0.1:443", err) < 0
 		       ? -EINVAL
 		       : replace(&s->kubernetes_api, value, err);
@@ -821,7 +822,8 @@ int settings_check(const struct settings *s, struct error *err)
 				 "the timer engine cannot end a window after a number of cycles; "
 				 "give a time, like 100us");
 	if (s->pod_labels->len && !s->node)
-		return error_set(err, -EINVAL, "pod-label needs to know the node; add kubernetes-node");
+		return error_set(err, -EINVAL,
+				 "pod-label needs to know the node; add kubernetes-node");
 	if (s->key_file && !s->cert_file)
 		return error_set(err, -EINVAL, "key-file needs its certificate; add cert-file");
 	ARRAY_EACH(const struct rule, rule, s->rules) {

@@ -80,7 +80,7 @@ struct settings {
 	GArray *pod_labels;   /* likewise */
 	char *node;           /* in Kubernetes; or NULL */
 	char *kubernetes_api, *kubernetes_account;
-	GArray *rules;        /* struct rule */
+	GArray *rules; /* struct rule */
 	char *collector;
 	char *listen; /* or NULL */
 	char *state_dir;

@@ -106,7 +106,8 @@ static void start(struct totals *t)
 
 	g_autofree char *unified = cgroupfs_mount(NULL), *cpu = cgroupfs_mount("cpu");
 
-	t->labeler = labeler_new(t->slate->catalog->settings, t->pods, switches_admissions(t->switches));
+	t->labeler =
+		labeler_new(t->slate->catalog->settings, t->pods, switches_admissions(t->switches));
 	t->stalls = stalls_new(unified, cpu, "/proc");
 	t->unbooked_ns = 0;
 	if (slate_check_named(t->slate, &err) < 0)

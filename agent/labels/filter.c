@@ -118,7 +118,8 @@ bool filter_needs_pod(const struct settings *s, enum pod_knowledge known)
 {
 	ARRAY_EACH(const struct rule, rule, s->rules) {
 		const char *name = rule->test.name;
-		bool is_of_container = strcmp(name, "container") == 0 || strcmp(name, "version") == 0;
+		bool is_of_container =
+			strcmp(name, "container") == 0 || strcmp(name, "version") == 0;
 
 		if (settings_give_pod_label(s, name) &&
 		    (known == POD_UNKNOWN || (known == POD_CONTAINER_UNKNOWN && is_of_container)))

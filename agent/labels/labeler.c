@@ -24,7 +24,8 @@ struct labeler {
 	} losses;
 };
 
-struct labeler *labeler_new(const struct settings *settings, struct pods *pods, volatile __u64 *admissions)
+struct labeler *labeler_new(const struct settings *settings, struct pods *pods,
+			    volatile __u64 *admissions)
 {
 	struct labeler *l = g_new0(struct labeler, 1);
 
@@ -91,9 +92,9 @@ static enum pod_knowledge add_pod(struct labeler *l, const struct cgroup_labels 
 
 	const struct pod_container *c = pod_container(l->pod, cgroup->container);
 	const struct param labels[] = {
-		{ "namespace", l->pod->space },   { "pod", l->pod->name },
-		{ "workload", l->pod->workload }, { "workload_kind", l->pod->workload_kind },
-		{ "service", l->pod->workload },  { "container", c ? c->name : NULL },
+		{ "namespace", l->pod->space },       { "pod", l->pod->name },
+		{ "workload", l->pod->workload },     { "workload_kind", l->pod->workload_kind },
+		{ "service", l->pod->workload },      { "container", c ? c->name : NULL },
 		{ "version", c ? c->version : NULL },
 	};
 

@@ -12,7 +12,8 @@ struct labeler;
  * Borrows all three. pods is NULL outside Kubernetes. admissions is the table of the programs whose
  * memberships it will learn.
  */
-struct labeler *labeler_new(const struct settings *settings, struct pods *pods, volatile __u64 *admissions);
+struct labeler *labeler_new(const struct settings *settings, struct pods *pods,
+			    volatile __u64 *admissions);
 /* A membership_fn. */
 void labeler_learn(void *labeler, const struct membership_record *r, size_t text_bytes);
 /* Of a membership, as struct membership has them; or NULL. They last until the next call. */

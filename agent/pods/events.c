@@ -38,7 +38,8 @@ static void end_line(struct pod_events *e, int64_t now_ns)
 	/* A large pod's room is given back. */
 	g_autoptr(GString) line = g_steal_pointer(&e->line);
 	bool is_whole = line->len <= POD_EVENT_MAX_BYTES;
-	json_auto_t *event = is_whole ? json_loadb(line->str, line->len, JSON_ALLOW_NUL, NULL) : NULL;
+	json_auto_t *event =
+		is_whole ? json_loadb(line->str, line->len, JSON_ALLOW_NUL, NULL) : NULL;
 
 	if (!is_whole)
 		e->skipped++;

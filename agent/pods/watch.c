@@ -81,7 +81,8 @@ static size_t on_body(char *data, size_t size, size_t len, void *watch)
 static void prepare(struct pod_watch *w)
 {
 	int seconds = g_random_int_range(LEAST_WATCH_S, 2 * LEAST_WATCH_S);
-	/* Version 0 is served from the server's cache, and starts with all the pods that there are. */
+	/* Version 0 is served from the server's cache, and starts with all the pods that there are.
+	 */
 	g_autofree char *from =
 		g_uri_escape_string(w->events.bookmark ? w->events.bookmark : "0", NULL, FALSE);
 	g_autofree char *path = g_strdup_printf(
@@ -138,10 +139,11 @@ static void tell_of_failure(struct pod_watch *w, CURLcode result, const char *re
 	long cause = result ? -(long)result : status;
 	g_autofree char *refused =
 		g_strdup_printf("HTTP %ld %s", status, text_at(refusal, "message"));
-	g_autofree char *why = credentials_hide(&w->credentials, w->events.failure ? w->events.failure
-								 : !result         ? refused
-								 : *reason         ? reason
-									   : curl_easy_strerror(result));
+	g_autofree char *why =
+		credentials_hide(&w->credentials, w->events.failure ? w->events.failure
+						  : !result         ? refused
+						  : *reason         ? reason
+								    : curl_easy_strerror(result));
 
 	if (cause != w->told_cause)
 		log_warn("cannot watch pods: %s; keeping the %u known ones, and retrying",

@@ -24,8 +24,8 @@ struct tuner {
 	char *tag;      /* of the last offer; or NULL */
 	char *start_id; /* tells the collector of a restart */
 
-	struct tuning *running; /* NULL after a change has failed */
-	struct tuning *trying;  /* while a change is under way */
+	struct tuning *running;           /* NULL after a change has failed */
+	struct tuning *trying;            /* while a change is under way */
 	const struct settings *candidate; /* for opts.local; or NULL */
 	bool tries_candidate;
 	uv_timer_t expiry, proof, ending;
@@ -265,7 +265,8 @@ static void settle(struct tuner *t)
 		give_up(t, &err);
 		return;
 	}
-	if (!t->tries_candidate && t->running && layers_are_same(best->layers, t->running->layers)) {
+	if (!t->tries_candidate && t->running &&
+	    layers_are_same(best->layers, t->running->layers)) {
 		remember(t);
 		rest(t);
 		return;

@@ -4,7 +4,8 @@
 #include "tests/unit/fixtures.h"
 
 #define UID "7fda01c4-0ece-403d-88b4-c371d66d132a"
-#define OWNED(kind, name) "'ownerReferences':[{'controller':true,'kind':'" kind "','name':'" name "'}]"
+#define OWNED(kind, name)                                                                          \
+	"'ownerReferences':[{'controller':true,'kind':'" kind "','name':'" name "'}]"
 #define EVENT(type, uid) "{'type':'" type "','object':{'metadata':{'name':'p','uid':'" uid "'}}}\n"
 
 /* With ' for each ". */
@@ -31,8 +32,10 @@ static struct pod *parse(const struct pod *before, const char *format, ...)
 static void a_workload_keeps_its_name_whatever_its_pods_are_called(void **state)
 {
 	const char *const cases[][3] = {
-		{ OWNED("ReplicaSet", "a-b-5d8f") ",'labels':{'pod-template-hash':'5d8f'}", "a-b", "Deployment" },
-		{ OWNED("ReplicaSet", "a-77") ",'labels':{'rollouts-pod-template-hash':'77'}", "a", "Rollout" },
+		{ OWNED("ReplicaSet", "a-b-5d8f") ",'labels':{'pod-template-hash':'5d8f'}", "a-b",
+		  "Deployment" },
+		{ OWNED("ReplicaSet", "a-77") ",'labels':{'rollouts-pod-template-hash':'77'}", "a",
+		  "Rollout" },
 		{ OWNED("ReplicaSet", "by-hand"), "by-hand", "ReplicaSet" },
 		{ OWNED("StatefulSet", "db"), "db", "StatefulSet" },
 		{ OWNED("Job", "nightly-29975040"), "nightly", "CronJob" },
@@ -42,7 +45,8 @@ static void a_workload_keeps_its_name_whatever_its_pods_are_called(void **state)
 	};
 
 	for (size_t i = 0; i < G_N_ELEMENTS(cases); i++) {
-		g_autoptr(Pod) pod = parse(NULL, "{'metadata':{'name':'etcd-n-1',%s}}", cases[i][0]);
+		g_autoptr(Pod) pod =
+			parse(NULL, "{'metadata':{'name':'etcd-n-1',%s}}", cases[i][0]);
 
 		assert_string_equal(pod->workload, cases[i][1]);
 		assert_string_equal(pod->workload_kind, cases[i][2]);
@@ -51,19 +55,21 @@ static void a_workload_keeps_its_name_whatever_its_pods_are_called(void **state)
 
 static void a_static_pod_goes_by_the_uid_in_its_cgroup(void **state)
 {
-	g_autoptr(Pod) pod = parse(NULL, "{'metadata':{'uid':'" UID
-					 "','annotations':{'kubernetes.io/config.mirror':'1864dd05'}}}");
+	g_autoptr(Pod) pod =
+		parse(NULL, "{'metadata':{'uid':'" UID
+			    "','annotations':{'kubernetes.io/config.mirror':'1864dd05'}}}");
 
 	assert_string_equal(pod->uid, "1864dd05");
 }
 
 static struct pod *with_image(const struct pod *before, const char *image, char id, char last)
 {
-	return parse(before,
-		     "{'spec':{'initContainers':[{'name':'c','image':'%s'}]},'status':{"
-		     "'initContainerStatuses':[{'name':'c','containerID':'cri-o://%c123456789abcdef',"
-		     "'lastState':{'terminated':{'containerID':'cri-o://%c123456789abcdef'}}}]}}",
-		     image, id, last);
+	return parse(
+		before,
+		"{'spec':{'initContainers':[{'name':'c','image':'%s'}]},'status':{"
+		"'initContainerStatuses':[{'name':'c','containerID':'cri-o://%c123456789abcdef',"
+		"'lastState':{'terminated':{'containerID':'cri-o://%c123456789abcdef'}}}]}}",
+		image, id, last);
 }
 
 static void a_version_is_the_tag_of_the_image_that_a_container_started_with(void **state)
@@ -113,7 +119,10 @@ static void pods_that_go_stay_for_their_last_samples(void **state)
 	struct pod_events e = { pods };
 
 	assert_true(feed(&e, EVENT("ADDED", "a") EVENT("ADDED", "b") EVENT("ADDED", "c"), 0));
-	feed(&e, EVENT("DELETED", "a") "{'type':'BOOKMARK','object':{'metadata':{'resourceVersion':'7'}}}\n{'ty", 0);
+	feed(&e,
+	     EVENT("DELETED",
+		   "a") "{'type':'BOOKMARK','object':{'metadata':{'resourceVersion':'7'}}}\n{'ty",
+	     0);
 	pod_events_end(&e);
 	assert_string_equal(e.bookmark, "7");
 	assert_true(has(&e, "a"));
@@ -171,7 +180,8 @@ static void a_rule_on_a_pods_label_keeps_nothing_that_it_cannot_judge(void **sta
 		assert_int_equal(settings_read(&s, "file", text, strlen(text), &err), 0);
 		assert_int_equal(settings_check(&s, &err), 0);
 		assert_int_equal(filter_needs_pod(&s, POD_UNKNOWN), cases[i].needs_pod);
-		assert_int_equal(filter_needs_pod(&s, POD_CONTAINER_UNKNOWN), cases[i].needs_container);
+		assert_int_equal(filter_needs_pod(&s, POD_CONTAINER_UNKNOWN),
+				 cases[i].needs_container);
 	}
 }
 
