@@ -16,6 +16,15 @@ static const struct flag common[] = {
 	{ "version", 0, NULL, "show the version" },
 };
 
+/* A command may give one of the common names a meaning of its own. */
+static bool has_own(const struct usage *usage, const char *name)
+{
+	for (size_t t = 0; t < G_N_ELEMENTS(usage->tables); t++)
+		if (usage->tables[t] && flags_include(usage->tables[t], name))
+			return true;
+	return false;
+}
+
 static GArray *all_flags(const struct usage *usage)
 {
 	GArray *flags = ARRAY_OF(struct flag);
@@ -24,7 +33,7 @@ static GArray *all_flags(const struct usage *usage)
 		for (const struct flag *f = usage->tables[t]; f && f->name; f++)
 			g_array_append_val(flags, *f);
 	for (size_t i = 0; i < G_N_ELEMENTS(common); i++)
-		if (!usage->tables[0] || !flags_include(usage->tables[0], common[i].name))
+		if (!has_own(usage, common[i].name))
 			g_array_append_val(flags, common[i]);
 	return flags;
 }
@@ -167,7 +176,7 @@ bool args_parse(const struct usage *usage, int argc, char **argv, struct args *o
 		return false;
 	if (params_get(out->flags, "help"))
 		usage_print(usage, stdout);
-	else if (g_strcmp0(params_get(out->flags, "version"), "") == 0)
+	else if (params_get(out->flags, "version") && !has_own(usage, "version"))
 		printf("%s %s\n", program_invocation_short_name, SACCADE_VERSION);
 	else
 		return true;

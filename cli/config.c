@@ -227,30 +227,23 @@ static int run_action(const struct action *action, int argc, char **argv)
 		return status;
 
 	char **operands = args.operands;
-	const char *format = params_get(args.flags, "format");
 	g_autoptr(GArray) params = ARRAY_OF(struct param);
-	struct errand e = { { g_getenv("SACCADE_URL"), params_get(args.flags, "token-file"),
-			      params_get(args.flags, "ca-file") },
-			    params,
-			    .waits = params_get(args.flags, "wait") };
+	struct errand e = { .params = params, .waits = params_get(args.flags, "wait") };
+	struct error err;
+	bool as_json;
 
-	if (*operands && source_is_url(*operands))
-		e.collector.where = *operands++;
-	if (!e.collector.where || !source_is_url(e.collector.where))
-		return usage_fail(
-			usage,
-			"name a collector's URL, like http://127.0.0.1:7470, or set SACCADE_URL");
+	if (source_read_collector(args.flags, &operands, &e.collector, &err) < 0 ||
+	    terminal_wants_json(args.flags, &as_json, &err) < 0)
+		return usage_fail(usage, "%s", err.text);
 	if (action->ask == ask_push && !(e.file = *operands++))
 		return usage_fail(usage, "name the file of settings, or - for standard input");
 	if (*operands)
 		return usage_fail(usage, "unexpected argument '%s'", *operands);
-	if (format && strcmp(format, "table") != 0 && strcmp(format, "json") != 0)
-		return usage_fail(usage, "unknown format '%s'; choose table or json", format);
 	ARRAY_EACH(const struct param, p, args.flags) {
 		if (flags_include(usage->tables[0], p->name))
 			g_array_append_val(params, *p);
 	}
-	return carry_out(action, &e, g_strcmp0(format, "json") == 0);
+	return carry_out(action, &e, as_json);
 }
 
 int config_main(int argc, char **argv)

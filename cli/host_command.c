@@ -39,14 +39,13 @@ int host_command_run(const struct host_command *command, int argc, char **argv)
 	if (!args_parse(&usage, argc, argv, &args, &status))
 		return status;
 
-	const char *format = params_get(args.flags, "format"),
-		   *config = params_get(args.flags, "config");
-	bool as_json = g_strcmp0(format, "json") == 0;
+	const char *config = params_get(args.flags, "config");
+	bool as_json;
 
 	if (*args.operands)
 		return usage_fail(&usage, "unexpected argument '%s'", *args.operands);
-	if (format && !as_json && strcmp(format, "table") != 0)
-		return usage_fail(&usage, "unknown format '%s'; choose from table, json", format);
+	if (terminal_wants_json(args.flags, &as_json, &err) < 0)
+		return usage_fail(&usage, "%s", err.text);
 	settings_init(&settings);
 	if ((config && settings_load(&settings, config, &err) < 0) ||
 	    settings_apply_flags(&settings, args.flags, &err) < 0 ||

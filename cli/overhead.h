@@ -5,6 +5,5 @@
 
 /* The answer's groups, one line each, with a column for each kind. Nothing if it has none. */
 void overhead_render_groups(const json_t *answer, const struct view *view);
-bool overhead_has_key(const json_t *answer, const char *key);
-/* A new NULL-terminated array of those keys that are labels. It borrows them. */
+/* A new NULL-terminated array of its keys that are labels. It borrows them. */
 const char **overhead_labels(const json_t *answer);

@@ -23,7 +23,7 @@ struct line {
 	const json_t *records[MOST_KINDS];
 };
 
-bool overhead_has_key(const json_t *answer, const char *key)
+static bool overhead_has_key(const json_t *answer, const char *key)
 {
 	const json_t *value;
 	size_t i;

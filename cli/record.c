@@ -105,15 +105,12 @@ static void on_duration(uv_timer_t *timer)
 	target_release(&r->target);
 }
 
-/* A command decides for itself whether a signal ends it, and the recording ends when it does. */
 static void on_signal(void *ctx, int number, bool typed)
 {
 	struct recorder *r = ctx;
 
-	if (!r->target.command)
+	if (!target_pass_signal(&r->target, number, typed))
 		agent_stop(r->agent);
-	else if (!typed) /* it has that one already, and may take a second as an order to abort */
-		target_signal(&r->target, number);
 }
 
 static int start_target(struct recorder *r, uv_loop_t *loop, struct error *err)
@@ -188,17 +185,14 @@ static int conclude(struct recorder *r)
 
 static int read_flags(const struct args *args, struct recorder *r, struct error *err)
 {
-	const char *pid = params_get(args->flags, "pid"),
-		   *duration = params_get(args->flags, "duration");
+	const char *pid = params_get(args->flags, "pid");
 	const char *output = params_get(args->flags, "output");
 	int64_t number = 0;
 
 	if (pid && parse_integer(pid, 1, INT32_MAX, &number, err) < 0)
 		return error_wrap(err, -EINVAL, "pid");
-	if (duration && parse_duration(duration, &r->duration_ns, err) < 0)
-		return error_wrap(err, -EINVAL, "duration");
-	if (duration && r->duration_ns < MS)
-		return error_set(err, -EINVAL, "duration: the shortest is 1ms");
+	if (target_read_duration(args->flags, &r->duration_ns, err) < 0)
+		return -EINVAL;
 	r->path = output ? output : DEFAULT_RECORDING;
 	r->target.pid = (pid_t)number;
 	r->all_cpus = params_get(args->flags, "all") != NULL;

@@ -1,11 +1,11 @@
 /* One request to a collector. */
-#include <curl/curl.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/array.h"
 #include "base/clock.h"
+#include "base/http.h"
 #include "base/log.h"
 #include "base/token.h"
 #include "base/units.h"
@@ -94,20 +94,12 @@ static int fetch(const struct source *s, CURL *curl, GString *body, long *status
 		curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
 		curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER, token);
 	}
-	/* The file stands in place of the system's authorities, not beside them. */
-	if (s->ca_file) {
-		curl_easy_setopt(curl, CURLOPT_CAINFO, s->ca_file);
-		curl_easy_setopt(curl, CURLOPT_CAPATH, NULL);
-	}
-	curl_easy_setopt(curl, CURLOPT_USERAGENT, "saccade/" SACCADE_VERSION);
+	http_prepare(curl, s->ca_file);
 	curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, CONNECT_TIMEOUT_S);
 	curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
 	curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, reason);
-	curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_data);
-	curl_easy_setopt(curl, CURLOPT_WRITEDATA, body);
-	curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_progress);
-	curl_easy_setopt(curl, CURLOPT_XFERINFODATA, &start_ns);
-	curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
+	http_on_body(curl, on_data, body);
+	http_on_progress(curl, on_progress, &start_ns);
 
 	CURLcode code = curl_easy_perform(curl);
 	log_progress_end();

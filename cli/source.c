@@ -103,3 +103,17 @@ void source_clear(struct source *s)
 	g_clear_pointer(&s->later_store, store_close);
 	g_clear_pointer(&s->names, local_symbols_free);
 }
+
+int source_read_collector(const GArray *flags, char ***operands, struct source *out,
+			  struct error *err)
+{
+	bool is_given = **operands && source_is_url(**operands);
+
+	*out = (struct source){ is_given ? *(*operands)++ : g_getenv("SACCADE_URL"),
+				params_get(flags, "token-file"), params_get(flags, "ca-file") };
+	if (!out->where || !source_is_url(out->where))
+		return error_set(
+			err, -EINVAL,
+			"name a collector's URL, like http://127.0.0.1:7470, or set SACCADE_URL");
+	return 0;
+}

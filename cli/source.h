@@ -22,6 +22,9 @@ void source_clear(struct source *s);
 #define AUTO_SOURCE __attribute__((cleanup(source_clear)))
 
 bool source_is_url(const char *where);
+/* A collector, from the first operand, which it then passes, or from $SACCADE_URL; or -EINVAL. */
+int source_read_collector(const GArray *flags, char ***operands, struct source *out,
+			  struct error *err);
 /* params holds struct param. Fails with -EINVAL or -E2BIG if the question is at fault. */
 int source_ask(struct source *s, const char *query, const GArray *params, json_t **answer,
 	       struct error *err);

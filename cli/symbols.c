@@ -185,21 +185,17 @@ int symbols_main(int argc, char **argv)
 	if (!args_parse(&usage, argc, argv, &args, &status))
 		return status;
 
-	const char *const *operands = (const char *const *)args.operands;
-	const char *format = params_get(args.flags, "format");
-	struct source to = { g_getenv("SACCADE_URL"), params_get(args.flags, "token-file"),
-			     params_get(args.flags, "ca-file") };
+	char **operands = args.operands;
+	struct source to;
+	struct error err;
+	bool as_json;
 
 	if (g_strcmp0(*operands++, "upload") != 0)
 		return usage_fail(&usage, "write it as: saccade symbols upload URL FILE|DIR..");
-	if (*operands && source_is_url(*operands))
-		to.where = *operands++;
-	if (!to.where || !source_is_url(to.where))
-		return usage_fail(&usage, "name a collector's URL, like http://127.0.0.1:7470, or "
-					  "set SACCADE_URL");
+	if (source_read_collector(args.flags, &operands, &to, &err) < 0 ||
+	    terminal_wants_json(args.flags, &as_json, &err) < 0)
+		return usage_fail(&usage, "%s", err.text);
 	if (!*operands)
 		return usage_fail(&usage, "name the debug files to upload, or their folder");
-	if (format && strcmp(format, "table") != 0 && strcmp(format, "json") != 0)
-		return usage_fail(&usage, "unknown format '%s'; choose table or json", format);
-	return upload(&to, operands, g_strcmp0(format, "json") == 0);
+	return upload(&to, (const char *const *)operands, as_json);
 }

@@ -5,11 +5,22 @@
 #include <sys/wait.h>
 
 #include "agent/process/procfs.h"
+#include "base/clock.h"
 #include "base/fd.h"
 #include "base/log.h"
+#include "base/units.h"
 
 #define SHELL_SIGNAL_BASE 128
 #define LOOK_MS 100
+
+int target_read_duration(const GArray *flags, int64_t *ns, struct error *err)
+{
+	const char *duration = params_get(flags, "duration");
+
+	if (duration && parse_duration(duration, ns, err) < 0)
+		return error_wrap(err, -EINVAL, "duration");
+	return duration && *ns < MS ? error_set(err, -EINVAL, "duration: the shortest is 1ms") : 0;
+}
 
 static void stop_watching(struct target *t)
 {
@@ -142,10 +153,12 @@ int target_start(struct target *t, uv_loop_t *loop, struct error *err)
 	return rc;
 }
 
-void target_signal(const struct target *t, int number)
+bool target_pass_signal(const struct target *t, int number, bool typed)
 {
-	if (t->command && t->running)
+	/* It has had a Ctrl-C already, and may take a second as an order to abort. */
+	if (t->command && t->running && !typed)
 		kill(t->pid, number);
+	return t->command != NULL;
 }
 
 void target_release(struct target *t)
@@ -156,6 +169,6 @@ void target_release(struct target *t)
 		log_info("time is up; sent SIGTERM to %s, and waiting for it to end",
 			 t->command[0]);
 		t->terminated = true;
-		target_signal(t, SIGTERM);
+		kill(t->pid, SIGTERM);
 	}
 }

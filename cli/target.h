@@ -4,7 +4,7 @@
 #include <stdbool.h>
 #include <uv.h>
 
-#include "base/error.h"
+#include "base/flags.h"
 
 struct target {
 	char **command; /* or NULL */
@@ -20,12 +20,14 @@ struct target {
 	int status; /* the command's, as a shell would give it */
 };
 
+/* Reads --duration, and leaves *ns alone without it. Fails with -EINVAL. */
+int target_read_duration(const GArray *flags, int64_t *ns, struct error *err);
 /* Finds the process, or forks for the command, which then waits. */
 int target_open(struct target *t, struct error *err);
 /* Lets the command run, and watches for the end. If this fails, or is never called, it does not
  * run. */
 int target_start(struct target *t, uv_loop_t *loop, struct error *err);
-/* Sends a signal to a command that is still running. */
-void target_signal(const struct target *t, int number);
+/* A command decides for itself whether our signal ends it. Returns false without a command. */
+bool target_pass_signal(const struct target *t, int number, bool typed);
 /* Asks a command to end, after which on_end comes as usual. A process is just no longer watched. */
 void target_release(struct target *t);

@@ -1,6 +1,7 @@
 #include "cli/terminal.h"
 
 #include <stdio.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -36,5 +37,16 @@ int terminal_print(const GString *text, struct error *err)
 {
 	if (fwrite(text->str, 1, text->len, stdout) != text->len || fflush(stdout) != 0)
 		return error_sys(err, "cannot write the output");
+	return 0;
+}
+
+int terminal_wants_json(const GArray *flags, bool *as_json, struct error *err)
+{
+	const char *format = params_get(flags, "format");
+
+	*as_json = g_strcmp0(format, "json") == 0;
+	if (format && !*as_json && strcmp(format, "table") != 0)
+		return error_set(err, -EINVAL, "unknown format '%s'; choose from table, json",
+				 format);
 	return 0;
 }

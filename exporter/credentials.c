@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "base/clock.h"
+#include "base/http.h"
 #include "base/infile.h"
 #include "base/log.h"
 #include "base/mask.h"
@@ -86,17 +87,13 @@ bool credentials_refresh(struct credentials *c)
 }
 
 /* libcurl itself verifies the server and its name, follows no redirect, and finds the proxy. */
-void credentials_set_tls(const struct credentials *c, CURL *easy)
+void credentials_prepare(const struct credentials *c, CURL *easy)
 {
-	curl_easy_setopt(easy, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
+	http_prepare(easy, c->files.ca);
 	curl_easy_setopt(easy, CURLOPT_SSLCERT, c->files.cert);
 	curl_easy_setopt(easy, CURLOPT_SSLKEY, c->files.key);
 	/* Or an encrypted key would have OpenSSL ask at the terminal. */
 	curl_easy_setopt(easy, CURLOPT_KEYPASSWD, "");
-	if (c->files.ca) {
-		curl_easy_setopt(easy, CURLOPT_CAINFO, c->files.ca);
-		curl_easy_setopt(easy, CURLOPT_CAPATH, NULL);
-	}
 }
 
 char *credentials_hide(const struct credentials *c, const char *text)

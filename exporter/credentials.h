@@ -23,7 +23,8 @@ int credentials_init(struct credentials *c, const struct credential_files *files
 		     struct error *err);
 /* Reads the token again, or warns and keeps the last. Returns whether a TLS file has changed. */
 bool credentials_refresh(struct credentials *c);
-void credentials_set_tls(const struct credentials *c, CURL *easy);
+/* http_prepare(), with the TLS files. The token is the caller's to send. */
+void credentials_prepare(const struct credentials *c, CURL *easy);
 /* A copy of text without the token, or what any URL in it has before its host. */
 char *credentials_hide(const struct credentials *c, const char *text);
 void credentials_clear(struct credentials *c);

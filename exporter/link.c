@@ -1,8 +1,8 @@
 #include "exporter/link.h"
 
-#include <curl/curl.h>
 #include <string.h>
 
+#include "base/http.h"
 #include "base/text.h"
 #include "batch/postmark.h"
 #include "exporter/retry.h"
@@ -176,8 +176,6 @@ static void start_curl(struct link *l)
 	curl_multi_setopt(l->multi, CURLMOPT_SOCKETDATA, l);
 	curl_multi_setopt(l->multi, CURLMOPT_TIMERFUNCTION, set_timer);
 	curl_multi_setopt(l->multi, CURLMOPT_TIMERDATA, l);
-	curl_easy_setopt(l->easy, CURLOPT_USERAGENT, "saccade-agent/" SACCADE_VERSION);
-	curl_easy_setopt(l->easy, CURLOPT_NOSIGNAL, 1L);
 	/* With HTTP/2, the connection of an upload that stalled would be used again. */
 	curl_easy_setopt(l->easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
 #if CURL_AT_LEAST_VERSION(7, 87, 0)
@@ -185,9 +183,8 @@ static void start_curl(struct link *l)
 	curl_easy_setopt(l->easy, CURLOPT_QUICK_EXIT, 1L);
 #endif
 	curl_easy_setopt(l->easy, CURLOPT_ERRORBUFFER, l->reason);
-	curl_easy_setopt(l->easy, CURLOPT_WRITEFUNCTION, on_answer);
-	curl_easy_setopt(l->easy, CURLOPT_WRITEDATA, l);
-	credentials_set_tls(l->credentials, l->easy);
+	http_on_body(l->easy, on_answer, l);
+	credentials_prepare(l->credentials, l->easy);
 }
 
 static void stop_curl(struct link *l)

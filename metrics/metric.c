@@ -26,7 +26,7 @@ const struct builtin_metric builtin_metrics[] = {
 	{ 0 },
 };
 
-int metric_check_name(const char *name, struct error *err)
+static int metric_check_name(const char *name, struct error *err)
 {
 	/* perf's own files have names with a percent sign, a space and a semicolon. */
 	size_t len = strspn(name, WORD_CHARACTERS ".-%; ");

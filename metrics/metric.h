@@ -43,7 +43,6 @@ struct metric *metric_share(struct metric *m);
 void metric_free(struct metric *m);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(Metric, metric_free)
 
-int metric_check_name(const char *name, struct error *err);
 /* "cache_misses_per_ms": the metric that shows an event which no other uses. */
 char *metric_rate_name(const char *event);
 struct formula *metric_rate_formula(const char *event);

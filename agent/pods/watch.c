@@ -1,11 +1,11 @@
 #include "agent/pods/watch.h"
 
-#include <curl/curl.h>
 #include <stdatomic.h>
 
 #include "agent/pods/events.h"
 #include "base/clock.h"
 #include "base/fields.h"
+#include "base/http.h"
 #include "base/log.h"
 #include "base/ticker.h"
 #include "exporter/credentials.h"
@@ -92,12 +92,10 @@ static void prepare(struct pod_watch *w)
 	g_autofree char *url = g_build_path("/", w->settings->kubernetes_api, path, NULL);
 
 	credentials_refresh(&w->credentials);
-	credentials_set_tls(&w->credentials, w->easy);
+	credentials_prepare(&w->credentials, w->easy);
 	curl_easy_setopt(w->easy, CURLOPT_URL, url);
 	curl_easy_setopt(w->easy, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
 	curl_easy_setopt(w->easy, CURLOPT_XOAUTH2_BEARER, w->credentials.token);
-	curl_easy_setopt(w->easy, CURLOPT_USERAGENT, "saccade-agent/" SACCADE_VERSION);
-	curl_easy_setopt(w->easy, CURLOPT_NOSIGNAL, 1L);
 	curl_easy_setopt(w->easy, CURLOPT_FORBID_REUSE, 1L);
 	curl_easy_setopt(w->easy, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
 	curl_easy_setopt(w->easy, CURLOPT_CONNECTTIMEOUT, PATIENCE_S);
@@ -108,8 +106,7 @@ static void prepare(struct pod_watch *w)
 	curl_easy_setopt(w->easy, CURLOPT_TCP_KEEPINTVL, PATIENCE_S / 3);
 	curl_easy_setopt(w->easy, CURLOPT_HEADERFUNCTION, on_header);
 	curl_easy_setopt(w->easy, CURLOPT_HEADERDATA, w);
-	curl_easy_setopt(w->easy, CURLOPT_WRITEFUNCTION, on_body);
-	curl_easy_setopt(w->easy, CURLOPT_WRITEDATA, w);
+	http_on_body(w->easy, on_body, w);
 }
 
 /* curl_easy_perform() would wake each second, and could not be stopped at once. */

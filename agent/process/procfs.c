@@ -10,7 +10,8 @@
 #include "base/array.h"
 #include "base/clock.h"
 
-char *procfs_read(uint32_t pid, const char *name)
+/* The content of /proc/PID/name, or NULL. */
+static char *procfs_read(uint32_t pid, const char *name)
 {
 	g_autofree char *path = g_strdup_printf("/proc/%u/%s", pid, name);
 	char *text = NULL;

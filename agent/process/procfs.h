@@ -6,8 +6,6 @@
 
 #include "agent/process/change.h"
 
-/* The content of /proc/PID/name, or NULL. */
-char *procfs_read(uint32_t pid, const char *name);
 bool procfs_exists(uint32_t pid);
 /* The process that a thread belongs to, or 0. */
 uint32_t procfs_process_of(uint32_t tid);

@@ -85,8 +85,6 @@ static int read_scope(struct session *s, const struct param *p, struct error *er
 
 int session_read(struct session *s, const struct args *args, struct error *err)
 {
-	const char *duration = params_get(args->flags, "duration");
-
 	s->scope = (struct scope){ SCOPE_COMMAND, 0, !params_get(args->flags, "no-inherit"),
 				   SCOPE_USUAL_TASKS, ARRAY_OF(struct cgroup_folder) };
 	g_array_set_clear_func(s->scope.cgroups, cgroup_folder_clear);
@@ -96,10 +94,8 @@ int session_read(struct session *s, const struct args *args, struct error *err)
 		if (rc < 0)
 			return rc;
 	}
-	if (duration && parse_duration(duration, &s->duration_ns, err) < 0)
-		return error_wrap(err, -EINVAL, "duration");
-	if (duration && s->duration_ns < MS)
-		return error_set(err, -EINVAL, "duration: the shortest is 1ms");
+	if (target_read_duration(args->flags, &s->duration_ns, err) < 0)
+		return -EINVAL;
 	if (s->scope.kind == SCOPE_COMMAND && !*args->operands)
 		return error_set(
 			err, -EINVAL,
@@ -167,15 +163,12 @@ static void on_limit(uv_timer_t *timer)
 	target_release(&s->target);
 }
 
-/* A command decides for itself whether a signal ends it, and the counting ends when it does. */
 static void on_signal(void *ctx, int number, bool typed)
 {
 	struct session *s = ctx;
 
-	if (!s->target.command)
+	if (!target_pass_signal(&s->target, number, typed))
 		end(s, true);
-	else if (!typed)
-		target_signal(&s->target, number);
 }
 
 static void on_interval(uv_timer_t *timer);

@@ -33,4 +33,3 @@ int session_open(struct session *s, struct error *err);
 /* Returns once a command has ended, and s->target.status is its status. */
 int session_run(struct session *s, struct error *err);
 void session_clear(struct session *s);
-#define AUTO_SESSION __attribute__((cleanup(session_clear)))

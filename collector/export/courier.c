@@ -1,9 +1,9 @@
 #include "collector/export/courier.h"
 
-#include <curl/curl.h>
 #include <stdatomic.h>
 
 #include "base/clock.h"
+#include "base/http.h"
 #include "base/lock.h"
 #include "base/log.h"
 #include "base/prometheus.h"
@@ -194,19 +194,12 @@ static void set_up(struct courier *c)
 	c->headers = curl_slist_append(c->headers, "Expect:");
 	if (c->opts.tenant)
 		c->headers = curl_slist_append(c->headers, tenant);
-	if (c->opts.ca_file) {
-		curl_easy_setopt(c->curl, CURLOPT_CAINFO, c->opts.ca_file);
-		curl_easy_setopt(c->curl, CURLOPT_CAPATH, NULL);
-	}
 	curl_easy_setopt(c->curl, CURLOPT_URL, url);
 	curl_easy_setopt(c->curl, CURLOPT_HTTPHEADER, c->headers);
-	curl_easy_setopt(c->curl, CURLOPT_USERAGENT, "saccade-collector/" SACCADE_VERSION);
-	curl_easy_setopt(c->curl, CURLOPT_NOSIGNAL, 1L);
+	http_prepare(c->curl, c->opts.ca_file);
 	curl_easy_setopt(c->curl, CURLOPT_TIMEOUT, TIMEOUT_S);
 	curl_easy_setopt(c->curl, CURLOPT_WRITEFUNCTION, on_data);
-	curl_easy_setopt(c->curl, CURLOPT_XFERINFOFUNCTION, is_overdue);
-	curl_easy_setopt(c->curl, CURLOPT_XFERINFODATA, c);
-	curl_easy_setopt(c->curl, CURLOPT_NOPROGRESS, 0L);
+	http_on_progress(c->curl, is_overdue, c);
 }
 
 static void courier_free(struct courier *c)

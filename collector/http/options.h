@@ -24,4 +24,3 @@ int http_options_read(const GArray *params, struct http_options *o, struct error
 int http_options_open(struct http_options *o, int listen_fd, const char *dir, struct access **out,
 		      struct error *err);
 void http_options_clear(struct http_options *o);
-#define AUTO_HTTP_OPTIONS __attribute__((cleanup(http_options_clear)))

@@ -1,7 +1,5 @@
 #include "collector/names/download.h"
 
-#include <curl/curl.h>
-
 #define CONNECT_TIMEOUT_S 10L
 /* A server may have to unpack a large package before it sends the first byte. */
 #define STALL_TIMEOUT_S 90L
@@ -68,17 +66,13 @@ static int on_progress(void *ctx, curl_off_t total, curl_off_t done, curl_off_t 
 static CURLcode transfer(struct download *d, const char *url)
 {
 	curl_easy_setopt(d->curl, CURLOPT_URL, url);
-	curl_easy_setopt(d->curl, CURLOPT_USERAGENT, "saccade-collector/" SACCADE_VERSION);
-	curl_easy_setopt(d->curl, CURLOPT_NOSIGNAL, 1L);
+	http_prepare(d->curl, NULL);
 	curl_easy_setopt(d->curl, CURLOPT_CONNECTTIMEOUT, CONNECT_TIMEOUT_S);
 	curl_easy_setopt(d->curl, CURLOPT_LOW_SPEED_LIMIT, STALL_BYTES_PER_S);
 	curl_easy_setopt(d->curl, CURLOPT_LOW_SPEED_TIME, STALL_TIMEOUT_S);
 	curl_easy_setopt(d->curl, CURLOPT_TIMEOUT, TIMEOUT_S);
-	curl_easy_setopt(d->curl, CURLOPT_WRITEFUNCTION, on_data);
-	curl_easy_setopt(d->curl, CURLOPT_WRITEDATA, d);
-	curl_easy_setopt(d->curl, CURLOPT_XFERINFOFUNCTION, on_progress);
-	curl_easy_setopt(d->curl, CURLOPT_XFERINFODATA, d);
-	curl_easy_setopt(d->curl, CURLOPT_NOPROGRESS, 0L);
+	http_on_body(d->curl, on_data, d);
+	http_on_progress(d->curl, on_progress, d);
 	return curl_easy_perform(d->curl);
 }
 

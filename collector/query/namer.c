@@ -80,7 +80,8 @@ static bool look_up(struct namer *n, const struct function_name *f, struct index
 	       (!*f->name || out->start == f->start);
 }
 
-json_t *namer_place(const struct function_name *f)
+/* A new string: module+0xoffset. */
+static json_t *namer_place(const struct function_name *f)
 {
 	return json_sprintf("%s+0x%" PRIx64, f->module, f->start);
 }

@@ -8,9 +8,7 @@ typedef struct namer Namer;
 
 /* Borrows indexes, which may be NULL. */
 struct namer *namer_new(const struct index_source *indexes);
-/* A new string: module+0xoffset. */
-json_t *namer_place(const struct function_name *f);
-/* A new string: the agent's name, or else a late one, or else its place. */
+/* A new string: the agent's name, or else a late one, or else module+0xoffset. */
 json_t *namer_name(struct namer *n, const struct function_name *f);
 /* Whether that is a name, and not its place. */
 bool namer_knows(struct namer *n, const struct function_name *f);

@@ -41,11 +41,6 @@ static const struct kind *find_kind(const char *name)
 	return NULL;
 }
 
-bool query_exists(const char *name)
-{
-	return find_kind(name) != NULL;
-}
-
 const char **sorted_keys(json_t *object)
 {
 	const char **keys = g_new0(const char *, json_object_size(object) + 1);

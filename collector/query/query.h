@@ -37,6 +37,5 @@ extern const struct flag overhead_flags[];
 extern const struct flag timeline_flags[];
 extern const struct flag profile_flags[];
 
-bool query_exists(const char *name);
 /* Fails with -EINVAL or -E2BIG where the asker must change the question. */
 int query_run(struct store *store, const struct query *q, json_t **answer, struct error *err);

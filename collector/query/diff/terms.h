@@ -29,4 +29,3 @@ struct terms {
 /* Fails with -EINVAL; clear the terms either way. */
 int terms_read(const struct question *q, struct terms *t, struct error *err);
 void terms_clear(struct terms *t);
-#define AUTO_TERMS __attribute__((cleanup(terms_clear)))

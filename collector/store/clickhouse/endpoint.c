@@ -1,9 +1,9 @@
 #include "collector/store/clickhouse/endpoint.h"
 
-#include <curl/curl.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "base/http.h"
 #include "base/lock.h"
 
 #define CONNECT_MS 2000L
@@ -125,12 +125,10 @@ static void give_back(struct ch_endpoint *e, CURL *curl)
 
 static void set_connection(CURL *curl, const struct ch_login *login)
 {
-	curl_easy_setopt(curl, CURLOPT_USERAGENT, "saccade-collector/" SACCADE_VERSION);
-	curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
+	http_prepare(curl, login->ca_file);
 	/* A proxy in the environment is for the way out, to debuginfod or Pyroscope. */
 	curl_easy_setopt(curl, CURLOPT_PROXY, "");
 	curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT_MS, CONNECT_MS);
-	curl_easy_setopt(curl, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2);
 	curl_easy_setopt(curl, CURLOPT_UPLOAD_BUFFERSIZE, BUFFER_BYTES);
 	if (login->credentials) {
 		const char *colon = strchr(login->credentials, ':');
@@ -139,10 +137,6 @@ static void set_connection(CURL *curl, const struct ch_login *login)
 
 		curl_easy_setopt(curl, CURLOPT_USERNAME, user);
 		curl_easy_setopt(curl, CURLOPT_PASSWORD, colon + 1);
-	}
-	if (login->ca_file) {
-		curl_easy_setopt(curl, CURLOPT_CAINFO, login->ca_file);
-		curl_easy_setopt(curl, CURLOPT_CAPATH, NULL);
 	}
 }
 
@@ -170,11 +164,8 @@ static void set_request(struct transfer *t, const struct ch_endpoint *e)
 	curl_easy_setopt(t->curl, CURLOPT_READDATA, t);
 	curl_easy_setopt(t->curl, CURLOPT_SEEKFUNCTION, on_rewind);
 	curl_easy_setopt(t->curl, CURLOPT_SEEKDATA, t);
-	curl_easy_setopt(t->curl, CURLOPT_WRITEFUNCTION, on_receive);
-	curl_easy_setopt(t->curl, CURLOPT_WRITEDATA, t);
-	curl_easy_setopt(t->curl, CURLOPT_XFERINFOFUNCTION, on_progress);
-	curl_easy_setopt(t->curl, CURLOPT_XFERINFODATA, t);
-	curl_easy_setopt(t->curl, CURLOPT_NOPROGRESS, 0L);
+	http_on_body(t->curl, on_receive, t);
+	http_on_progress(t->curl, on_progress, t);
 	curl_easy_setopt(t->curl, CURLOPT_ERRORBUFFER, t->reason);
 }
 

@@ -37,4 +37,3 @@ int ch_parcel_make(struct ch_parcel *p, uint64_t seed, const struct batch *b,
 		   const struct observations *seen, struct receipt receipt, struct error *err);
 void ch_parcel_set_kept(struct ch_parcel *p, int64_t kept_ns);
 void ch_parcel_clear(struct ch_parcel *p);
-#define AUTO_CH_PARCEL __attribute__((cleanup(ch_parcel_clear)))
