@@ -16,6 +16,15 @@ static const struct flag common[] = {
 	{ "version", 0, NULL, "show the version" },
 };
 
+/* A command may give one of the common names a meaning of its own. */
+static bool has_own(const struct usage *usage, const char *name)
+{
+	for (size_t t = 0; t < G_N_ELEMENTS(usage->tables); t++)
+		if (usage->tables[t] && flags_include(usage->tables[t], name))
+			return true;
+	return false;
+}
+
 static GArray *all_flags(const struct usage *usage)
 {
 	GArray *flags = ARRAY_OF(struct flag);
@@ -23,7 +32,10 @@ static GArray *all_flags(const struct usage *usage)
 	for (size_t t = 0; t < G_N_ELEMENTS(usage->tables); t++)
 		for (const struct flag *f = usage->tables[t]; f && f->name; f++)
 			g_array_append_val(flags, *f);
-	return g_array_append_vals(flags, common, G_N_ELEMENTS(common));
+	for (size_t i = 0; i < G_N_ELEMENTS(common); i++)
+		if (!has_own(usage, common[i].name))
+			g_array_append_val(flags, common[i]);
+	return flags;
 }
 
 static void print_help(const struct usage *usage, const GArray *flags)
@@ -118,7 +130,7 @@ bool args_parse(const struct usage *usage, int argc, char **argv, struct args *o
 		return false;
 	if (params_get(out->flags, "help"))
 		print_help(usage, flags);
-	else if (params_get(out->flags, "version"))
+	else if (params_get(out->flags, "version") && !has_own(usage, "version"))
 		printf("%s %s\n", program_invocation_short_name, SACCADE_VERSION);
 	else
 		return true;

@@ -51,14 +51,14 @@ def test_a_costly_rate_is_rolled_back_and_a_cheap_one_reaches_all(launch, op, st
     time.sleep(6)
     canary = ("--canary", "34%", "--bake", "10s", "--max-overhead", "0.3%", "--wait")
     version = op.pushed("rate: 4000\n", *canary, status=3)
-    print(saccade("config", "history", op.url).stdout)
+    assert "Version 1," in saccade("config", "history", op.url).stdout
     assert version["state"] == "rolled_back" and len(version["canaries"]) == 1
     wait_for(lambda: op.versions() == dict.fromkeys(agents, 0))
     assert [name for name, agent in agents.items()
             if "running version 1" in agent.output()] == version["canaries"]
 
     assert op.pushed("rate: 9\n", *canary)["hosts"]["applied"] == 3
-    print(saccade("config", "history", op.url, "--version", 2).stdout)
+    assert "Version 2," in saccade("config", "history", op.url, "--version", 2).stdout
     wait_for(lambda: {(h["rate"], h["config_version"]) for h in fleet(op).values()} == {(9, 2)})
     assert not any(host["batches_lost"] or host["gaps"] for host in fleet(op).values())
 
@@ -199,6 +199,14 @@ def test_without_the_admin_token_nothing_changes(op, tmp_path):
         one_line(saccade("config", "push", op.url, "-", *token, input="rate: 1", status=1), "token")
         one_line(saccade("config", "rollback", op.url, *token, status=1), "token")
     assert [(v["version"], v["state"]) for v in op.history()] == [(1, "promoted")]
+
+
+def test_a_version_is_shown_and_taken_back_by_its_number(op):
+    op.push("rate: 29\n", "--host", "web-1")
+    op.push("rate: 39\n", "--host", "web-2")
+    saccade("config", "rollback", op.url, "--version", 1, "--token-file", op.token)
+    assert [ask("config", "history", op.url, "--version", number)["versions"][0]["state"]
+            for number in (1, 2)] == ["rolled_back", "promoted"]
 
 
 def test_a_file_as_people_save_it_is_the_same_version(op):
