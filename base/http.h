@@ -5,6 +5,8 @@
 #include <errno.h>
 #include <glib.h>
 
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(CURL, curl_easy_cleanup)
+
 /* ca_file, unless it is NULL, stands in place of the system's authorities. */
 static inline void http_prepare(CURL *curl, const char *ca_file)
 {

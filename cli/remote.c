@@ -19,8 +19,6 @@
 #define CONTINUE_TIMEOUT_MS 10000L
 #define MAX_ANSWER_BYTES (1 << 30)
 
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(CURL, curl_easy_cleanup)
-
 /* A date means the asker's zone, so it is resolved here. An age is left to the collector's clock.
  */
 static void append_time(GString *out, const char *text)

@@ -102,5 +102,5 @@ const struct setting delivery_settings[] = {
 	{ { "refuse-pushes", 0, NULL, "take no settings from the collector" },
 	  set_refuse_pushes,
 	  FOR_AGENT },
-	{ 0 },
+	{ { 0 } },
 };

@@ -151,5 +151,5 @@ const struct setting label_settings[] = {
 	{ { "exclude", 0, "K=V", "leave out this label, or cgroup=PATH; may be repeated" },
 	  add_exclusion,
 	  FOR_SAMPLING | FOR_PUSH },
-	{ 0 },
+	{ { 0 } },
 };

@@ -276,5 +276,5 @@ const struct setting sampling_settings[] = {
 	{ { "interval", 0, "TIME", "the time that one batch covers" },
 	  set_interval,
 	  FOR_SAMPLING | FOR_PUSH },
-	{ 0 },
+	{ { 0 } },
 };

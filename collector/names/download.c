@@ -1,12 +1,12 @@
 #include "collector/names/download.h"
 
+#include "base/http.h"
+
 #define CONNECT_TIMEOUT_S 10L
 /* A server may have to unpack a large package before it sends the first byte. */
 #define STALL_TIMEOUT_S 90L
 #define STALL_BYTES_PER_S 1024L
 #define TIMEOUT_S 1800L
-
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(CURL, curl_easy_cleanup)
 
 struct download {
 	CURL *curl;

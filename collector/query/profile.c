@@ -1,6 +1,7 @@
 /* Whole stacks with each frame's module, and every counter's count: what pprof's format holds. */
 #include <string.h>
 
+#include "base/fields.h"
 #include "base/intern.h"
 #include "base/units.h"
 #include "collector/query/counts.h"
@@ -27,7 +28,7 @@ struct stack {
 };
 
 struct frame {
-	json_t *number; /* NULL until a stack that is kept has it */
+	json_t *json, *number; /* NULL until a stack that is kept has it; stacks share the second */
 	bool wanted, focused;
 };
 
@@ -37,13 +38,13 @@ struct profile {
 	struct menu *menu;
 	struct row_sums selected, whole;
 	GHashTable *known; /* a function to its struct frame */
-	json_t *frames;
 	struct intern *identities;
 	GArray *stacks; /* struct stack, by the number of its identity */
 };
 
 static void frame_free(void *frame)
 {
+	json_decref(((struct frame *)frame)->json);
 	json_decref(((struct frame *)frame)->number);
 	g_free(frame);
 }
@@ -75,13 +76,11 @@ static json_t *number_frame(struct profile *p, const struct function_name *f)
 	if (!frame->number) {
 		json_auto_t *source = namer_source(p->namer, f);
 
-		frame->number = json_integer((json_int_t)json_array_size(p->frames));
-		json_array_append_new(p->frames,
-				      json_pack("{so ss ss sO sO}", "function",
-						namer_name(p->namer, f), "module", f->module,
-						"module_id", f->module_id, "file",
-						json_object_get(source, "file"), "line",
-						json_object_get(source, "line")));
+		frame->number = json_integer(0);
+		frame->json = json_pack("{so ss ss sO sO}", "function", namer_name(p->namer, f),
+					"module", f->module, "module_id", f->module_id, "file",
+					json_object_get(source, "file"), "line",
+					json_object_get(source, "line"));
 	}
 	return frame->number;
 }
@@ -137,9 +136,60 @@ static double count(const struct profile *p, const struct stack *s, const struct
 	return count_of(&s->sums, &p->selected, counter).estimate.value;
 }
 
+static int by_name(const void *a, const void *b)
+{
+	static const char *const keys[] = { "function", "module", "module_id", "file" };
+	const json_t *x = (*(struct frame *const *)a)->json, *y = (*(struct frame *const *)b)->json;
+	int order = 0;
+
+	for (size_t i = 0; i < G_N_ELEMENTS(keys) && !order; i++)
+		order = strcmp(text_at(x, keys[i]), text_at(y, keys[i]));
+	return order;
+}
+
+/* Each store gives its cells in an order of its own, which must not show. */
+static json_t *frames_json(struct profile *p)
+{
+	g_autoptr(GPtrArray) used = g_ptr_array_new();
+	json_t *all = json_array();
+	GHashTableIter it;
+	void *frame;
+
+	for (g_hash_table_iter_init(&it, p->known); g_hash_table_iter_next(&it, NULL, &frame);)
+		if (((struct frame *)frame)->json)
+			g_ptr_array_add(used, frame);
+	g_ptr_array_sort(used, by_name);
+	for (guint i = 0; i < used->len; i++) {
+		json_integer_set(((struct frame *)used->pdata[i])->number, i);
+		json_array_append(all, ((struct frame *)used->pdata[i])->json);
+	}
+	return all;
+}
+
+static int by_identity(const json_t *a, const json_t *b)
+{
+	const json_t *x = json_object_get(a, "frames"), *y = json_object_get(b, "frames");
+	int order = COMPARE(json_array_size(x), json_array_size(y));
+
+	for (size_t i = 0; i < json_array_size(x) && !order; i++)
+		order = COMPARE(json_integer_value(json_array_get(x, i)),
+				json_integer_value(json_array_get(y, i)));
+	if (order)
+		return order;
+
+	g_autofree char *one = json_dumps(a, JSON_SORT_KEYS),
+			*other = json_dumps(b, JSON_SORT_KEYS);
+
+	return strcmp(one, other);
+}
+
+/* As floats, since sums that were added up in another order differ in their last digits. */
 static int by_weight(const void *a, const void *b)
 {
-	return COMPARE(((const struct stack *)b)->weight, ((const struct stack *)a)->weight);
+	const struct stack *x = a, *y = b;
+	int order = COMPARE((float)y->weight, (float)x->weight);
+
+	return order ? order : by_identity(x->json, y->json);
 }
 
 static json_t *stacks_json(struct profile *p, const GPtrArray *counters,
@@ -187,13 +237,16 @@ static int describe(struct profile *p, json_t *answer, struct error *err)
 				 "the answer would pass the limit of %d counts; ask for less time "
 				 "or fewer labels",
 				 MAX_COUNTS);
+
+	json_t *frames = frames_json(p);
+
 	json_object_update_new(
-		answer, json_pack("{sI sf so sO ss* sI sO so}", "samples",
+		answer, json_pack("{sI sf so sO ss* sI so so}", "samples",
 				  (json_int_t)p->whole.tally.samples, "cpu_seconds",
 				  p->whole.tally.cpu_ns / 1e9, "events",
 				  counts_json(&p->whole, &p->selected, menu_counters(p->menu)),
 				  "counters", names, "weight", weight ? weight->name : NULL,
-				  "total_stacks", (json_int_t)p->stacks->len, "frames", p->frames,
+				  "total_stacks", (json_int_t)p->stacks->len, "frames", frames,
 				  "stacks", stacks_json(p, counters, weight)));
 	return 0;
 }
@@ -216,8 +269,7 @@ int answer_profile(const struct question *q, json_t *answer, struct error *err)
 	g_autoptr(GHashTable) known = g_hash_table_new_full(NULL, NULL, NULL, frame_free);
 	g_autoptr(Intern) identities = intern_new();
 	g_autoptr(GArray) stacks = ARRAY_OF(struct stack);
-	json_auto_t *frames = json_array();
-	struct profile p = { &plan, namer, menu, .known = known, frames, identities, stacks };
+	struct profile p = { &plan, namer, menu, .known = known, identities, stacks };
 
 	g_array_set_clear_func(stacks, stack_clear);
 	rc = q->store->ops->cells(q->store, q->selection, &by, add_cell, &p, err);

@@ -27,10 +27,11 @@ QUESTIONS = [
     ("report", {"label": "odd=' OR 1 --\\", "weight": "page-faults"}),
     ("report", {"label": "version!=1", "by": "service", "sort": "ipc"}),
     ("report", {"label": "odd=", "by": "host"}),
-    ("flame", {}), ("flame", {"service": "api", "weight": "cache-misses"}),
+    ("flame", {}), ("flame", {"service": "api", "metric": "cache_mpki"}),
     ("timeline", {}), ("timeline", {"by": "host", "label": "service!~a.i"}),
     ("overhead", {}), ("overhead", {"by": "host,cpu", "step": "1m", "service": "api"}),
-    ("profile", {}), ("labels", {}), ("labels", {"label": "version=2"}),
+    ("profile", {}), ("profile", {"by": "host", "step": "5s", "limit": 40}),
+    ("labels", {}), ("labels", {"label": "version=2"}),
     ("fleet", {}), ("fleet", {"label": "thread=~.+"}),
 ]
 # These go by the collector's own clock, or by what it has heard since it started.
