@@ -9,7 +9,8 @@ NOT_PARTS = {"bench", "tests", "build"}
 
 
 def allowed() -> dict[str, set[str]]:
-    rows = re.findall(r"(?m)^\| `(\w+)/` \|.*\|(.*)\|$", (ROOT / "docs/architecture.md").read_text())
+    page = (ROOT / "docs/architecture.md").read_text()
+    rows = re.findall(r"(?m)^\| `(\w+)/` \|.*\|(.*)\|$", page)
     return {folder: {folder, "base", *re.findall(r"\w+", uses)} for folder, uses in rows}
 
 

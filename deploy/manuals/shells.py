@@ -17,40 +17,40 @@ def bash_value(flag: Flag) -> str:
 
 def bash_case(command: Command) -> str:
     values = "".join(
-        f"\t\t{' | '.join(flag.spellings)}) how=({bash_value(flag)}) ;;\n"
+        f"        {' | '.join(flag.spellings)}) how=({bash_value(flag)}) ;;\n"
         for flag in command.flags if flag.value)
     flags = quote(" ".join(f"--{flag.name}" for flag in command.flags))
-    return (f"\t{quote(command.name)})\n\t\tflags={flags}\n"
-            f"\t\tkeywords={quote(' '.join(command.keywords))}\n"
-            f"\t\tcase $previous in\n{values}\t\tesac\n\t\t;;\n")
+    return (f"    {quote(command.name)})\n        flags={flags}\n"
+            f"        keywords={quote(' '.join(command.keywords))}\n"
+            f"        case $previous in\n{values}        esac\n        ;;\n")
 
 
 def bash(program: Command) -> str:
     known = " | ".join(quote(command.name) for command in program.walk())
     return f"""{function_of(program)}() {{
-	local command={program.name} word=$2 previous=$3 depth=1 flags keywords how=()
+    local command={program.name} word=$2 previous=$3 depth=1 flags keywords how=()
 
-	# Readline splits --flag=value into three words.
-	[[ $previous == = ]] && previous=${{COMP_WORDS[COMP_CWORD - 2]}}
-	while ((depth < COMP_CWORD)); do
-		case "$command ${{COMP_WORDS[depth]}}" in
-		{known}) command+=" ${{COMP_WORDS[depth++]}}" ;;
-		*) break ;;
-		esac
-	done
-	case $command in
-{"".join(map(bash_case, program.walk()))}	esac
-	if ((${{#how[@]}})); then
-		:
-	elif [[ $word == -* ]]; then
-		how=(-W "$flags")
-	elif [[ $keywords ]] && ((depth == COMP_CWORD)); then
-		how=(-W "$keywords")
-	else
-		how=(-f)
-	fi
-	[[ ${{how[0]}} == -W ]] || compopt -o filenames 2>/dev/null
-	mapfile -t COMPREPLY < <(compgen "${{how[@]}}" -- "$word")
+    # Readline splits --flag=value into three words.
+    [[ $previous == = ]] && previous=${{COMP_WORDS[COMP_CWORD - 2]}}
+    while ((depth < COMP_CWORD)); do
+        case "$command ${{COMP_WORDS[depth]}}" in
+        {known}) command+=" ${{COMP_WORDS[depth++]}}" ;;
+        *) break ;;
+        esac
+    done
+    case $command in
+{"".join(map(bash_case, program.walk()))}    esac
+    if ((${{#how[@]}})); then
+        :
+    elif [[ $word == -* ]]; then
+        how=(-W "$flags")
+    elif [[ $keywords ]] && ((depth == COMP_CWORD)); then
+        how=(-W "$keywords")
+    else
+        how=(-f)
+    fi
+    [[ ${{how[0]}} == -W ]] || compopt -o filenames 2>/dev/null
+    mapfile -t COMPREPLY < <(compgen "${{how[@]}}" -- "$word")
 }}
 complete -F {function_of(program)} {program.name}
 """
@@ -69,14 +69,14 @@ def zsh_specs(flag: Flag) -> list[str]:
 
 def zsh_function(command: Command) -> str:
     specs = [spec for flag in command.flags for spec in zsh_specs(flag)]
-    steps = "".join(f"\t\t{child.words[-1]}) shift words; ((CURRENT--)); {function_of(child)}; "
+    steps = "".join(f"        {child.words[-1]}) shift words; ((CURRENT--)); {function_of(child)}; "
                     "return ;;\n" for child in command.children)
     keywords = " ".join(quote(f"{word}:{about}") for word, about in command.keywords.items())
     first = "'1: :{_describe command keywords}' " if keywords else ""
-    return (f"{function_of(command)}() {{\n\tlocal keywords=({keywords})\n"
-            + (f"\t((CURRENT > 2)) && case $words[2] in\n{steps}\tesac\n" if steps else "")
-            + "\t_arguments -S \\\n" + "".join(f"\t\t{spec} \\\n" for spec in specs)
-            + f"\t\t{first}'*:file:_files'\n}}\n")
+    return (f"{function_of(command)}() {{\n    local keywords=({keywords})\n"
+            + (f"    ((CURRENT > 2)) && case $words[2] in\n{steps}    esac\n" if steps else "")
+            + "    _arguments -S \\\n" + "".join(f"        {spec} \\\n" for spec in specs)
+            + f"        {first}'*:file:_files'\n}}\n")
 
 
 def zsh(program: Command) -> str:

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+AS_JSON = {"SACCADE_HELP": "json"}
+
 
 @dataclass(frozen=True)
 class Flag:
@@ -62,8 +64,7 @@ class Command:
 
 
 def read(program: Path, words: tuple[str, ...] = (), summary: str = "") -> Command:
-    told = json.loads(subprocess.run([program, *words, "--help"], check=True, stdout=subprocess.PIPE,
-                                     env=os.environ | {"SACCADE_HELP": "json"}).stdout)
+    told = json.loads(subprocess.check_output([program, *words, "--help"], env=os.environ | AS_JSON))
     sentence = re.split(r"\.(?:\s|$)", summary or told["about"])[0].replace("\n", " ")
     return Command((program.name, *words), told["version"], sentence[0].lower() + sentence[1:],
                    told["synopsis"], told["about"], [Flag(**flag) for flag in told["flags"]],

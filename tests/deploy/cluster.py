@@ -23,7 +23,8 @@ class Cluster:
     def __init__(self, network, folder):
         self.network, self.folder, self.daemons = network, folder, {}
         self.ca = callers.certificate(folder / "ca", "cluster")
-        self.own = callers.certificate(folder / "api", "api", self.ca, callers.SERVER, ["localhost"])
+        self.own = callers.certificate(folder / "api", "api", self.ca, callers.SERVER,
+                                       ["localhost"])
         (folder / "users").write_text(f"{ADMIN},admin,1,system:masters\n")
         self.config = folder / "kubeconfig"
         self.config.write_text(json.dumps({
@@ -154,11 +155,11 @@ class Pod:
                   f"--reuid={security['runAsUser']} --regid={security['runAsGroup']} "
                   f"--clear-groups {shlex.join(words)}"]
         own_pids = () if self.spec.get("hostPID") else ("--pid", "--kill-child")
-        return (*self.cluster.network, "unshare", "--mount", "--uts", "--ipc", "--cgroup", *own_pids,
-                "sh", "-ec", "\n".join(steps))
+        return (*self.cluster.network, "unshare", "--mount", "--uts", "--ipc", "--cgroup",
+                *own_pids, "sh", "-ec", "\n".join(steps))
 
     def probes(self):
+        ports = {port["name"]: port["containerPort"] for port in self.container["ports"]}
         for kind in ("startupProbe", "livenessProbe", "readinessProbe"):
             get = self.container[kind]["httpGet"]
-            port, = (p["containerPort"] for p in self.container["ports"] if p["name"] == get["port"])
-            yield kind, f"{get['scheme'].lower()}://127.0.0.1:{port}{get['path']}"
+            yield kind, f"{get['scheme'].lower()}://127.0.0.1:{ports[get['port']]}{get['path']}"

@@ -68,12 +68,12 @@ def test_the_agents_account_can_only_watch_pods(cluster):
 def deploy(cluster, tag):
     """Gives the Deployment's pod of that image, once it has one."""
     labels = {"app.kubernetes.io/name": "shop", "team": "payments"}
+    spec = {"nodeName": NODE,
+            "containers": [{"name": "server", "image": f"example.org:5000/shop:{tag}"}]}
     cluster.kubectl("apply", "-f", "-", input=json.dumps({
         "apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "check-out"},
-        "spec": {"selector": {"matchLabels": labels}, "strategy": {"rollingUpdate": {"maxSurge": 9}},
-                 "template": {"metadata": {"labels": labels}, "spec": {
-                     "nodeName": NODE,
-                     "containers": [{"name": "server", "image": f"example.org:5000/shop:{tag}"}]}}}}))
+        "spec": {"selector": {"matchLabels": labels},
+                 "template": {"metadata": {"labels": labels}, "spec": spec}}}))
     return wait_for(lambda: [pod["metadata"] for pod in cluster.get("pods")["items"]
                              if pod["spec"]["containers"][0]["image"].endswith(tag)], 90)[0]
 
@@ -162,9 +162,8 @@ def test_the_image_starts_a_collector_as_its_own_user(stages, network, start):
 
 
 def test_the_compose_file_is_valid_and_grants_what_the_chart_does(cluster, tmp_path):
-    compose, = program("helm").parents[1].rglob("docker-compose")
-    folder = ROOT / "deploy/compose"
-    services = yaml.safe_load(run(compose, "-f", folder / "compose.yml", "config").stdout)["services"]
+    read = run(program("docker-compose"), "-f", ROOT / "deploy/compose/compose.yml", "config")
+    services = yaml.safe_load(read.stdout)["services"]
     agent = cluster.get("-n", SPACE, "daemonset", "saccade-agent")["spec"]["template"]["spec"]
     assert services["agent"]["cap_add"] == agent["containers"][0]["securityContext"][
         "capabilities"]["add"]

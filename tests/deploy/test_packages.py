@@ -101,8 +101,9 @@ def test_each_commands_page_has_each_flag_of_its_help(installed, program):
         lines = re.findall(r"(?m)^  (?:-\w,|   ) (--\S+) +(.*)",
                            installed.sh(f"{' '.join(words)} --help"))
         assert lines and not page.stderr
+        text = " ".join(page.stdout.split())
         for flag, rest in lines:
-            assert " ".join(f"{flag} {rest}".replace("`", "").split()) in " ".join(page.stdout.split())
+            assert " ".join(f"{flag} {rest}".replace("`", "").split()) in text
 
 
 def with_bash(share, line):
@@ -123,7 +124,8 @@ def with_fish(share, line):
 def with_zsh(share, line):
     """It completes only at a terminal, so this types there and reads the line that results."""
     shown = run(tool("zsh"), "-fc", f"""zmodload zsh/zpty; zpty shell zsh -fi
-        zpty -w shell 'fpath=({share}/zsh/vendor-completions $fpath); autoload compinit; compinit -uD'
+        zpty -w shell 'fpath=({share}/zsh/vendor-completions $fpath)'
+        zpty -w shell 'autoload compinit; compinit -uD'
         zpty -w shell 'show() {{ print -r "<$BUFFER>"; exit }}; zle -N show; bindkey "^T" show'
         zpty -w shell 'echo re""ady'; zpty -r shell got '*ready*'
         zpty -wn shell {shlex.quote(line)}$'\\t\\C-T'

@@ -19,6 +19,7 @@ ExecStart=/bin/sh -c 'bash /inside_guest.sh >/dev/ttyS1 2>&1; stty -F /dev/ttyS1
 [Install]
 WantedBy=multi-user.target
 """
+KERNEL_FLAGS = "root=/dev/vda rw console=ttyS0 quiet panic=-1 tsc=reliable cryptomgr.notests"
 LEAST = sum(1 << bit for bit in (2, 19, 34, 38, 39, 40))
 SYS_ADMIN = 1 << 21
 
@@ -48,9 +49,9 @@ def found(installed, tmp_path_factory):
             "-display", "none", "-no-reboot", "-accel", "tcg", "-icount", "shift=3,sleep=off",
             "-serial", f"file:{out}/console", "-serial", f"file:{out}/findings",
             "-drive", f"file={disk},format=raw,if=virtio,cache=unsafe",
-            "-kernel", *root.path.glob("boot/vmlinuz-*"), "-initrd", *root.path.glob("boot/initrd*"),
-            "-append", "root=/dev/vda rw console=ttyS0 quiet panic=-1 tsc=reliable cryptomgr.notests",
-            timeout=900)
+            "-kernel", *root.path.glob("boot/vmlinuz-*"),
+            "-initrd", *root.path.glob("boot/initrd*"),
+            "-append", KERNEL_FLAGS, timeout=900)
     finally:
         root.remove()
         disk.unlink(missing_ok=True)

@@ -24,7 +24,8 @@ class Senders:
     """Hosts that send until a batch is taken, to each collector in turn, and some twice."""
 
     def __init__(self, urls, hosts):
-        self.urls, self.start, self.stop = urls, time.time() // 3600 * 3600 - 7200, threading.Event()
+        self.urls, self.stop = urls, threading.Event()
+        self.start = time.time() // 3600 * 3600 - 7200
         self.taken = {f"web-{i}": 0 for i in range(hosts)}
         self.retries = 0
 
