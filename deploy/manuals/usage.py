@@ -64,7 +64,8 @@ class Command:
 
 
 def read(program: Path, words: tuple[str, ...] = (), summary: str = "") -> Command:
-    told = json.loads(subprocess.check_output([program, *words, "--help"], env=os.environ | AS_JSON))
+    told = json.loads(subprocess.check_output([program, *words, "--help"],
+                                              env=os.environ | AS_JSON))
     sentence = re.split(r"\.(?:\s|$)", summary or told["about"])[0].replace("\n", " ")
     return Command((program.name, *words), told["version"], sentence[0].lower() + sentence[1:],
                    told["synopsis"], told["about"], [Flag(**flag) for flag in told["flags"]],
