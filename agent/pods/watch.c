@@ -29,6 +29,7 @@ struct pod_watch {
 	CURL *easy;
 	GString *refusal;
 	bool is_accepted, is_announced, told_of_skipped, told_of_none;
+	bool lacks_bookmarks;
 	long told_cause;
 	int failures;
 };
@@ -86,9 +87,9 @@ static void prepare(struct pod_watch *w)
 	g_autofree char *from =
 		g_uri_escape_string(w->events.bookmark ? w->events.bookmark : "0", NULL, FALSE);
 	g_autofree char *path = g_strdup_printf(
-		"api/v1/pods?watch=true&allowWatchBookmarks=true&fieldSelector=spec.nodeName%%3D%s"
+		"api/v1/pods?watch=true&allowWatchBookmarks=%s&fieldSelector=spec.nodeName%%3D%s"
 		"&resourceVersion=%s&timeoutSeconds=%d",
-		w->settings->node, from, seconds);
+		w->lacks_bookmarks ? "false" : "true", w->settings->node, from, seconds);
 	g_autofree char *url = g_build_path("/", w->settings->kubernetes_api, path, NULL);
 
 	credentials_refresh(&w->credentials);
@@ -152,6 +153,18 @@ static void tell_of_failure(struct pod_watch *w, CURLcode result, const char *re
 		g_free(g_steal_pointer(&w->events.bookmark));
 }
 
+/* On an older etcd, a server refuses to list pods and give bookmarks in one stream. */
+static bool tries_without_bookmarks(struct pod_watch *w)
+{
+	if (w->lacks_bookmarks || !w->events.failure ||
+	    !strstr(w->events.failure, "RequestWatchProgress"))
+		return false;
+	log_info(
+		"the API server gives no bookmarks, so each watch will list this node's pods anew");
+	w->lacks_bookmarks = true;
+	return true;
+}
+
 static int watch_once(void *watch)
 {
 	struct pod_watch *w = watch;
@@ -170,7 +183,7 @@ static int watch_once(void *watch)
 		w->told_cause = w->failures = 0;
 	else
 		w->failures = MIN(w->failures + 1, MOST_DOUBLINGS);
-	if (!w->stop && (result || !w->is_accepted))
+	if (!w->stop && (result || !w->is_accepted) && !tries_without_bookmarks(w))
 		tell_of_failure(w, result, reason);
 	curl_easy_cleanup(w->easy);
 	pod_events_end(&w->events);

@@ -40,15 +40,16 @@ class Cluster:
 
     def start(self):
         self.launch("etcd", "--data-dir", self.folder / "etcd", "--unsafe-no-fsync")
-        self.start_api()
+        # Without that feature it gives bookmarks on any etcd. A restart has it again.
+        self.start_api("--feature-gates=WatchList=false")
         self.launch("kube-controller-manager", "--kubeconfig", self.config, "--secure-port=0",
                     "--leader-elect=false", "--controllers=deployment,replicaset,serviceaccount")
 
-    def start_api(self):
+    def start_api(self, *flags):
         signer = self.folder / "signer.key"
         if not signer.exists():
             run("openssl", "genrsa", "-out", signer, 2048)
-        self.launch("kube-apiserver", "--etcd-servers=http://127.0.0.1:2379",
+        self.launch("kube-apiserver", *flags, "--etcd-servers=http://127.0.0.1:2379",
                     "--bind-address=127.0.0.1", "--advertise-address=192.0.2.1",
                     "--endpoint-reconciler-type=none", "--service-cluster-ip-range=10.96.0.0/24",
                     "--authorization-mode=RBAC", f"--token-auth-file={self.folder}/users",
@@ -87,7 +88,8 @@ class Cluster:
 
 
 class Pod:
-    """Runs a workload's one container in the image, with what its spec grants and no more."""
+    """Runs a workload's one container in the image, with the user, capabilities and mounts of its
+    spec. It shares the host's processes, so that signals reach it."""
 
     def __init__(self, cluster, image, workload, folder):
         self.cluster, self.image, self.folder = cluster, image, folder
@@ -140,6 +142,7 @@ class Pod:
         security = self.security
         assert security["capabilities"]["drop"] == ["ALL"] and security["readOnlyRootFilesystem"]
         assert not security.get("privileged") and not security["allowPrivilegeEscalation"]
+        assert self.spec.get("hostPID") or not security["capabilities"].get("add")
         caps = "".join(f",+{name.lower()}" for name in security["capabilities"].get("add", ()))
         etc = self.files("etc", {"hosts": hosts.encode()})
         steps = [f"cd {self.image.path}", "mount --bind . .", "cd $PWD", "mount -t proc proc proc",
@@ -154,9 +157,8 @@ class Pod:
                   f"KUBERNETES_SERVICE_PORT=6443 setpriv --no-new-privs --bounding-set=-all{caps} "
                   f"--reuid={security['runAsUser']} --regid={security['runAsGroup']} "
                   f"--clear-groups {shlex.join(words)}"]
-        own_pids = () if self.spec.get("hostPID") else ("--pid", "--kill-child")
         return (*self.cluster.network, "unshare", "--mount", "--uts", "--ipc", "--cgroup",
-                *own_pids, "sh", "-ec", "\n".join(steps))
+                "sh", "-ec", "\n".join(steps))
 
     def probes(self):
         ports = {port["name"]: port["containerPort"] for port in self.container["ports"]}

@@ -10,11 +10,14 @@ patiently() {
 		sleep 1
 	done
 	echo "gave up on: $*"
+	exit 1
 }
 has_names() { saccade report $url --format json "$@" 2>/dev/null | grep -q '"dense_faults"'; }
 is_up_since() { [[ $(of "$1" ActiveState) == active && $(of "$1" MainPID) != "$2" ]]; }
 has_beaten_since() { [[ $(of "$1" WatchdogTimestampMonotonic) != "$2" ]]; }
 
+trap 'journalctl -q -o cat -u saccade-agent -u saccade-collector | sed "s/^/# /"' EXIT
+systemctl is-active -q saccade-agent || exit 1
 systemd-run -q --uid=nobody --unit=work -p PrivateTmp=yes /usr/local/bin/turns 3600
 for unit in agent collector; do
 	echo "$unit state $(of $unit ActiveState) $(stat -c %U "/proc/$(of $unit MainPID)")"
@@ -56,4 +59,3 @@ echo "collector hung $(of collector NRestarts) $(of agent NRestarts)"
 echo "backup status $(saccade-collector backup --data /var/lib/saccade-collector /tmp/copy 2>/dev/null; echo $?)"
 systemctl stop saccade-agent saccade-collector
 echo "both stopped $(of agent Result) $(of collector Result)"
-journalctl -q -o cat -u saccade-agent -u saccade-collector | sed 's/^/# /'

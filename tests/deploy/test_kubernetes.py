@@ -141,7 +141,7 @@ def test_the_charts_pods_label_a_rollout_and_outlive_the_api_server(cluster, sta
     assert {tuple(row[key] for key in keys.split(",")) for row in rows} == {
         (first["name"], "1.0", *same), (second["name"], "1.1", *same)}
     totals, = ask("report", "--service check-out --by service")["rows"]
-    assert totals["exact"]["cpu_seconds"] > 1
+    assert totals["totals:exact"]["cpu_seconds"] > 1
     assert "grant CAP_" not in profiling.output()
     assert {status(url) for each in (agent, collector) for _, url in each.probes()} == {"200"}
 

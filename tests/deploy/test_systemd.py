@@ -57,7 +57,7 @@ def found(installed, tmp_path_factory):
         disk.unlink(missing_ok=True)
     text = (out / "findings").read_text()
     print("\n".join(line[:200] for line in text.splitlines()))
-    assert "both stopped" in text and "gave up" not in text, (out / "console").read_text()
+    assert "both stopped" in text, text[-3000:] + (out / "console").read_text()[-1000:]
     lines = (line.split(" ", 2) for line in text.splitlines() if not line.startswith("#"))
     return {f"{a} {b}": rest for a, b, rest in lines} | {"all": text}
 

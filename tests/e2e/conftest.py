@@ -37,9 +37,10 @@ def collector(start_collector):
 
 @pytest.fixture
 def start_agent(profiling, start):
-    def launch(url, *flags, ceilings=("--budget", "100%", "--memory-limit", "4GiB")):
+    def launch(url, *flags, program=harness.AGENT,
+               ceilings=("--budget", "100%", "--memory-limit", "4GiB")):
         """Short intervals and the sanitizers would each break the usual ceilings."""
-        daemon = start(harness.AGENT, "--collector", url, *ceilings, *flags)
+        daemon = start(program, "--collector", url, *ceilings, *flags)
         daemon.says("profiling with engine")
         return daemon
     return launch

@@ -12,7 +12,7 @@ import pytest
 
 import story
 from databases import answer, metric, rolled_up
-from harness import AGENT, WORKLOADS, ask, http, run, saccade, wait_for
+from harness import AGENT, ROOT, WORKLOADS, ask, http, run, saccade, wait_for
 from pushes import Operator, poll_of
 from test_late_names import SOURCES, nameless, places, send, shared  # noqa: F401
 
@@ -134,8 +134,10 @@ def test_an_agent_fails_over_and_loses_nothing(debian, join, start_agent, start,
 @pytest.fixture
 def fleet_on(start_agent, start):
     def launch(*collectors):
+        """Under the sanitizers, any change takes so much memory that it is rolled back."""
         start(WORKLOADS / "turns", 200)
-        return {f"web-{i}": start_agent(collector.url, "--host", f"web-{i}", "--interval", "1s")
+        return {f"web-{i}": start_agent(collector.url, "--host", f"web-{i}", "--interval", "1s",
+                                        program=ROOT / "build/bin/saccade-agent")
                 for i, collector in enumerate(collectors)}
     return launch
 
