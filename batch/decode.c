@@ -1,4 +1,5 @@
 #include <math.h>
+#include <obstack.h>
 #include <string.h>
 
 #include "batch/codec.h"
@@ -6,6 +7,8 @@
 #include "proto/batch.pb-c.h"
 
 #define MALLOC_OVERHEAD 32
+#define CHUNK_BYTES (64 << 10)
+#define SMALL_BYTES 2048
 /* What a row takes at worst, in the batch and in those who work on it. */
 #define SAMPLE_BYTES 384
 #define EVENT_BYTES 96
@@ -19,22 +22,48 @@
 
 _Static_assert((int)VERDICT_OTHER == SACCADE__VERDICT__INTERRUPTED + 1, "same numbers");
 
-/* Two bytes of protobuf can ask for a hundred of memory, so unpacking has a limit of its own. */
+/*
+ * Two bytes of protobuf can ask for a hundred of memory, so unpacking has a limit of its own. It is
+ * all freed at once: a malloc() for each name would take a third of a collector's time.
+ */
 struct allowance {
 	size_t spent, most;
+	struct obstack small;
+	GPtrArray *large;
 };
+
+static void *new_chunk(long size)
+{
+	return g_malloc((size_t)size);
+}
+
+static void allowance_init(struct allowance *a, size_t most)
+{
+	*a = (struct allowance){ 0, most, .large = g_ptr_array_new_with_free_func(g_free) };
+	obstack_specify_allocation(&a->small, CHUNK_BYTES, 0, new_chunk, g_free);
+}
+
+static void allowance_clear(struct allowance *a)
+{
+	obstack_free(&a->small, NULL);
+	g_ptr_array_unref(a->large);
+}
 
 static void *limited_alloc(void *allowance, size_t size)
 {
 	struct allowance *a = allowance;
 
 	a->spent += size + MALLOC_OVERHEAD;
-	return a->spent > a->most ? NULL : g_malloc(size + 1);
+	if (a->spent > a->most)
+		return NULL;
+	if (size < SMALL_BYTES)
+		return obstack_alloc(&a->small, (int)size + 1);
+	g_ptr_array_add(a->large, g_malloc(size + 1));
+	return a->large->pdata[a->large->len - 1];
 }
 
-static void limited_free(void *allowance, void *p)
+static void free_later(void *allowance, void *p)
 {
-	g_free(p);
 }
 
 static bool all_equal(const size_t *lengths, size_t n)
@@ -393,8 +422,11 @@ static int decode(const void *data, size_t len, size_t max_bytes, bool with_use,
 		return rc;
 
 	const uint8_t *packed = g_bytes_get_data(content, &len);
-	struct allowance room = { 0, with_use ? max_bytes / 2 : max_bytes };
-	ProtobufCAllocator allocator = { limited_alloc, limited_free, &room };
+	__attribute__((cleanup(allowance_clear))) struct allowance room;
+	ProtobufCAllocator allocator = { limited_alloc, free_later, &room };
+
+	allowance_init(&room, with_use ? max_bytes / 2 : max_bytes);
+
 	Saccade__Batch *m = saccade__batch__unpack(&allocator, len, packed);
 
 	g_bytes_unref(g_steal_pointer(&content));
@@ -405,10 +437,7 @@ static int decode(const void *data, size_t len, size_t max_bytes, bool with_use,
 	rc = check_shape(m, err);
 	if (rc == 0 && with_use && bytes_to_use(m, len, room.spent) > max_bytes)
 		rc = no_room(max_bytes, err);
-	if (rc == 0)
-		rc = take_batch(m, out, err);
-	saccade__batch__free_unpacked(m, &allocator);
-	return rc;
+	return rc < 0 ? rc : take_batch(m, out, err);
 }
 
 int batch_decode(const void *data, size_t len, struct batch **out, struct error *err)

@@ -106,6 +106,14 @@ static void number_events(struct sums *s)
 	s->to->crowded += crowded;
 }
 
+static const char *safe_form(const char *text, GPtrArray *made)
+{
+	if (reading_is_plain(text))
+		return text;
+	g_ptr_array_add(made, reading_safe(text));
+	return made->pdata[made->len - 1];
+}
+
 static void post(struct sums *s)
 {
 	g_autoptr(GPtrArray) texts = g_ptr_array_new_with_free_func(g_free);
@@ -114,13 +122,11 @@ static void post(struct sums *s)
 	ARRAY_EACH(const struct sum, key, s->keys) {
 		const char *name = reading_name(s->reading, key->function);
 		const char *pin = find_pin(s->to, name);
-		struct entry e = { reading_safe(s->reading->services->pdata[key->service]),
-				   reading_safe(pin ? pin : name), pin != NULL,
+		struct entry e = { safe_form(s->reading->services->pdata[key->service], texts),
+				   safe_form(pin ? pin : name, texts), pin != NULL,
 				   ARRAY_AT(s->amounts, double, entries->len * s->n), s->n };
 
 		e.is_slight = *e.amounts < SLIGHT_SHARE * s->seconds[key->service];
-		g_ptr_array_add(texts, (void *)e.service);
-		g_ptr_array_add(texts, (void *)e.function);
 		g_array_append_val(entries, e);
 	}
 

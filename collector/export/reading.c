@@ -115,14 +115,18 @@ void reading_free(struct reading *r)
 	g_free(r);
 }
 
-char *reading_safe(const char *text)
+bool reading_is_plain(const char *text)
 {
 	const char *odd = text;
 
 	while (*odd >= ' ' && *odd <= '~')
 		odd++;
+	return !*odd && odd - text <= READING_MAX_NAME;
+}
 
-	g_autofree char *safe = *odd ? text_printable(text) : g_strdup(text);
+char *reading_safe(const char *text)
+{
+	g_autofree char *safe = reading_is_plain(text) ? g_strdup(text) : text_printable(text);
 
 	if (strlen(safe) <= READING_MAX_NAME)
 		return g_steal_pointer(&safe);

@@ -32,3 +32,5 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Reading, reading_free)
 
 /* A copy with control characters spelled out, of at most READING_MAX_NAME bytes. */
 char *reading_safe(const char *text);
+/* Whether that would only copy it. */
+bool reading_is_plain(const char *text);

@@ -16,7 +16,7 @@ has_names() { saccade report $url --format json "$@" 2>/dev/null | grep -q '"den
 is_up_since() { [[ $(of "$1" ActiveState) == active && $(of "$1" MainPID) != "$2" ]]; }
 has_beaten_since() { [[ $(of "$1" WatchdogTimestampMonotonic) != "$2" ]]; }
 
-trap 'journalctl -q -o cat -u saccade-agent -u saccade-collector | sed "s/^/# /"' EXIT
+trap 'journalctl -q -o cat -t saccade-agent -t saccade-collector | sed "s/^/# /"' EXIT
 systemctl is-active -q saccade-agent || exit 1
 systemd-run -q --uid=nobody --unit=work -p PrivateTmp=yes /usr/local/bin/turns 3600
 for unit in agent collector; do

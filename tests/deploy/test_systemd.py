@@ -25,6 +25,9 @@ SYS_ADMIN = 1 << 21
 
 
 def prepare(root):
+    root.sh("""mkdir -p /etc/initramfs-tools/conf.d /usr/share/initramfs-tools/modules.d
+        echo MODULES=list >/etc/initramfs-tools/conf.d/small
+        printf '%s\\n' virtio_pci virtio_blk ext4 >/usr/share/initramfs-tools/modules.d/disk""")
     root.install("systemd", "systemd-sysv", "udev", "dbus", "linux-image-cloud-amd64")
     root.put(WORKLOADS / "turns", "usr/local/bin/turns")
     root.put(Path(__file__).with_name("inside_guest.sh"), "inside_guest.sh")
