@@ -117,7 +117,8 @@ static const char *safe_form(const char *text, GPtrArray *made)
 static void post(struct sums *s)
 {
 	g_autoptr(GPtrArray) texts = g_ptr_array_new_with_free_func(g_free);
-	g_autoptr(GArray) entries = ARRAY_OF(struct entry);
+	g_autoptr(GArray) entries =
+		g_array_sized_new(FALSE, FALSE, sizeof(struct entry), s->keys->len);
 
 	ARRAY_EACH(const struct sum, key, s->keys) {
 		const char *name = reading_name(s->reading, key->function);
@@ -181,8 +182,9 @@ void functions_add(struct functions *f, struct reading *r, int64_t now_ns)
 {
 	g_autofree uint32_t *charged = ingest_functions(r->batch);
 	g_autofree guint *events = g_new(guint, r->events->len + 1);
-	g_autoptr(GArray) keys = ARRAY_OF(struct sum);
-	g_autoptr(GArray) amounts = ARRAY_OF(double);
+	guint likely = MIN(r->batch->samples->len, MAX_SUMS);
+	g_autoptr(GArray) keys = g_array_sized_new(FALSE, FALSE, sizeof(struct sum), likely);
+	g_autoptr(GArray) amounts = g_array_sized_new(FALSE, TRUE, sizeof(double), likely);
 	g_autofree double *seconds = g_new0(double, r->services->len + 1);
 	struct sums s = { f, r, now_ns, charged, events, 1, intern_new(), keys, amounts, seconds };
 
