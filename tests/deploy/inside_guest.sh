@@ -13,7 +13,7 @@ patiently() {
 	exit 1
 }
 has_names() { saccade report $url --format json "$@" 2>/dev/null | grep -q '"dense_faults"'; }
-is_up_since() { [[ $(of "$1" ActiveState) == active && $(of "$1" MainPID) != "$2" ]]; }
+is_up_since() { [[ $(of "$1" MainPID) != "$2" && $(of "$1" ActiveState) == active ]]; }
 has_beaten_since() { [[ $(of "$1" WatchdogTimestampMonotonic) != "$2" ]]; }
 
 trap 'journalctl -q -o cat -t saccade-agent -t saccade-collector | sed "s/^/# /"' EXIT

@@ -32,6 +32,9 @@ def prepare(root):
     root.put(WORKLOADS / "turns", "usr/local/bin/turns")
     root.put(Path(__file__).with_name("inside_guest.sh"), "inside_guest.sh")
     (root / "etc/systemd/system/findings.service").write_text(UNIT)
+    (root / "etc/systemd/system/saccade-.service.d").mkdir()
+    (root / "etc/systemd/system/saccade-.service.d/soon.conf").write_text(
+        "[Service]\nWatchdogSec=10s\n")
     root.sh("""systemctl enable findings; systemctl mask serial-getty@ttyS0 getty-static
         rm -r /packages /var/lib/apt/lists /var/cache/apt /usr/sbin/policy-rc.d
         chmod 700 /usr/local/bin/turns; chown nobody /usr/local/bin/turns

@@ -17,7 +17,7 @@ def environment():
         os.unsetenv(name)  # readline sets COLUMNS without os.environ knowing
     status = f"exitcode={harness.SANITIZER_STATUS}"
     os.environ.update(no_proxy="*", G_SLICE="always-malloc", ASAN_OPTIONS=status,
-                      UBSAN_OPTIONS=status)
+                      UBSAN_OPTIONS=status, TSAN_OPTIONS=status)
 
 
 @pytest.fixture(scope="session")

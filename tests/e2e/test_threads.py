@@ -9,13 +9,11 @@ import time
 
 import batches
 from callers import CLIENT, batch_of, certificate, question
-from harness import SANITIZER_STATUS, run, wait_for
+from harness import run, wait_for
 from pushes import poll_of
 
 
-def test_batches_queries_reloads_and_uploads_at_once_and_then_a_stop(start_site, tmp_path,
-                                                                     monkeypatch):
-    monkeypatch.setenv("TSAN_OPTIONS", f"exitcode={SANITIZER_STATUS}")
+def test_batches_queries_reloads_and_uploads_at_once_and_then_a_stop(start_site, tmp_path):
     (tmp_path / "a.c").write_text("int main(void) { return 0; }")
     run("gcc", "-g", tmp_path / "a.c", "-o", tmp_path / "a")
     program = (tmp_path / "a").read_bytes() + bytes(1 << 20)
