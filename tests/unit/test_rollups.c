@@ -464,7 +464,9 @@ static void a_migrated_store_answers_as_the_original_and_goes_on_from_there(void
 	struct pair p = { plain, source, rand, T0, { 45 * MINUTE, INT64_MAX, INT64_MAX } };
 	struct upload last = { 0, 1000, T0 + LENGTH, MINUTE, .seed = 1 };
 	/* From the host's last batch on, which is stored all the same. */
-	struct postmark report = { T0, 0, 1, { { "web-1", is_sparse() ? 7 : 29, 990, "spool_full" } } };
+	struct postmark report = {
+		T0, 0, 1, { { "web-1", is_sparse() ? 7 : 29, 990, "spool_full" } }
+	};
 
 	play(&p);
 	assert_int_equal(fixture_send(plain, batch_of(&last), p.now_ns, &report), 0);
