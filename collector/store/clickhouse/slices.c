@@ -44,7 +44,7 @@ static const struct block_group no_group;
 
 static struct frame *find_frames(const struct slicing *from)
 {
-	struct frame *frames = g_new(struct frame, from->batch->nodes->len + 1), *to = frames;
+	struct frame *frames = g_new0(struct frame, from->batch->nodes->len + 1), *to = frames;
 
 	ARRAY_EACH(const struct batch_node, n, from->batch->nodes)
 		*to++ = (struct frame){ from->functions[n->function], n->caller,
@@ -201,7 +201,7 @@ static bool put_sightings(struct slicer *s)
 {
 	const struct observations *seen = s->from->seen;
 	size_t n = seen->samples.len + seen->events.len, frames = 0;
-	g_autofree uint32_t *slice_of = g_new(uint32_t, n + 1);
+	g_autofree uint32_t *slice_of = g_new0(uint32_t, n + 1);
 	g_autofree size_t *ends = g_new0(size_t, n + 2);
 	g_autofree struct entry *entries = g_new0(struct entry, n + 1);
 	g_autoptr(Intern) places = intern_new();
@@ -224,6 +224,7 @@ static bool put_sightings(struct slicer *s)
 	for (size_t i = 0; i < n; i++)
 		entries[ends[slice_of[i]]++] = entry_at(seen, i);
 	for (size_t i = 0, first = 0; first < n && !is_too_large(s); first = ends[i++])
+		/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the sort has filled all n */
 		put_slice(s, (struct block_group *)seen->groups.data + entries[first].at->group,
 			  false, entries + first, ends[i] - first);
 	return true;
