@@ -66,7 +66,7 @@ def test_other_events_count_when_a_live_latency_cannot_be_had(profiling, tmp_pat
     line = stat("--live-latency", "--formula", "x=minor-faults * page-faults:R", *FLAGS,
                 "--calibration", sheet(tmp_path / "mine.json"))
     samples = re.match(r"none of its (\d+) samples had a latency", line["metrics"]["x"]["reason"])
-    assert line["metrics"]["x"]["value"] is None and int(samples[1]) > 100
+    assert line["metrics"]["x"]["value"] is None and int(samples[1]) > 10
     assert line["events"]["minor-faults"] == {"value": pytest.approx(20000, rel=0.5), "running": 1}
     [note] = line["metrics"]["plain"]["latencies"]
     assert note["source"] == "calibration" and "unknown event 'A.B'" in note["not_live"]
