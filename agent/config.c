@@ -62,3 +62,10 @@ int config_read(const GArray *flags, struct settings *s, struct error *err)
 		return -EINVAL;
 	return catalog_check(catalog, err);
 }
+
+int config_destination(const struct settings *s, struct destination **out, struct error *err)
+{
+	struct credential_files files = { s->token_file, s->ca_file, s->cert_file, s->key_file };
+
+	return destination_open(s->collector, &files, out, err);
+}

@@ -85,13 +85,6 @@ static void on_tuned(void *ctx, const struct settings *s, const struct sampler_i
 		service_ready(d->status);
 }
 
-static int open_destination(const struct settings *s, struct destination **out, struct error *err)
-{
-	struct credential_files files = { s->token_file, s->ca_file, s->cert_file, s->key_file };
-
-	return destination_open(s->collector, &files, out, err);
-}
-
 static void edition_free(struct edition *e)
 {
 	if (!e)
@@ -139,7 +132,7 @@ static void on_reload_due(uv_timer_t *timer)
 	service_reloading();
 	if (config_read(d->flags, &d->trying->settings, &err) < 0 ||
 	    settings_check_reload(d->first, &d->trying->settings, &err) < 0 ||
-	    open_destination(&d->trying->settings, &d->trying->to, &err) < 0)
+	    config_destination(&d->trying->settings, &d->trying->to, &err) < 0)
 		on_reloaded(d, &err);
 	else
 		tuner_reload(d->tuner, &d->trying->settings);
@@ -223,7 +216,7 @@ static int serve_health(struct daemon *d, int listen_fd, const char *url, struct
 	int rc = endpoint_start(listen_fd, &d->health, &d->endpoint, err);
 
 	if (rc == 0)
-		log_info("listening on %s for /metrics and /healthz", url);
+		log_info("listening on %s for /metrics, /healthz and /livez", url);
 	return rc;
 }
 
@@ -235,7 +228,7 @@ static int run(struct daemon *d, uv_loop_t *loop, struct error *err)
 	g_autofree char *url = NULL;
 	AUTO_CLOSE int listen_fd = -1;
 	/* First, so that a folder or a port in use fails before the seconds of calibration. */
-	int rc = open_destination(s, &to, err);
+	int rc = config_destination(s, &to, err);
 
 	if (rc == 0)
 		rc = open_exporter(d, err);

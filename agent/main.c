@@ -12,6 +12,7 @@
 static const struct flag own_flags[] = {
 	{ "config", 0, "FILE", "read settings from this YAML file, again on SIGHUP; flags win" },
 	{ "print-config", 0, NULL, "show each setting and where it comes from, and exit" },
+	{ "check-config", 0, NULL, "check the settings and the files that they name, and exit" },
 	{ 0 },
 };
 
@@ -50,6 +51,14 @@ static int print_config(const struct settings *s)
 	return fputs(text->str, stdout) < 0 || fflush(stdout) ? STATUS_FAILED : STATUS_DONE;
 }
 
+static int check_config(const struct settings *s)
+{
+	g_autoptr(Destination) to = NULL;
+	struct error err;
+
+	return config_destination(s, &to, &err) < 0 ? log_fail(&err, STATUS_FAILED) : STATUS_DONE;
+}
+
 int main(int argc, char **argv)
 {
 	g_autofree struct flag *setting_flags = settings_flags(FOR_AGENT);
@@ -75,6 +84,8 @@ int main(int argc, char **argv)
 		return log_fail(&err, STATUS_USAGE);
 	if (params_get(args.flags, "print-config"))
 		return print_config(&settings);
+	if (params_get(args.flags, "check-config"))
+		return check_config(&settings);
 	warn_of_lost_collectors(args.flags);
 	if (hide_password(argv, settings.collector))
 		log_warn("the process list briefly showed the URL's password; use --config");

@@ -83,7 +83,7 @@ static void describe_host(const struct pipeline *p, struct batch *b)
 	GHashTableIter labels;
 	void *name, *value;
 
-	batch_add_label(b, b->labels, "host", s->host ? s->host : g_get_host_name());
+	batch_add_label(b, b->labels, "host", settings_host(s));
 	if (p->cpu_model)
 		batch_add_label(b, b->labels, "cpu_model", p->cpu_model);
 	g_hash_table_iter_init(&labels, s->labels);
@@ -270,7 +270,7 @@ void pipeline_run(struct pipeline *p, struct job *job)
 	kernel_doubt(p->kernel, job->inbox->lost);
 	take_samples(p, job);
 	walker_tidy(p->namers.walker, job->until_ns, add_late_name, &(struct late){ p, job });
-	labeler_tidy(p->namers.labeler, job->until_ns);
+	labeler_tidy(p->namers.labeler);
 	if (p->totals)
 		totals_tend(p->totals);
 	/* It visits every process, and in a storm jobs come by the hundred. */

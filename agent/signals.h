@@ -1,4 +1,4 @@
-/* The signals that ask a program to end, delivered on its loop. */
+/* SIGINT, SIGTERM and SIGHUP, delivered on a program's loop. */
 #pragma once
 
 #include <stdbool.h>
@@ -15,6 +15,7 @@ struct stop_signals {
 	uv_poll_t poll;
 };
 
-/* Blocks the signals, so call it before any thread starts, and unblock them in a child. */
+/* Blocks the signals, so call it before any thread but a ticker starts, and unblock them in a
+ * child. */
 int stop_signals_start(struct stop_signals *s, uv_loop_t *loop, struct error *err);
 void stop_signals_close(struct stop_signals *s);

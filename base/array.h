@@ -28,6 +28,13 @@ static inline void *vector_extend(struct vector *v, size_t n, size_t size)
 	v->len += n;
 	return (char *)v->data + (v->len - n) * size;
 }
+static inline void vector_clear(struct vector *v)
+{
+	g_free(v->data);
+	*v = (struct vector){ 0 };
+}
+#define AUTO_VECTOR __attribute__((cleanup(vector_clear)))
+
 #define VECTOR_ADD(v, type, value) (*(type *)vector_extend(v, 1, sizeof(type)) = (value))
 /* NOLINTBEGIN(bugprone-macro-parentheses): a declaration cannot be parenthesised */
 #define VECTOR_EACH(type, item, v)                                                                 \

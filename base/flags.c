@@ -7,6 +7,7 @@
 #include "base/array.h"
 #include "base/log.h"
 #include "base/text.h"
+#include "base/units.h"
 
 /* getopt's code for the flag at index i, where it has no letter. */
 #define FIRST_LONG 256
@@ -199,6 +200,16 @@ const char *params_get(const GArray *params, const char *name)
 			value = p->value;
 	}
 	return value;
+}
+
+int params_integer(const GArray *params, const char *prefix, const char *name, int64_t least,
+		   int64_t most, int64_t *out, struct error *err)
+{
+	const char *text = params_get(params, name);
+
+	return text && parse_integer(text, least, most, out, err) < 0
+		       ? error_wrap(err, -EINVAL, "%s%s", prefix, name)
+		       : 0;
 }
 
 bool flags_include(const struct flag *table, const char *name)

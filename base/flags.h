@@ -3,6 +3,7 @@
 
 #include <glib.h>
 #include <stdbool.h>
+#include <stdint.h>
 #include <stdio.h>
 
 #include "base/error.h"
@@ -47,6 +48,10 @@ void args_clear(struct args *args);
 
 /* The last value of name in an array of struct param, or NULL. */
 const char *params_get(const GArray *params, const char *name);
+/* Leaves *out alone if there is no such parameter. Fails with -EINVAL, and names it after prefix.
+ */
+int params_integer(const GArray *params, const char *prefix, const char *name, int64_t least,
+		   int64_t most, int64_t *out, struct error *err);
 bool flags_include(const struct flag *table, const char *name);
 /* As text, or as JSON with SACCADE_HELP=json. */
 void usage_print(const struct usage *usage, FILE *to);

@@ -28,6 +28,17 @@ int label_check_name(const char *name, struct error *err)
 	return 0;
 }
 
+char *label_value_of(const char *text, size_t len)
+{
+	const size_t longest_character = 4;
+	char *valid = g_utf8_make_valid(
+		text, (gssize)strnlen(text, MIN(len, LABEL_MAX_VALUE + longest_character)));
+
+	if (strlen(valid) > LABEL_MAX_VALUE)
+		*g_utf8_prev_char(valid + LABEL_MAX_VALUE + 1) = 0;
+	return valid;
+}
+
 /* PCRE's own limits would let one match take seconds, and gigabytes. */
 #define MATCH_LIMITS "(*LIMIT_MATCH=1000000)(*LIMIT_RECURSION=20000)"
 

@@ -19,6 +19,9 @@ extern const char *const kubernetes_labels[];
 /* Fails with -EINVAL unless name is an identifier that no field of a report's rows has. */
 int label_check_name(const char *name, struct error *err);
 
+/* A copy of at most len bytes of any text, as valid UTF-8 that is not too long for a value. */
+char *label_value_of(const char *text, size_t len);
+
 /* A condition on one label. A label that is missing has the value "". */
 struct label_test {
 	char *name, *value;

@@ -34,6 +34,18 @@ static int open_draft(struct outfile *f, const struct stat *old)
 	return fd;
 }
 
+/* /dev/stdout may lead to a log that the shell has opened for appending. -1 if it is no such file.
+ */
+static int stream_of(const struct stat *file)
+{
+	struct stat st;
+
+	for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++)
+		if (fstat(fd, &st) == 0 && st.st_dev == file->st_dev && st.st_ino == file->st_ino)
+			return fd;
+	return -1;
+}
+
 int outfile_open(const char *path, struct outfile **out, struct error *err)
 {
 	g_autoptr(Outfile) f = g_new0(struct outfile, 1);
@@ -47,6 +59,8 @@ int outfile_open(const char *path, struct outfile **out, struct error *err)
 		f->fd = -1;
 	else if (exists && !S_ISREG(old.st_mode))
 		f->fd = open(path, O_WRONLY | O_CLOEXEC);
+	else if (exists && stream_of(&old) >= 0)
+		f->fd = fcntl(stream_of(&old), F_DUPFD_CLOEXEC, 0);
 	else
 		f->fd = open_draft(f, exists ? &old : NULL);
 	if (f->fd < 0)

@@ -143,3 +143,8 @@ char **text_urls(const char *list)
 	return g_regex_split_simple("\\s*,\\s*(?=https?://)", list, G_REGEX_CASELESS | G_REGEX_RAW,
 				    0);
 }
+
+int text_key_order(const void *a, const void *b, void *unused)
+{
+	return strcmp(a, b);
+}

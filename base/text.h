@@ -18,3 +18,5 @@ char **text_list(const char *list);
 char **text_urls(const char *list);
 /* For sorting an array of strings. */
 int text_order(const void *a, const void *b);
+/* For a GTree whose keys are strings. */
+int text_key_order(const void *a, const void *b, void *unused);

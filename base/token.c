@@ -11,7 +11,6 @@
 #define BEARER "Bearer"
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define MAX_FILE_BYTES (1 << 20)
-#define MAX_TOKEN_BYTES 1024
 
 /* Looking up digests keeps the time that it takes from telling how much of a guess was right. */
 struct token_set {
@@ -22,7 +21,7 @@ static bool is_token(const char *word)
 {
 	size_t len = strspn(word, G_CSET_a_2_z G_CSET_A_2_Z G_CSET_DIGITS "-._~+/=");
 
-	return !word[len] && len <= MAX_TOKEN_BYTES;
+	return !word[len] && len <= TOKEN_MAX_BYTES;
 }
 
 /* Gives one at least. */
@@ -50,7 +49,7 @@ static int read_tokens(const char *path, GPtrArray *tokens, struct error *err)
 			return error_set(err, -EINVAL,
 					 "line %d of %s is not a token; it must be one word, of up "
 					 "to %d letters, digits and - . _ ~ + / =",
-					 i + 1, path, MAX_TOKEN_BYTES);
+					 i + 1, path, TOKEN_MAX_BYTES);
 		g_ptr_array_add(tokens, g_strdup(word));
 	}
 	if (tokens->len == 0)
@@ -169,7 +168,7 @@ void token_set_free(struct token_set *set)
 
 struct words token_fingerprint(const char *token)
 {
-	g_autofree char *sum = g_compute_checksum_for_string(G_CHECKSUM_SHA256, token, -1);
+	g_autofree char *sum = digest_of(token);
 	struct words out;
 
 	g_snprintf(out.text, sizeof(out.text), "%.8s", sum);

@@ -7,6 +7,9 @@
 #include "base/error.h"
 #include "base/units.h"
 
+/* Those that Kubernetes gives a pod are JWTs of some thousands. */
+#define TOKEN_MAX_BYTES 8192
+
 /* Reads a file that holds one token. */
 int token_read(const char *path, char **token, struct error *err);
 /* Writes a random one to path, unless that exists. */

@@ -9,22 +9,9 @@
 
 #define SAY(view, ...) wrap_text((view)->out, (view)->width, 4, __VA_ARGS__)
 
-static char *join(const json_t *texts, size_t most)
-{
-	GString *out = g_string_new(NULL);
-	size_t n = json_array_size(texts);
-
-	for (size_t i = 0; i < MIN(n, most); i++)
-		g_string_append_printf(out, "%s%s", i ? ", " : "",
-				       text_of(json_array_get(texts, i)));
-	if (n > most)
-		g_string_append_printf(out, " and %zu more", n - most);
-	return g_string_free(out, FALSE);
-}
-
 static char *value_text(const json_t *value)
 {
-	g_autofree char *items = join(value, SIZE_MAX);
+	g_autofree char *items = join_texts(value, SIZE_MAX);
 
 	if (json_is_array(value))
 		return g_strconcat("[", items, "]", NULL);
@@ -34,7 +21,7 @@ static char *value_text(const json_t *value)
 char *config_stage_line(const json_t *version)
 {
 	const json_t *plan = json_object_get(version, "plan");
-	g_autofree char *names = join(json_object_get(version, "canaries"), MOST_NAMED);
+	g_autofree char *names = join_texts(json_object_get(version, "canaries"), MOST_NAMED);
 
 	return g_strdup_printf("stage %.0f of %zu, for %s and within %g%%, on %s",
 			       number_at(version, "stage"),
@@ -45,7 +32,7 @@ char *config_stage_line(const json_t *version)
 
 static void render_heading(const json_t *v, const char *state, const struct view *view)
 {
-	g_autofree char *selector = join(json_object_get(v, "selector"), SIZE_MAX);
+	g_autofree char *selector = join_texts(json_object_get(v, "selector"), SIZE_MAX);
 	g_autofree char *words = g_strdelimit(g_strdup(state), "_", ' ');
 
 	SAY(view, "Version %.0f, for %s: %s", number_at(v, "version"),

@@ -9,8 +9,6 @@
 #include "cli/table.h"
 #include "collector/query/query.h"
 
-#define TABLE_ROWS "25"
-
 static const char *const sides[] = { "before", "after" };
 
 static json_t *of_side(const json_t *row, const char *field, int side)
@@ -215,11 +213,6 @@ static void render_csv(json_t *answer, const struct view *view)
 				      "samples_before", "samples_after", NULL });
 }
 
-static void limit_rows(GArray *params)
-{
-	g_array_prepend_vals(params, &(struct param){ "limit", TABLE_ROWS }, 1);
-}
-
 static enum status conclude(const json_t *answer)
 {
 	if (!is(answer, "result", "too_little_data"))
@@ -236,7 +229,7 @@ int diff_main(int argc, char **argv)
 		"recordings,\nor two ranges or sets of labels in one source. The status is 3 for a "
 		"regression, and 4\nif there is too little data to say.",
 		diff_flags,
-		{ { "table", render_table, limit_rows }, { "csv", render_csv, NULL } },
+		{ { "table", render_table, query_limit_rows }, { "csv", render_csv, NULL } },
 		.shows_names = true,
 		.compares = true,
 		.conclude = conclude,

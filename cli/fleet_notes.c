@@ -10,13 +10,7 @@
 
 char *fleet_shed_list(const json_t *host)
 {
-	GString *list = g_string_new(NULL);
-	const json_t *feature;
-	size_t i;
-
-	json_array_foreach(json_object_get(host, "shed"), i, feature)
-		g_string_append_printf(list, "%s%s", i ? ", " : "", text_of(feature));
-	return g_string_free(list, FALSE);
+	return join_texts(json_object_get(host, "shed"), SIZE_MAX);
 }
 
 char *fleet_drop_list(const json_t *host)

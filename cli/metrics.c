@@ -20,15 +20,10 @@ static const struct flag flags[] = {
 
 static void render_outcome(const json_t *outcome, const char *where, size_t width, GString *out)
 {
-	g_autoptr(GString) events = g_string_new(NULL);
-	const json_t *event;
-	size_t i;
+	g_autofree char *events = join_texts(json_object_get(outcome, "events"), SIZE_MAX);
 
-	json_array_foreach(json_object_get(outcome, "events"), i, event)
-		g_string_append_printf(events, "%s%s", i ? ", " : "", text_of(event));
-	if (events->len)
-		wrap_text(out, width, INDENT + 2, "%*s%sevents: %s", INDENT, "", where,
-			  events->str);
+	if (*events)
+		wrap_text(out, width, INDENT + 2, "%*s%sevents: %s", INDENT, "", where, events);
 	if (*text_at(outcome, "reason"))
 		wrap_text(out, width, INDENT + 2, "%*s%s%s: %s", INDENT, "", where,
 			  text_at(outcome, "status"), text_at(outcome, "reason"));

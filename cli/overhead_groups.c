@@ -23,18 +23,6 @@ struct line {
 	const json_t *records[MOST_KINDS];
 };
 
-static bool overhead_has_key(const json_t *answer, const char *key)
-{
-	const json_t *value;
-	size_t i;
-
-	json_array_foreach(json_object_get(answer, "keys"), i, value) {
-		if (strcmp(text_of(value), key) == 0)
-			return true;
-	}
-	return false;
-}
-
 const char **overhead_labels(const json_t *answer)
 {
 	const json_t *keys = json_object_get(answer, "keys"), *key;
@@ -153,7 +141,8 @@ void overhead_render_groups(const json_t *answer, const struct view *view)
 	const json_t *kinds = json_object_get(answer, "kinds"), *group;
 	g_autofree const char **labels = overhead_labels(answer);
 	struct layout layout = { kinds, MIN(json_array_size(kinds), MOST_KINDS), labels,
-				 has_number(answer, "step_ns"), overhead_has_key(answer, "cpu") };
+				 has_number(answer, "step_ns"),
+				 has_text(json_object_get(answer, "keys"), "cpu") };
 	g_autoptr(Table) t = table_new();
 	size_t i;
 

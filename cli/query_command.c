@@ -176,6 +176,11 @@ static int check_sources(const struct query_command *command, const struct usage
 	return STATUS_DONE;
 }
 
+void query_limit_rows(GArray *params)
+{
+	g_array_prepend_vals(params, &(struct param){ "limit", "25" }, 1);
+}
+
 int query_command_run(const struct query_command *command, int argc, char **argv)
 {
 	g_auto(GStrv) formats = format_names(command);

@@ -30,4 +30,6 @@ struct query_command {
 	enum status (*conclude)(const json_t *answer); /* may be NULL */
 };
 
+/* A format's `prepare` for tables. */
+void query_limit_rows(GArray *params);
 int query_command_run(const struct query_command *command, int argc, char **argv);

@@ -1,4 +1,5 @@
 /* One request to a collector. */
+#include <signal.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -72,7 +73,12 @@ static int on_progress(void *start_ns, curl_off_t total, curl_off_t done, curl_o
 		       curl_off_t up_done)
 {
 	int64_t seconds = (monotonic_ns() - *(int64_t *)start_ns) / SECOND;
+	sigset_t waiting;
 
+	/* `top` takes these on its loop, which does not turn meanwhile. */
+	if (sigpending(&waiting) == 0 &&
+	    (sigismember(&waiting, SIGINT) || sigismember(&waiting, SIGTERM)))
+		return 1;
 	if (seconds > 0 && up_done < up_total)
 		log_progress("sending, %d%%", (int)(100 * up_done / up_total));
 	else if (seconds > 0)

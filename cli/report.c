@@ -12,8 +12,6 @@
 #include "cli/csv.h"
 #include "collector/query/query.h"
 
-#define TABLE_ROWS "25"
-
 static GPtrArray *strings_of(const json_t *array)
 {
 	GPtrArray *strings = g_ptr_array_new();
@@ -261,11 +259,6 @@ static void render_folded(json_t *answer, const struct view *view)
 	}
 }
 
-static void limit_rows(GArray *params)
-{
-	g_array_prepend_vals(params, &(struct param){ "limit", TABLE_ROWS }, 1);
-}
-
 static void ask_for_stacks(GArray *params)
 {
 	g_array_append_vals(params, &(struct param){ "by", "stack" }, 1);
@@ -278,7 +271,7 @@ int report_main(int argc, char **argv)
 		"Shows where CPU time went, and each row's metrics with their 95% intervals.",
 		report_flags,
 		{
-			{ "table", report_render_table, limit_rows },
+			{ "table", report_render_table, query_limit_rows },
 			{ "csv", render_csv, NULL },
 			{ "folded", render_folded, ask_for_stacks },
 			{ "pprof", report_render_pprof, .query = "profile", .is_binary = true },

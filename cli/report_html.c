@@ -89,7 +89,8 @@ void report_render_html(json_t *answers, const struct view *view)
 {
 	const char *mark = strstr(web_page, WEB_DATA_MARK);
 	g_autofree char *json = json_text(answers, JSON_COMPACT);
-	/* In JSON it can only be in a string, where it could end the element. */
+	/* It can only be in a string, and could end the element. g_string_replace() is quadratic.
+	 */
 	g_auto(GStrv) parts = g_strsplit(json, "<", -1);
 	g_autofree char *safe = g_strjoinv("\\u003c", parts);
 

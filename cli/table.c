@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/array.h"
+#include "base/fields.h"
 #include "base/text.h"
 
 #define GAP 2
@@ -161,4 +162,17 @@ void wrap_text(GString *out, size_t width, size_t indent, const char *fmt, ...)
 		used += len;
 	}
 	g_string_append_c(out, '\n');
+}
+
+char *join_texts(const json_t *texts, size_t most)
+{
+	GString *out = g_string_new(NULL);
+	size_t n = json_array_size(texts);
+
+	for (size_t i = 0; i < MIN(n, most); i++)
+		g_string_append_printf(out, "%s%s", i ? ", " : "",
+				       text_of(json_array_get(texts, i)));
+	if (n > most)
+		g_string_append_printf(out, " and %zu more", n - most);
+	return g_string_free(out, FALSE);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <glib.h>
+#include <jansson.h>
 #include <stdbool.h>
 
 typedef struct table Table;
@@ -23,3 +24,5 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(Table, table_free)
 
 /* A paragraph, broken at spaces. Lines after the first start with indent spaces. */
 void wrap_text(GString *out, size_t width, size_t indent, const char *fmt, ...) G_GNUC_PRINTF(4, 5);
+/* A new list of an array's strings, with commas, and "and 3 more" after the most. */
+char *join_texts(const json_t *texts, size_t most);

@@ -4,12 +4,13 @@
 
 #include "base/http.h"
 #include "base/text.h"
+#include "base/token.h"
 #include "batch/postmark.h"
 #include "exporter/retry.h"
 
 #define MAX_SHOWN_BYTES 400
 /* So much more is kept that a token which an answer repeats is never cut in two, and missed. */
-#define MAX_ANSWER_BYTES 2048
+#define MAX_ANSWER_BYTES (MAX_SHOWN_BYTES + TOKEN_MAX_BYTES)
 
 struct link {
 	char **urls;

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/array.h"
 #include "base/fd.h"
 #include "base/folder.h"
 #include "base/log.h"
@@ -85,7 +86,7 @@ static int by_order(const void *a, const void *b)
 	uint64_t x = (*(struct parcel *const *)a)->tag.order;
 	uint64_t y = (*(struct parcel *const *)b)->tag.order;
 
-	return (x > y) - (x < y);
+	return COMPARE(x, y);
 }
 
 GPtrArray *spool_list(struct spool *s)

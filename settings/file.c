@@ -52,9 +52,18 @@ static int read_pair(struct reader *r, const char *name, int index, struct error
 	return settings_set(r->settings, r->setting, pair, err);
 }
 
-static char *dashed(const char *key)
+/* People also write a setting with underscores, and some in the plural. */
+static char *setting_of(const char *key)
 {
-	return g_strdelimit(g_strdup(key), "_", '-');
+	static const char *const plurals[] = {
+		"labels",   "formulas", "metrics-files", "events-files", "env-labels",
+		"includes", "excludes", "collectors",    "pod-labels",   NULL
+	};
+	char *name = g_strdelimit(g_strdup(key), "_", '-');
+
+	if (g_strv_contains(plurals, name))
+		name[strlen(name) - 1] = 0;
+	return name;
 }
 
 typedef int entry_fn(struct reader *r, const char *name, int value, struct error *err);
@@ -70,7 +79,13 @@ static int read_mapping(struct reader *r, const yaml_node_t *node, entry_fn *fn,
 
 		if (rc < 0)
 			return rc;
-		if (!g_hash_table_add(seen, dashed(name)))
+
+		g_autofree char *same = fn == read_pair ? g_strdup(name) : setting_of(name);
+
+		/* Two spellings of a list add up. */
+		if (!g_hash_table_add(seen, settings_is_list(same)
+						    ? g_strdelimit(g_strdup(name), "_", '-')
+						    : g_strdup(same)))
 			return error_set(err, -EINVAL, "'%s' is set twice; keep one", name);
 		rc = fn(r, name, p->value, err);
 		if (rc < 0)
@@ -97,16 +112,10 @@ static int read_setting(struct reader *r, const char *key, int index, struct err
 {
 	static const char *const mappings[] = { "label",   "formula",   "env-label", "include",
 						"exclude", "pod-label", NULL };
-	static const char *const plurals[] = {
-		"labels",   "formulas", "metrics-files", "events-files", "env-labels",
-		"includes", "excludes", "collectors",    "pod-labels",   NULL
-	};
-	g_autofree char *name = dashed(key);
+	g_autofree char *name = setting_of(key);
 	const yaml_node_t *node = visit(r, index);
 	int rc = 0;
 
-	if (g_strv_contains(plurals, name))
-		name[strlen(name) - 1] = 0;
 	r->setting = name;
 	if (node->type == YAML_MAPPING_NODE && g_strv_contains(mappings, name))
 		return node->data.mapping.pairs.start == node->data.mapping.pairs.top

@@ -96,6 +96,12 @@ static bool is_reserved(const char *label)
 	       strcmp(label, "core_type") == 0;
 }
 
+static bool is_of_api_server(const char *label)
+{
+	return g_strv_contains((const char *[]){ "namespace", "workload", "workload_kind", NULL },
+			       label);
+}
+
 int env_label_parse(const char *text, struct env_label *out, struct error *err)
 {
 	int rc = split_copy(text, "_.-", out)
@@ -123,7 +129,7 @@ int pod_label_parse(const char *text, struct env_label *out, struct error *err)
 				     "app=app.kubernetes.io/name",
 				     text);
 
-	if (rc == 0 && (is_reserved(out->label) || strcmp(out->label, "namespace") == 0))
+	if (rc == 0 && (is_reserved(out->label) || is_of_api_server(out->label)))
 		rc = error_set(err, -EINVAL,
 			       "a pod may not set the label '%s'; choose another name", out->label);
 	if (rc < 0)
@@ -207,11 +213,12 @@ int labeling_check(const struct settings *s, struct error *err)
 					 "both label and pod-label set '%s'; keep one", e->label);
 	}
 	ARRAY_EACH(const struct env_label, e, s->env_labels) {
-		if (s->node && strcmp(e->label, "namespace") == 0)
+		if (s->node && is_of_api_server(e->label))
 			return error_set(
 				err, -EINVAL,
 				"env-label: in Kubernetes, a process may not set the label "
-				"'namespace'; choose another name");
+				"'%s'; choose another name",
+				e->label);
 	}
 	ARRAY_EACH(const struct rule, rule, s->rules) {
 		if (check_rule(s, rule, err) < 0)

@@ -128,17 +128,13 @@ static int set_value(struct settings *s, const char *name, const json_t *value, 
 	return json_array_size(value) ? 0 : settings_set(s, name, NULL, err);
 }
 
-static double cores_of(struct budget b, unsigned int cpus)
-{
-	return b.in_cores ? b.amount : b.amount * cpus;
-}
-
 /* Takes back the value that was just set, if it raised a ceiling. */
 static bool hold_ceilings(struct settings *s, const struct settings *local, unsigned int cpus)
 {
 	uint64_t most = settings_memory_limit(local, cpus);
 
-	if (local->budget.amount > 0 && cores_of(s->budget, cpus) > cores_of(local->budget, cpus))
+	if (local->budget.amount > 0 &&
+	    budget_in_cores(s->budget, cpus) > budget_in_cores(local->budget, cpus))
 		s->budget = local->budget;
 	else if (most && settings_memory_limit(s, cpus) > most)
 		s->memory_limit = local->memory_limit;

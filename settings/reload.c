@@ -21,7 +21,7 @@ int settings_check_reload(const struct settings *s, const struct settings *next,
 	static const char *const fixed[] = { "state-dir",      "spool-size",
 					     "listen",         "kubernetes-node",
 					     "kubernetes-api", "kubernetes-account",
-					     "pod-label" };
+					     "pod-label",      "env-label" };
 
 	for (size_t i = 0; i < G_N_ELEMENTS(fixed); i++) {
 		g_autofree char *before = value_of(s, fixed[i]), *after = value_of(next, fixed[i]);

@@ -26,6 +26,16 @@ double settings_event_rate(const struct settings *s)
 	return isnan(s->event_rate) ? s->rate : s->event_rate;
 }
 
+const char *settings_host(const struct settings *s)
+{
+	return s->host ? s->host : g_get_host_name();
+}
+
+double budget_in_cores(struct budget b, unsigned int cpus)
+{
+	return b.in_cores ? b.amount : b.amount * cpus;
+}
+
 void settings_add_ceilings(struct settings *s)
 {
 	s->budget = (struct budget){ USUAL_BUDGET, false };

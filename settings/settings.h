@@ -126,6 +126,9 @@ void settings_add_ceilings(struct settings *s);
 uint64_t settings_memory_limit(const struct settings *s, unsigned int cpus);
 /* What to size buffers by: that limit, or else the usual one. */
 uint64_t settings_memory(const struct settings *s, unsigned int cpus);
+/* The label `host`. */
+const char *settings_host(const struct settings *s);
+double budget_in_cores(struct budget b, unsigned int cpus);
 /* Event samples a second on each CPU, for all its counters together. 0: none. */
 double settings_event_rate(const struct settings *s);
 /* Whether the label comes from this host's pods, as the API server has them. */

@@ -77,7 +77,7 @@ static const char *plain_text(const struct settings *s, const char *name)
 		{ "kubernetes-node", s->node },
 		{ "kubernetes-api", s->kubernetes_api },
 		{ "kubernetes-account", s->kubernetes_account },
-		{ "host", s->host ? s->host : g_get_host_name() },
+		{ "host", settings_host(s) },
 		{ "engine", engine_names[s->engine] },
 		{ "totals", s->totals ? "true" : "false" },
 		{ "calibration", last_given(s, "calibration") },

@@ -229,7 +229,7 @@ void totals_charge(struct totals *t, struct processes *processes, struct builder
 	totals_tend(t);
 	stalls_lap(t->stalls);
 	switches_drain(t->switches, add_account, &c);
-	labeler_tidy(t->labeler, monotonic_ns());
+	labeler_tidy(t->labeler);
 	ARRAY_EACH(const struct slate_event, e, t->slate->events) {
 		if (!e->reason)
 			g_ptr_array_add(b->totals.names, (void *)batch_text(b, e->name));

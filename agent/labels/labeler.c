@@ -133,7 +133,7 @@ static bool passes_rules(const struct labeler *l, GPtrArray *labels, uint32_t ma
 
 	if (!s->rules->len)
 		return true;
-	add(labels, "host", s->host ? s->host : g_get_host_name());
+	add(labels, "host", settings_host(s));
 	add(labels, "cpu_model", l->cpu_model);
 
 	bool kept = filter_keeps(s, labels, matches);
@@ -175,7 +175,7 @@ bool labeler_describe(struct labeler *l, const struct sample_record *r, struct p
 	return true;
 }
 
-void labeler_tidy(struct labeler *l, int64_t now_ns)
+void labeler_tidy(struct labeler *l)
 {
 	memberships_tidy(l->memberships);
 }

@@ -25,7 +25,7 @@ char *const *labeler_cgroups(struct labeler *l, uint64_t membership);
 bool labeler_describe(struct labeler *l, const struct sample_record *r, struct process *p,
 		      const char *core_type, GPtrArray *out);
 /* Call after each turn of samples. */
-void labeler_tidy(struct labeler *l, int64_t now_ns);
+void labeler_tidy(struct labeler *l);
 /* Adds what it could not do since the last call to b's losses. */
 void labeler_charge(struct labeler *l, struct batch *b);
 void labeler_free(struct labeler *l); /* accepts NULL */

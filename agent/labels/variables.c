@@ -6,8 +6,6 @@
 #include "base/labels.h"
 #include "settings/settings.h"
 
-#define UTF8_MAX_BYTES 4
-
 /* The entry after this one, or NULL if this one does not end. */
 static const char *after(const char *entry, const char *end)
 {
@@ -25,16 +23,6 @@ static bool is_overwritten(const char *bytes, size_t len)
 	return len && (bytes[strcspn(bytes, "= ")] != '=' || memmem(bytes, len, "\0", 2));
 }
 
-static char *to_label(const char *value)
-{
-	char *valid =
-		g_utf8_make_valid(value, (gssize)strnlen(value, LABEL_MAX_VALUE + UTF8_MAX_BYTES));
-
-	if (strlen(valid) > LABEL_MAX_VALUE)
-		*g_utf8_prev_char(valid + LABEL_MAX_VALUE + 1) = 0;
-	return valid;
-}
-
 static char *pick(const char *name, const char *bytes, const char *end)
 {
 	size_t len = strlen(name);
@@ -45,7 +33,7 @@ static char *pick(const char *name, const char *bytes, const char *end)
 		/* Then the program has split the value where it lay, as strtok() does. */
 		if (after(next, end) && !strchr(next, '='))
 			break;
-		return to_label(entry + len + 1);
+		return label_value_of(entry + len + 1, SIZE_MAX);
 	}
 	return g_strdup("");
 }

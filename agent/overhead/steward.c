@@ -30,9 +30,7 @@ struct steward {
 
 static double budget_cores(const struct steward *s)
 {
-	struct budget b = s->settings->budget;
-
-	return b.amount * (b.in_cores ? 1 : sampler_info(s->sampler)->cpus->len);
+	return budget_in_cores(s->settings->budget, sampler_info(s->sampler)->cpus->len);
 }
 
 static void add_step(struct batch *b, struct batch_step step)

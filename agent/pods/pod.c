@@ -11,14 +11,9 @@
 #define FIRST_CRON_MINUTE 24700000
 #define LAST_CRON_MINUTE 45000000
 
-static char *to_label(const char *text, size_t len)
-{
-	return g_utf8_make_valid(text, (gssize)MIN(len, LABEL_MAX_VALUE - 3));
-}
-
 static char *label_at(const json_t *object, const char *key)
 {
-	return to_label(text_at(object, key), strlen(text_at(object, key)));
+	return label_value_of(text_at(object, key), SIZE_MAX);
 }
 
 /* The API server only mirrors a static pod, under a UID of its own. */
@@ -81,8 +76,8 @@ static void find_workload(const json_t *object, struct pod *pod)
 	for (size_t i = 0; i < G_N_ELEMENTS(rules) && !len; i++)
 		if (strcmp(kind, rules[i].owner) == 0 && (len = length_before(name, rules[i].end)))
 			kind = rules[i].kind;
-	pod->workload = to_label(name, len ? len : strlen(name));
-	pod->workload_kind = to_label(kind, strlen(kind));
+	pod->workload = label_value_of(name, len ? len : SIZE_MAX);
+	pod->workload_kind = label_value_of(kind, SIZE_MAX);
 }
 
 /* Of REGISTRY:PORT/PATH:TAG@ALGORITHM:DIGEST, where all but the path may be missing. */
@@ -92,9 +87,9 @@ static char *version_of(const char *image)
 	const char *mark = name + strcspn(name, ":@");
 
 	if (*mark == ':')
-		return to_label(mark + 1, strcspn(mark + 1, "@"));
+		return label_value_of(mark + 1, strcspn(mark + 1, "@"));
 	if (*mark == '@' && (mark = strchr(mark, ':')))
-		return to_label(mark + 1, strnlen(mark + 1, DIGEST_DIGITS));
+		return label_value_of(mark + 1, DIGEST_DIGITS);
 	return g_strdup(*image ? "latest" : "");
 }
 

@@ -238,11 +238,14 @@ static void on_changed(void *tuner, const struct error *failure)
 	if (!failure) {
 		t->running = g_steal_pointer(&tried);
 		announce(t, !is_reload);
-	} else if (!is_reload && !tuning_refuse(tried, &t->holdings, failure)) {
-		give_up(t, failure);
 	}
-	if (is_reload)
-		end_reload(t, failure);
+	/* A push may be to blame, so a reload has failed only once it has been tried without. */
+	if (!failure || !tuning_refuse(tried, &t->holdings, failure)) {
+		if (is_reload)
+			end_reload(t, failure);
+		else if (failure)
+			give_up(t, failure);
+	}
 	if (t->is_stopping)
 		tuner_stop(t);
 	else
@@ -267,6 +270,9 @@ static void settle(struct tuner *t)
 	}
 	if (!t->tries_candidate && t->running &&
 	    layers_are_same(best->layers, t->running->layers)) {
+		/* A burst that is offered again may end at another time. */
+		json_decref(t->running->layers);
+		t->running->layers = json_incref(best->layers);
 		remember(t);
 		rest(t);
 		return;

@@ -55,7 +55,7 @@ static json_t *labels_of(const struct settings *s)
 	GHashTableIter it;
 	void *name, *value;
 
-	json_object_set_new(labels, "host", json_any_text(s->host ? s->host : g_get_host_name()));
+	json_object_set_new(labels, "host", json_any_text(settings_host(s)));
 	if (cpu_model)
 		json_object_set_new(labels, "cpu_model", json_any_text(cpu_model));
 	for (g_hash_table_iter_init(&it, s->labels); g_hash_table_iter_next(&it, &name, &value);)

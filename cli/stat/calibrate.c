@@ -183,7 +183,10 @@ int calibrate_main(int argc, char **argv)
 
 	const char *output = params_get(args.flags, "output"),
 		   *path = output ? output : DEFAULT_FILE;
-	int rc = read_scope(&r.session, &args, &err);
+	int rc = strcmp(path, "-") == 0
+			 ? error_set(&err, -EINVAL,
+				     "-o takes a file's name, since it adds to that file")
+			 : read_scope(&r.session, &args, &err);
 
 	if (rc < 0)
 		return log_fail(&err, rc == -EINVAL ? STATUS_USAGE : STATUS_FAILED);

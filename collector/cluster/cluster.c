@@ -43,7 +43,8 @@ struct cluster {
 	json_t *revisions, *tokens; /* of the shared papers */
 	json_t *heard;              /* messages with petitions or verdicts, in this round */
 	int64_t posted_ns, tidied_ns;
-	bool has_told; /* of the judge */
+	int64_t lease_ns; /* until when nobody else will take the seat */
+	bool has_told;    /* of the judge */
 	bool has_joined;
 };
 
@@ -123,7 +124,6 @@ static void set_judging(struct cluster *c, bool is_judging)
 		log_info("%s judges rollouts and tends the store", c->seat.name);
 	access_adopt(c->parts.access, is_judging ? NULL : c->tokens);
 	helm_set_judging(c->parts.helm, is_judging, instant_now());
-	ch_set_tender(c->parts.store, is_judging);
 }
 
 static void take_paper(struct cluster *c, struct ch_session *s, const char *name, json_t *paper)
@@ -246,6 +246,11 @@ static void do_judges_part(struct cluster *c, struct ch_session *s)
 
 	if (seat)
 		ch_write_paper(s, PAPER_SHARED, SHARED_SEAT, seat);
+	if (seat && s->rc == 0)
+		c->lease_ns = c->seat.renewed_ns + SEAT_LAPSE_NS - SEAT_RENEWAL_NS;
+	/* One that has lost only the first shard must not roll up the others beside its successor.
+	 */
+	ch_tend_until(c->parts.store, c->is_judging ? c->lease_ns : 0);
 	if (!c->is_judging)
 		return;
 
@@ -415,8 +420,8 @@ static void resign(struct cluster *c)
 void cluster_leave(struct cluster *c)
 {
 	c->stop = true;
-	ch_set_tender(c->parts.store, false);
 	ticker_stop(c->ticker);
+	ch_tend_until(c->parts.store, 0);
 	files_stop(c->files);
 	resign(c);
 	news_clear(&c->news);

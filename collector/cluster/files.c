@@ -88,11 +88,28 @@ int files_share(struct ch_shard *sh, int fd, const atomic_bool *stop, struct err
 	return content ? share(sh, content, name, stop, err) : -EIO;
 }
 
+/* A file that says that the shelf has this one. */
+static char *note_of(const struct files *f, const char *name)
+{
+	g_autofree char *plain = g_strcanon(g_strdup(name), G_CSET_DIGITS "abcdef", '_');
+
+	return g_build_filename(f->dir, plain, NULL);
+}
+
 static int share_kept(void *files, int fd, struct error *err)
 {
 	struct files *f = files;
+	g_autoptr(GBytes) content = map_file(fd, err);
 
-	return files_share(f->shard, fd, &f->stop, err);
+	if (!content)
+		return -EIO;
+
+	g_autofree char *name = name_of(content), *note = note_of(f, name);
+	int rc = share(f->shard, content, name, &f->stop, err);
+
+	if (rc == 0)
+		g_file_set_contents(note, "", 0, NULL);
+	return rc;
 }
 
 struct download {
@@ -143,8 +160,7 @@ static int fetch(struct files *f, const char *name, int64_t bytes, struct error 
 
 static void fetch_once(struct files *f, const char *name, const json_t *paper)
 {
-	g_autofree char *plain = g_strcanon(g_strdup(name), G_CSET_DIGITS "abcdef", '_');
-	g_autofree char *note = g_build_filename(f->dir, plain, NULL);
+	g_autofree char *note = note_of(f, name);
 	struct error err;
 
 	if (f->stop || access(note, F_OK) == 0)
@@ -153,7 +169,7 @@ static void fetch_once(struct files *f, const char *name, const json_t *paper)
 		g_file_set_contents(note, "", 0, NULL);
 	} else if (!f->stop) {
 		log_warn("names may be missing here until the debug file %s can be fetched: %s",
-			 plain, err.text);
+			 name, err.text);
 		f->retry_ns = monotonic_ns() + RETRY_NS;
 	}
 }

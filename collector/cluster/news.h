@@ -1,4 +1,5 @@
-/* JSON messages from each collector to all others. Each is read once, and kept for an hour. */
+/* JSON messages from each collector to all others. Each is read once, and kept for some minutes at
+ * least. */
 #pragma once
 
 #include <jansson.h>

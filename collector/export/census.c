@@ -5,9 +5,11 @@
 #include "base/clock.h"
 #include "base/lock.h"
 #include "base/prometheus.h"
+#include "base/text.h"
 #include "collector/export/accounts.h"
 #include "collector/export/reading.h"
 #include "collector/query/arrivals.h"
+#include "collector/store/observations.h"
 
 #define MAX_HOSTS 20000
 #define MAX_NAMED_HOSTS 100
@@ -92,12 +94,11 @@ static void sweep(struct census *c, int64_t now_ns)
 
 void census_add(struct census *c, const struct batch *b, int64_t now_ns)
 {
-	double seconds = (double)b->duration_ns / SECOND, overhead_s = 0;
+	double seconds = (double)b->duration_ns / SECOND,
+	       overhead_s = batch_overhead_ns(b) / SECOND;
 	double kept = b->budget_cores > 0 ? exp2(-(double)b->duration_ns / HALF_LIFE_NS) : 0;
 	LOCKED(&c->lock);
 
-	ARRAY_EACH(const struct batch_overhead, o, b->overhead)
-		overhead_s += (double)o->time_ns / SECOND;
 	c->capacity_s += seconds * b->cpus;
 	c->overhead_s += overhead_s;
 	c->budget_s += seconds * b->budget_cores;
@@ -194,17 +195,12 @@ static void put_sums(struct census *c, struct roll *r, int64_t now_ns, GString *
 				   "The most that a host has lately spent of its budget.", highest);
 }
 
-static int by_name(const void *a, const void *b, void *unused)
-{
-	return strcmp(a, b);
-}
-
 void census_describe(struct census *c, struct store *store, int64_t now_ns, GString *out)
 {
 	struct roll r = { unix_ns() };
 
 	for (enum state s = 0; s < STATES; s++)
-		r.named[s] = g_tree_new_full(by_name, NULL, g_free, NULL);
+		r.named[s] = g_tree_new_full(text_key_order, NULL, g_free, NULL);
 
 	/* What the store cannot tell has no series. */
 	enum state first = read_contacts(store, &r) == 0 ? REPORTING : OVER_BUDGET;

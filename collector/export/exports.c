@@ -40,13 +40,11 @@ struct exports {
 static int read_places(const GArray *params, const char *name, unsigned int *places,
 		       struct error *err)
 {
-	const char *text = params_get(params, name);
 	int64_t number = *places;
+	int rc = params_integer(params, "--", name, 0, MOST_PLACES, &number, err);
 
-	if (text && parse_integer(text, 0, MOST_PLACES, &number, err) < 0)
-		return error_wrap(err, -EINVAL, "--%s", name);
 	*places = (unsigned int)number;
-	return 0;
+	return rc;
 }
 
 static int read_pyroscope(const GArray *params, struct courier_opts *o, struct error *err)

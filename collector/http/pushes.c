@@ -85,16 +85,6 @@ static int check_params(const GArray *params, const struct flag *flags, const ch
 	return question_check(params, err);
 }
 
-static int read_number(const GArray *params, const char *name, int64_t least, int64_t *number,
-		       struct error *err)
-{
-	const char *text = params_get(params, name);
-
-	return text && parse_integer(text, least, INT32_MAX, number, err) < 0
-		       ? error_wrap(err, -EINVAL, "%s", name)
-		       : 0;
-}
-
 static struct response petition(struct routes *routes, const struct request *request,
 				bool is_rollback, int64_t number)
 {
@@ -129,7 +119,7 @@ struct response pushes_rollback(struct routes *routes, const struct request *req
 	struct error err;
 
 	if (check_params(request->params, NULL, (const char *[]){ "version", NULL }, &err) < 0 ||
-	    read_number(request->params, "version", 1, &number, &err) < 0)
+	    params_integer(request->params, "", "version", 1, INT32_MAX, &number, &err) < 0)
 		return refuse(-EINVAL, &err);
 	return petition(routes, request, true, number);
 }
@@ -140,7 +130,7 @@ struct response pushes_status(struct routes *routes, const struct request *reque
 	struct error err;
 
 	if (check_params(request->params, NULL, (const char *[]){ "limit", NULL }, &err) < 0 ||
-	    read_number(request->params, "limit", 0, &limit, &err) < 0)
+	    params_integer(request->params, "", "limit", 0, INT32_MAX, &limit, &err) < 0)
 		return refuse(-EINVAL, &err);
 	return answer_with(helm_status(routes->helm, (size_t)limit, instant_now()));
 }
@@ -152,8 +142,8 @@ struct response pushes_history(struct routes *routes, const struct request *requ
 
 	if (check_params(request->params, NULL, (const char *[]){ "version", "limit", NULL },
 			 &err) < 0 ||
-	    read_number(request->params, "limit", 1, &limit, &err) < 0 ||
-	    read_number(request->params, "version", 1, &number, &err) < 0)
+	    params_integer(request->params, "", "limit", 1, INT32_MAX, &limit, &err) < 0 ||
+	    params_integer(request->params, "", "version", 1, INT32_MAX, &number, &err) < 0)
 		return refuse(-EINVAL, &err);
 
 	json_auto_t *history = helm_history(routes->helm, number, (size_t)limit, instant_now());

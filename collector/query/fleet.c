@@ -1,6 +1,7 @@
 /* Each host, over all the runs of its agent. */
 #include <string.h>
 
+#include "base/text.h"
 #include "base/units.h"
 #include "collector/query/arrivals.h"
 #include "collector/query/ceilings.h"
@@ -91,14 +92,9 @@ static gboolean append_host(void *name, void *host, void *listing)
 	return FALSE;
 }
 
-static int by_name(const void *a, const void *b, void *unused)
-{
-	return strcmp(a, b);
-}
-
 int answer_fleet(const struct question *q, json_t *answer, struct error *err)
 {
-	g_autoptr(GTree) hosts = g_tree_new_full(by_name, NULL, g_free, host_free);
+	g_autoptr(GTree) hosts = g_tree_new_full(text_key_order, NULL, g_free, host_free);
 	g_autoptr(Arrivals) arrivals = NULL;
 	int rc = q->store->ops->runs(q->store, q->selection, add_run, hosts, err);
 

@@ -202,7 +202,15 @@ int query_run(struct store *store, const struct query *q, json_t **out, struct e
 					      q->default_age_ns != 0, q->later_store,
 					      range.start_ns, range.end_ns, calibration },
 			  answer, err);
-	if (rc == 0)
-		*out = json_incref(answer);
-	return rc;
+	if (rc < 0)
+		return rc;
+
+	/* The store may have had to turn to a copy that is behind. */
+	const char *lack = store->ops->status(store).lack;
+
+	if (lack)
+		json_object_update_new(
+			answer, json_pack("{sb ss}", "partial", true, "partial_reason", lack));
+	*out = json_incref(answer);
+	return 0;
 }

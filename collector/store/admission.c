@@ -19,6 +19,14 @@ struct quota *spending_of(GHashTable *spending, const char *host)
 	return spent;
 }
 
+void spending_add(GHashTable *spending, const char *host, struct quota added, int sign)
+{
+	struct quota *spent = spending_of(spending, host);
+
+	spent->label_sets += sign * added.label_sets;
+	spent->names += sign * added.names;
+}
+
 int admission_check(const struct batch *b, int64_t detail_since_ns, const struct quota *spent,
 		    const struct quota *most, struct drop *refusal, struct error *err)
 {

@@ -11,10 +11,10 @@ void observations_init(struct observations *o)
 void observations_clear(struct observations *o)
 {
 	json_decref(o->counter_sets);
-	g_free(o->groups.data);
-	g_free(o->samples.data);
-	g_free(o->events.data);
-	g_free(o->totals.data);
+	vector_clear(&o->groups);
+	vector_clear(&o->samples);
+	vector_clear(&o->events);
+	vector_clear(&o->totals);
 }
 
 static int64_t add_set(struct observations *o, json_t *owned)

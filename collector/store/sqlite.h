@@ -6,7 +6,7 @@
 
 #include "base/intern.h"
 #include "collector/store/block.h"
-#include "collector/store/sql.h"
+#include "collector/store/sqlite_sql.h"
 #include "collector/store/store.h"
 
 /* The one row of that table. */
@@ -106,7 +106,6 @@ void sqlite_add_block(struct sql *sql, int64_t batch, struct block_draft *draft)
 /* Inside a transaction: notes the receipt, and says whether to add the batch. Fails as add does. */
 int sqlite_admit(struct sqlite_store *s, const struct arrival *a, bool *duplicate,
 		 struct error *err);
-void sqlite_charge(struct sqlite_store *s, const char *host, struct quota added);
 /* Parts of tend. */
 int sqlite_roll(struct sqlite_store *s, const struct tending *t, bool *more, struct error *err);
 /* While roll-ups are due, nothing goes for its age. */

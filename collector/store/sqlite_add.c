@@ -1,5 +1,6 @@
 /* Storing batches. Those that come while one transaction is under way share the next. */
 #include "base/clock.h"
+#include "collector/store/admission.h"
 #include "collector/store/observations.h"
 #include "collector/store/sqlite.h"
 #include "collector/store/sqlite_ids.h"
@@ -188,8 +189,7 @@ static void add_all(struct sqlite_store *s, const struct arrival *a)
 /* Without the refund, retries against a full disk would use up the host's quota. */
 static void fail_job(struct sqlite_store *s, struct job *j, int rc, const struct error *why)
 {
-	sqlite_charge(s, batch_host(j->arrival->batch),
-		      (struct quota){ -j->charged.label_sets, -j->charged.names });
+	spending_add(s->spent, batch_host(j->arrival->batch), j->charged, -1);
 	j->rc = error_set(j->err, rc, "cannot store the batch: %s", why->text);
 }
 
@@ -205,7 +205,7 @@ static void do_jobs(struct sqlite_store *s, struct job *const *jobs, size_t n)
 		if (j->rc == 0 && !*j->duplicate)
 			add_all(s, j->arrival);
 		j->charged = ids_take_added(s->ids);
-		sqlite_charge(s, batch_host(j->arrival->batch), j->charged);
+		spending_add(s->spent, batch_host(j->arrival->batch), j->charged, 1);
 	}
 
 	int rc = sqlite_commit(s, &why);

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "collector/store/sql.h"
+#include "collector/store/sqlite_sql.h"
 #include "collector/store/store.h"
 
 struct ids;

@@ -52,14 +52,6 @@ static void note_drop(struct sqlite_store *s, const struct arrival *a, const str
 	}
 }
 
-void sqlite_charge(struct sqlite_store *s, const char *host, struct quota added)
-{
-	struct quota *spent = spending_of(s->spent, host);
-
-	spent->label_sets += added.label_sets;
-	spent->names += added.names;
-}
-
 int sqlite_admit(struct sqlite_store *s, const struct arrival *a, bool *duplicate,
 		 struct error *err)
 {

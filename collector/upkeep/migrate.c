@@ -179,6 +179,8 @@ int migrate_main(int argc, char **argv)
 				  "name the folder with --data, and ClickHouse with --store");
 	if (ch_options_read(args.flags, &target, &err) < 0)
 		return usage_fail(&usage, "%s", err.text);
+	if (params_get(args.flags, "insert-every"))
+		return usage_fail(&usage, "--insert-every is for a collector that takes batches");
 	if (!target.shards->len)
 		return usage_fail(&usage, "name where to with --store clickhouse+http://HOST:8123");
 

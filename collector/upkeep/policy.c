@@ -9,12 +9,14 @@
 #define MOST_BYTES 0x1p47
 #define NO_LIMIT INT64_MAX
 
+#define MOST_NEW 1000000000
+
 const struct flag policy_flags[] = {
 	{ "retention", 0, "TIME", "how long to keep batches (" G_STRINGIFY(DETAIL_DAYS) "d)" },
 	{ "rollup-retention", 0, "TIME",
 	  "how long to keep hourly sums (" G_STRINGIFY(
 		  ROLLUP_DAYS) "d, or --retention if longer)" },
-	{ "max-size", 0, "SIZE", "the store's size, past which the oldest goes (half the disk)" },
+	{ "max-size", 0, "SIZE", "past it, the oldest goes (with SQLite, half the disk)" },
 	{ "max-new-labels", 0, "N", "label sets that one host may add in an hour (1000000)" },
 	{ "max-new-names", 0, "N", "function names that one host may add in an hour (4000000)" },
 	{ 0 },
@@ -45,15 +47,6 @@ static int read_size(const char *text, int64_t *out, struct error *err)
 	return 0;
 }
 
-static int read_count(const GArray *params, const char *name, int64_t *count, struct error *err)
-{
-	const char *text = params_get(params, name);
-
-	return text && parse_integer(text, 1, 1000000000, count, err) < 0
-		       ? error_wrap(err, -EINVAL, "--%s", name)
-		       : 0;
-}
-
 int policy_read(const GArray *params, struct policy *p, struct error *err)
 {
 	struct retention *r = &p->retention;
@@ -62,8 +55,9 @@ int policy_read(const GArray *params, struct policy *p, struct error *err)
 	if (read_age(params, "retention", &r->detail_ns, err) < 0 ||
 	    read_age(params, "rollup-retention", &r->hours_ns, err) < 0 ||
 	    read_size(params_get(params, "max-size"), &r->max_bytes, err) < 0 ||
-	    read_count(params, "max-new-labels", &p->quota.label_sets, err) < 0 ||
-	    read_count(params, "max-new-names", &p->quota.names, err) < 0)
+	    params_integer(params, "--", "max-new-labels", 1, MOST_NEW, &p->quota.label_sets, err) <
+		    0 ||
+	    params_integer(params, "--", "max-new-names", 1, MOST_NEW, &p->quota.names, err) < 0)
 		return -EINVAL;
 	if (r->hours_ns && r->hours_ns < r->detail_ns)
 		return error_set(err, -EINVAL,

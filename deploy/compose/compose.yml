@@ -34,6 +34,7 @@ services:
     security_opt: ["no-new-privileges:true", "apparmor:unconfined", "label:disable"]
     volumes: ["agent:/var/lib/saccade-agent", "/sys/fs/cgroup:/sys/fs/cgroup:ro"]
     mem_limit: 512m
+    ulimits: {memlock: -1}  # for Linux 5.10
     depends_on: [collector]
 
   prometheus:

@@ -127,7 +127,9 @@ class Pod:
             yield self.volume(mount["name"]), mount["mountPath"], mount.get("readOnly")
         if self.spec.get("automountServiceAccountToken", True):
             token = self.cluster.kubectl("-n", self.space, "create", "token",
-                                         self.spec["serviceAccountName"])
+                                         self.spec["serviceAccountName"],
+                                         "--audience=https://localhost", f"--audience={'x' * 900}")
+            assert len(token) > 1500, "as long as one that is bound to a pod and its node"
             yield (self.files("account", {"token": token.strip().encode(),
                                           "ca.crt": self.cluster.ca.cert.read_bytes()}),
                    "/run/secrets/kubernetes.io/serviceaccount", True)

@@ -55,6 +55,9 @@ def test_an_upgrade_keeps_the_tokens_and_the_certificate(cluster):
     before = cluster.secret(SPACE, "saccade-access")
     cluster.helm("upgrade", "saccade", CHART, "-n", SPACE, "--reuse-values")
     assert cluster.secret(SPACE, "saccade-access") == before and len(before) == 6
+    assert "change of collector.names" in cluster.helm(
+        "upgrade", "saccade", CHART, "-n", SPACE, "--set", "collector.names={192.0.2.7}",
+        status=1).stderr
 
 
 def test_the_agents_account_can_only_watch_pods(cluster):

@@ -5,7 +5,8 @@ import socket
 
 import pytest
 
-from harness import AGENT, COLLECTOR, ask, http, wait_for
+from harness import AGENT, COLLECTOR, ask, http, run, wait_for
+from pushes import Operator
 
 CEILINGS = ("--budget", "100%", "--memory-limit", "4GiB", "--interval", "300ms")
 
@@ -65,6 +66,8 @@ def test_bad_settings_leave_the_old_ones_running(reloading, collector):
     for text, message in {good + "window: wide\n": "agent.yml, line 3: window:",
                           "rate: 7\n": "no collector",
                           good + "token-file: missing\n": "missing",
+                          good + "env-label: A\n": "a change of env-label takes a restart",
+                          good + "collectors: [http://a]\n": "'collectors' is set twice",
                           good + "state-dir: /tmp\n": "a change of state-dir takes a restart",
                           good.replace("29", "7") + "engine: module\n": "module"}.items():
         if "module" in text and os.path.exists("/sys/module/saccade"):
@@ -73,6 +76,24 @@ def test_bad_settings_leave_the_old_ones_running(reloading, collector):
     before = wait_for(lambda: host(collector.url))["batches"]
     wait_for(lambda: host(collector.url)["batches"] > before + 5)
     assert host(collector.url)["rate"] == 29
+
+
+def test_a_push_that_the_host_cannot_run_holds_up_no_reload(reloading, collector, tmp_path):
+    if os.path.exists("/sys/module/saccade"):
+        pytest.skip("needs a host without the module")
+    agent = reloading(f"collector: {collector.url}\n")
+    Operator(collector.url, tmp_path).push("engine: module\n")
+    agent.daemon.says("refusing version 1")
+    assert "reloaded" in agent.reload(f"collector: {collector.url}\nrate: 49\n")
+    wait_for(lambda: host(collector.url).get("rate") == 49)
+
+
+def test_a_check_reads_the_files_that_a_reload_would(tmp_path):
+    check = (AGENT, "--check-config", "--token-file", tmp_path / "token")
+    assert "no collector" in run(*check, status=2).stderr
+    assert "token-file" in run(*check, "--collector", "http://127.0.0.1:1", status=1).stderr
+    (tmp_path / "token").write_text("x" * 2000)
+    assert run(*check, "--collector", "http://127.0.0.1:1").stderr == ""
 
 
 def test_flags_and_a_hidden_password_outlast_a_reload(reloading, collector):

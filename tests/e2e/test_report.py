@@ -11,7 +11,7 @@ import termios
 import pytest
 
 import batches
-from harness import SACCADE, ask, faults, one_line, rows, saccade
+from harness import SACCADE, ask, faults, one_line, rows, run, saccade
 
 
 def test_json_has_the_contracts_fields(recording):
@@ -153,3 +153,9 @@ def test_names_stay_text(recording, tmp_path):
     table = csv.DictReader(io.StringIO(saccade("report", path, "--format=csv").stdout))
     assert "'" + name in [row["function"] for row in table]
     assert r';=1+1:"\x1b[2J\x0ax, 7 ' in saccade("report", path, "--format=folded").stdout
+
+
+def test_output_to_a_stream_that_is_a_file_adds_to_it(recording, tmp_path):
+    (tmp_path / "log").write_text("earlier\n")
+    run("sh", "-c", f"{SACCADE} labels {recording} -o /dev/stdout >>{tmp_path}/log")
+    assert (tmp_path / "log").read_text() == "earlier\n" + saccade("labels", recording).stdout

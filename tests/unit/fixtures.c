@@ -188,11 +188,12 @@ struct store *fixture_join_store(const char *name)
 	for (char **url = urls; *url; url++)
 		g_array_append_vals(params, &(struct param){ "store", *url }, 1);
 	assert_int_equal(ch_options_read(params, &options, &err), 0);
+	options.insert_ns = 0;
 	g_free(options.database);
 	options.database = g_strdup_printf("test_%d_%s", getpid(), name);
 	if (store_open_clickhouse(&options, &store, &err) < 0)
 		fail_msg("%s", err.text);
-	ch_set_tender(store, true);
+	ch_tend_until(store, INT64_MAX);
 	return store;
 }
 

@@ -1,6 +1,6 @@
 /* Roll-ups change no answer: a store that is tended is compared with SQLite that never is. */
 #include "base/units.h"
-#include "collector/store/clickhouse/clickhouse.h"
+#include "collector/store/clickhouse/engine.h"
 #include "collector/store/clickhouse/import.h"
 #include "collector/store/rollup.h"
 #include "tests/unit/fixtures.h"
@@ -427,7 +427,34 @@ static void a_copy_of_a_store_in_use_gives_the_same_answers(void **state)
 	assert_contains(err.text, "cannot read");
 }
 
-/* Each step is made by a new import, as if the last had been killed. */
+static void need_clickhouse(void)
+{
+	if (fixture_is_clickhouse())
+		return;
+	print_message("needs ClickHouse, which `scripts/test clickhouse` gives it\n");
+	skip();
+}
+
+static void a_clock_that_leaps_leaves_room_for_the_inserts_under_way(void **state)
+{
+	need_clickhouse();
+
+	g_autoptr(Store) store = fixture_empty_store();
+	struct ch_store *engine = (struct ch_store *)store;
+	int64_t stamp_ns = ch_books_of(engine->members).clock_ns;
+
+	engine->insert_ns = HOUR;
+	for (int i = 0; i < 3; i++)
+		fixture_tend(store, (struct tending){ T0, HOUR, KEEP_ALL });
+	assert_true(ch_books_of(engine->members).clock_ns == stamp_ns + 3 * HOUR);
+	assert_true(ch_books_of(engine->members).rolled_ns <= stamp_ns);
+	engine->insert_ns = 1;
+	for (int i = 0; i < 3; i++)
+		fixture_tend(store, (struct tending){ T0, SECOND, KEEP_ALL });
+	assert_true(ch_books_of(engine->members).rolled_ns > stamp_ns + 2 * HOUR);
+}
+
+/* Each step is made by a new import, as if the last had been killed, and a judge is at work. */
 static void import_in_steps(struct store *from, struct store *to)
 {
 	struct error err;
@@ -439,6 +466,8 @@ static void import_in_steps(struct store *from, struct store *to)
 			fail_msg("%s", err.text);
 		is_done = import_progress(import).is_done;
 		assert_int_equal(import_progress(import).left_out, 0);
+		if (!is_done)
+			fixture_tend(to, (struct tending){ T0, 0, KEEP_ALL });
 	}
 }
 
@@ -453,10 +482,7 @@ static void assert_same_fleet(struct store *a, struct store *b)
  */
 static void a_migrated_store_answers_as_the_original_and_goes_on_from_there(void **state)
 {
-	if (!fixture_is_clickhouse()) {
-		print_message("needs ClickHouse, which `scripts/test clickhouse` gives it\n");
-		skip();
-	}
+	need_clickhouse();
 
 	g_autoptr(Store) plain = fixture_sqlite_store(), source = fixture_open_store("source");
 	g_autoptr(Store) target = fixture_empty_store();
@@ -474,7 +500,7 @@ static void a_migrated_store_answers_as_the_original_and_goes_on_from_there(void
 	assert_true(source->ops->status(source).expired && source->ops->status(source).unrolled);
 	import_in_steps(source, target);
 	p = (struct pair){ source, target, rand, p.now_ns, KEEP_ALL };
-	ch_set_tender(target, false);
+	ch_tend_until(target, 0);
 	tend_at(&p, p.now_ns, true);
 	assert_true(target->ops->status(target).detail_since_ns ==
 		    source->ops->status(source).detail_since_ns);
@@ -482,7 +508,7 @@ static void a_migrated_store_answers_as_the_original_and_goes_on_from_there(void
 	for (int i = 0; i < 30; i++)
 		compare_at_random(&p, T0);
 	assert_int_equal(fixture_send(target, batch_of(&last), p.now_ns, NULL), DUPLICATE);
-	ch_set_tender(target, true);
+	ch_tend_until(target, INT64_MAX);
 	tend_at(&p, T0 + DAY, true);
 	assert_int_equal(target->ops->status(target).unrolled, 0);
 	compare_whole_hours(plain, target);
@@ -533,5 +559,6 @@ RUN_TESTS(TEST(a_cover_tiles_its_range_with_the_longest_periods),
 	  TEST(successive_selections_on_one_connection_are_each_their_own),
 	  TEST(a_damaged_block_costs_the_rollups_only_itself),
 	  TEST(a_copy_of_a_store_in_use_gives_the_same_answers),
+	  TEST(a_clock_that_leaps_leaves_room_for_the_inserts_under_way),
 	  TEST(a_migrated_store_answers_as_the_original_and_goes_on_from_there),
 	  TEST(an_upgraded_store_is_rolled_up_and_keeps_its_names))

@@ -1,4 +1,5 @@
 /* Which batches a selection covers, and their runs, losses and labels. */
+#include "base/text.h"
 #include "collector/store/clickhouse/engine.h"
 #include "collector/store/clickhouse/labels.h"
 #include "collector/store/clickhouse/presence.h"
@@ -248,15 +249,10 @@ static void read_losses(struct ch_session *s, void *losses)
 		chosen);
 }
 
-static int by_text(const void *a, const void *b, void *unused)
-{
-	return strcmp(a, b);
-}
-
 int ch_losses(struct store *store, const struct selection *sel, loss_fn *fn, void *ctx,
 	      struct error *err)
 {
-	g_autoptr(GTree) by_reason = g_tree_new_full(by_text, NULL, g_free, g_free);
+	g_autoptr(GTree) by_reason = g_tree_new_full(text_key_order, NULL, g_free, g_free);
 	int rc = ch_query((struct ch_store *)store, read_losses, &(struct losses){ sel, by_reason },
 			  err);
 

@@ -10,7 +10,10 @@ int store_open_clickhouse(const struct ch_options *o, struct store **out, struct
 
 /* These take only such a store. */
 
-/* Whether tend makes roll-ups and removes data. For one collector at a time; at first for none. */
-void ch_set_tender(struct store *store, bool is_tender);
+/*
+ * Has tend make roll-ups and remove data, until that monotonic time. For one collector at a time;
+ * at first for none.
+ */
+void ch_tend_until(struct store *store, int64_t until_ns);
 /* The shard that also has what the collectors share. */
 struct ch_shard *ch_first_shard(struct store *store);

@@ -232,6 +232,8 @@ int ch_endpoint_run(struct ch_endpoint *e, struct ch_statement *st, struct error
 	set_connection(t.curl, e->login);
 	set_request(&t, e);
 	curl_easy_setopt(t.curl, CURLOPT_HTTPHEADER, &headers);
+	/* libcurl sends a request again if a connection that it had used before is cut. */
+	curl_easy_setopt(t.curl, CURLOPT_FRESH_CONNECT, (long)st->is_once);
 
 	int rc = conclude(&t, curl_easy_perform(t.curl), e->url, err);
 

@@ -27,6 +27,7 @@ struct ch_statement {
 	const char *sql;
 	const char *settings;              /* each as "&name=value"; or NULL */
 	bool outside;                      /* the store's database, which may not exist yet */
+	bool is_once;                      /* must not run twice */
 	int64_t deadline_ns;               /* monotonic */
 	const atomic_bool *stop, *is_away; /* either ends it; each may be NULL */
 

@@ -7,6 +7,8 @@
 #include "base/log.h"
 
 #define WATCH_MS 1000
+#define LOOKOUT_MS 5000
+#define PROBE_SECONDS 5
 /* The books are read, or written, once in so many of the pauses between inserts. */
 #define PACES_TO_A_LOOK 10
 #define QUERYING "&max_execution_time=" G_STRINGIFY(QUERY_SECONDS)
@@ -57,6 +59,14 @@ struct query {
 	pthread_mutex_t lock;
 };
 
+/* Tells a server that hangs from a question that is too large. */
+static bool is_silent(struct ch_member *m)
+{
+	struct ch_session s = ch_begin(&m->shard, PROBE_SECONDS, &m->store->interrupted);
+
+	return !ch_integer(&s, "SELECT toInt64(1)");
+}
+
 static int query_member(struct ch_member *m, void *query, struct error *err)
 {
 	struct query *q = query;
@@ -65,6 +75,8 @@ static int query_member(struct ch_member *m, void *query, struct error *err)
 	s.settings = QUERYING;
 	s.row_lock = &q->lock;
 	q->fn(&s, q->ctx);
+	if (s.rc == -ETIME && is_silent(m))
+		return error_set(err, -EHOSTDOWN, "%s", s.why.text);
 	if (s.rc == -ETIME)
 		return error_set(err, s.rc,
 				 "the query passed the limit of %d seconds; ask for less time or "
@@ -103,6 +115,19 @@ static int read_books(struct ch_member *m, void *unused, struct error *err)
 	return ch_end(&s, err);
 }
 
+/*
+ * An insert stamps its rows with the clock as it was stored when it began. After an outage the
+ * clock leaps, so only real time tells when the old readings are out of use.
+ */
+static void note_stored_clock(struct ch_member *m, int64_t clock_ns)
+{
+	if (monotonic_ns() - m->told_when_ns < m->store->insert_ns)
+		return;
+	m->sealed_ns = m->told_ns;
+	m->told_ns = clock_ns;
+	m->told_when_ns = monotonic_ns();
+}
+
 /* Each part is tried whatever became of the last, since removing may be what mends a full disk. */
 static int tend_member(struct ch_member *m, void *tending, struct error *err)
 {
@@ -122,6 +147,7 @@ static int tend_member(struct ch_member *m, void *tending, struct error *err)
 	if (s.rc < 0)
 		return ch_end(&s, err);
 	m->untended_ns = 0;
+	note_stored_clock(m, books.clock_ns);
 	return MIN(read_books(m, NULL, err), MIN(rolling, expiring));
 }
 
@@ -136,7 +162,7 @@ static void pass_time(struct ch_member *m, bool is_tender, int64_t elapsed_ns)
 static int tend(struct store *base, const struct tending *t, bool *more, struct error *err)
 {
 	struct ch_store *store = (struct ch_store *)base;
-	bool is_tender = store->is_tender;
+	bool is_tender = ch_is_tender(store);
 
 	*more = false;
 	store->unread_ns += t->elapsed_ns;
@@ -183,6 +209,7 @@ static void ch_close(struct store *base)
 {
 	struct ch_store *store = (struct ch_store *)base;
 
+	ticker_stop(store->lookout);
 	for (struct ch_member *m = store->members; m < store->members + store->n_members; m++) {
 		ch_intake_stop(m->intake);
 		ticker_stop(m->watcher);
@@ -249,6 +276,15 @@ static int start_member(struct ch_member *m, void *unused, struct error *err)
 	return rc < 0 ? rc : ch_intake_start(m, err);
 }
 
+/* tend tells of the same failures. */
+static int look_out(void *store)
+{
+	struct error unused;
+
+	ch_refresh_layout(store, &unused);
+	return LOOKOUT_MS;
+}
+
 static struct ch_store *store_new(const struct ch_options *o)
 {
 	static const struct store_ops ops = {
@@ -271,6 +307,7 @@ static struct ch_store *store_new(const struct ch_options *o)
 		.store = { &ops, DEFAULT_QUOTA, true },
 		.login = { NULL, g_strdup(o->ca_file), g_strdup(o->database) },
 		.pace_ns = o->pace_ns,
+		.insert_ns = o->insert_ns,
 		.members = g_new0(struct ch_member, o->shards->len),
 		.n_members = o->shards->len,
 		.lock = PTHREAD_MUTEX_INITIALIZER,
@@ -300,15 +337,22 @@ int store_open_clickhouse(const struct ch_options *o, struct store **out, struct
 		rc = ch_settle_layout(store, err);
 	if (rc == 0)
 		rc = ch_each_member(store, start_member, NULL, err);
+	if (rc == 0)
+		rc = ticker_start("layout", look_out, store, LOOKOUT_MS, &store->lookout, err);
 	if (rc < 0)
 		return error_wrap(err, rc, "cannot open the store");
 	*out = g_steal_pointer(&base);
 	return 0;
 }
 
-void ch_set_tender(struct store *store, bool is_tender)
+void ch_tend_until(struct store *store, int64_t until_ns)
 {
-	((struct ch_store *)store)->is_tender = is_tender;
+	((struct ch_store *)store)->tends_until_ns = until_ns;
+}
+
+bool ch_is_tender(const struct ch_store *store)
+{
+	return monotonic_ns() < store->tends_until_ns;
 }
 
 struct ch_shard *ch_first_shard(struct store *store)

@@ -28,6 +28,8 @@ struct ch_member {
 
 	/* The tending thread's. */
 	int64_t untended_ns;
+	int64_t sealed_ns;             /* no insert can still add to the time before it */
+	int64_t told_ns, told_when_ns; /* a stored clock that is to be the next; monotonic */
 	bool has_more;
 	struct vector unsure_turn; /* a row whose insert failed, and may yet come to pass */
 };
@@ -40,12 +42,14 @@ struct ch_layout {
 struct ch_store {
 	struct store store;
 	struct ch_login login;
-	int64_t pace_ns;
+	int64_t pace_ns, insert_ns;
 	uint64_t seed;
 	struct ch_member *members;
 	size_t n_members;
-	atomic_bool interrupted, is_tender;
-	int64_t unread_ns; /* the tending thread's: since the papers were read */
+	atomic_bool interrupted;
+	_Atomic int64_t tends_until_ns;
+	struct ticker *lookout; /* for shards that are added, however long a roll-up takes */
+	int64_t unread_ns;      /* the tending thread's: since the papers were read */
 	bool has_more;
 
 	pthread_mutex_t lock;          /* for what follows */
@@ -75,6 +79,7 @@ struct ch_member *ch_member_for(struct ch_store *store, const char *host, int64_
 int ch_intake_start(struct ch_member *m, struct error *err);
 void ch_intake_stop(struct ch_intake *in); /* accepts NULL */
 
+bool ch_is_tender(const struct ch_store *store);
 /* Parts of tend. They change the books, which the caller writes. */
 int ch_roll(struct ch_member *m, const struct tending *t, struct ch_books *books,
 	    struct error *err);

@@ -1,4 +1,5 @@
 /* Retention. Whole partitions go, in the order in which they came, so no host's clock has a say. */
+#include "base/lock.h"
 #include "collector/store/clickhouse/engine.h"
 #include "collector/store/clickhouse/presence.h"
 #include "collector/store/clickhouse/turns.h"
@@ -99,13 +100,15 @@ static bool is_free(const struct holdings *h, enum kind k, const struct ch_books
 
 /* Hourly sums and their names may have half of the room, and more while batches do not need it. */
 static enum kind choose(const struct holdings *h, const struct ch_books *books,
-			const struct retention *r)
+			const struct retention *r, bool holds_for_others)
 {
 	int64_t lasting = h->of[KIND_HOUR_SUMS].bytes + h->of[KIND_NAMES].bytes;
 	bool is_full =
 		lasting + h->of[KIND_DETAIL].bytes + h->of[KIND_SHORT_SUMS].bytes > r->max_bytes;
 
-	if (is_free(h, KIND_SHORT_SUMS, books))
+	if (is_free(h, KIND_SHORT_SUMS, books) &&
+	    (!holds_for_others || is_full ||
+	     books->clock_ns - h->of[KIND_SHORT_SUMS].end_ns >= r->detail_ns))
 		return KIND_SHORT_SUMS;
 	if (is_free(h, KIND_NAMES, books))
 		return KIND_NAMES;
@@ -147,14 +150,29 @@ static int64_t note_removal(struct ch_session *s, const struct oldest *o, const 
 	return found[0];
 }
 
+/* Its roll-ups come before their batches, and until then look as if those had gone. */
+static bool may_be_migrating(struct ch_store *store)
+{
+	struct error unused;
+
+	if (ch_refresh_layout(store, &unused) < 0)
+		return true;
+
+	LOCKED(&store->lock);
+
+	return store->inherited.lack != NULL;
+}
+
 int ch_expire(struct ch_member *m, const struct tending *t, struct ch_books *books,
 	      struct error *err)
 {
 	struct ch_session s = ch_begin(&m->shard, EXPIRE_SECONDS, &m->store->interrupted);
 	struct holdings h = read_holdings(&s);
-	enum kind k = choose(&h, books, &t->retention);
+	/* A migration puts all its roll-ups in the first shard. */
+	enum kind k =
+		choose(&h, books, &t->retention, m->shard.number == 0 && m->store->n_members > 1);
 
-	if (k != KINDS && !ch_shard_is_behind(&m->shard)) {
+	if (k != KINDS && !ch_shard_is_behind(&m->shard) && !may_be_migrating(m->store)) {
 		int64_t batches = k == KIND_DETAIL ? note_removal(&s, &h.of[k], t, books) : 0;
 
 		for (const enum ch_table *table = kinds[k].tables; *table != TABLES; table++)

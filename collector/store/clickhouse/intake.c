@@ -30,7 +30,7 @@ struct ch_intake {
 	size_t bytes;
 
 	/* The thread's. */
-	int64_t due_ns, hour;
+	int64_t due_ns, hour, hour_began_ns;
 	GHashTable *spending;
 	GHashTable *intervals; /* a host to its last, in nanoseconds */
 };
@@ -55,14 +55,6 @@ static void note_receipt(struct ch_intake *in, struct shipment *s, const struct 
 	for (unsigned int i = 0; i < mark->n_drops; i++)
 		shipment_add_drop(s, &mark->drops[i], host, contact.postmarked, contact.heard_ns,
 				  s->books.clock_ns);
-}
-
-static void charge(struct ch_intake *in, const struct job *j, int sign)
-{
-	struct quota *spent = spending_of(in->spending, batch_host(j->parcel.batch));
-
-	spent->label_sets += sign * j->charged.label_sets;
-	spent->names += sign * j->charged.names;
 }
 
 static bool is_there(const struct presence *found, const struct ch_parcel *p,
@@ -94,7 +86,7 @@ static void admit(struct ch_intake *in, struct shipment *s, struct job *j, struc
 		return;
 	}
 	j->charged = shipment_add(s, p, s->books.clock_ns);
-	charge(in, j, 1);
+	spending_add(in->spending, batch_host(b), j->charged, 1);
 	presence_add(found, p->run, (int64_t)b->sequence, BATCH_STORED);
 }
 
@@ -137,7 +129,10 @@ static void ship(struct ch_intake *in, const GPtrArray *jobs)
 	struct error why;
 
 	shipment_begin(&s, in->member);
-	if (s.session.rc == 0 && in->hour != s.books.clock_ns / HOUR) {
+	/* That clock stands still while the judge is away. */
+	if (s.session.rc == 0 &&
+	    (in->hour != s.books.clock_ns / HOUR || monotonic_ns() - in->hour_began_ns >= HOUR)) {
+		in->hour_began_ns = monotonic_ns();
 		in->hour = s.books.clock_ns / HOUR;
 		g_hash_table_remove_all(in->spending);
 	}
@@ -152,7 +147,7 @@ static void ship(struct ch_intake *in, const GPtrArray *jobs)
 		struct job *j = jobs->pdata[i];
 
 		if (rc < 0) {
-			charge(in, j, -1);
+			spending_add(in->spending, batch_host(j->parcel.batch), j->charged, -1);
 			j->rc = error_set(j->err, rc, "cannot store the batch: %s", why.text);
 		}
 		sem_post(&j->done);

@@ -106,6 +106,14 @@ static int read_shard(const char *text, struct ch_options *o, struct error *err)
 	return *urls ? read_database(path, o, err) : unreadable(text, err);
 }
 
+static bool has_https(const struct ch_options *o)
+{
+	for (guint i = 0; i < o->shards->len; i++)
+		if (g_str_has_prefix(*(char **)o->shards->pdata[i], "https:"))
+			return true;
+	return false;
+}
+
 int ch_options_read(const GArray *params, struct ch_options *o, struct error *err)
 {
 	const char *pace = params_get(params, "insert-every");
@@ -122,6 +130,10 @@ int ch_options_read(const GArray *params, struct ch_options *o, struct error *er
 		else if (read_shard(p->value, o, err) < 0)
 			return -EINVAL;
 	}
+	o->insert_ns = MINUTE;
+	if (o->ca_file && o->shards->len && !has_https(o))
+		return error_set(err, -EINVAL,
+				 "--store-ca-file is for clickhouse+https; change --store");
 	if (has_sqlite && o->shards->len)
 		return error_set(err, -EINVAL, "--store: choose either sqlite or ClickHouse");
 	if (!o->shards->len && (pace || o->credentials_file || o->ca_file))

@@ -13,6 +13,7 @@ struct ch_options {
 	char *database;
 	const char *credentials_file, *ca_file; /* borrowed, or NULL */
 	int64_t pace_ns;                        /* between one collector's inserts into a shard */
+	int64_t insert_ns; /* no collector's insert lasts longer; 0 if none runs beside tend */
 };
 
 /* Fails with -EINVAL. */

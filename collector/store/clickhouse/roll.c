@@ -77,7 +77,7 @@ static void confirm(struct rolling *r)
 static void commit(struct rolling *r, const struct turn *t, const struct vector *sources,
 		   const struct vector *batches)
 {
-	if (!r->member->store->is_tender)
+	if (!ch_is_tender(r->member->store))
 		ch_fail(&r->session, -ECANCELED, "this collector no longer tends the store");
 	if (r->session.rc < 0)
 		return;
@@ -132,6 +132,8 @@ static void roll_minutes(struct rolling *r)
 	g_autofree char *pending = turns_pending(r->books, r->last_id, "1");
 	int64_t rolled_ns = r->books->clock_ns - SETTLING_NS, unrolled = 0, made = 0;
 
+	if (r->member->store->insert_ns)
+		rolled_ns = MIN(rolled_ns, r->member->sealed_ns);
 	ch_select(&r->session, "iiii", take_waiting, all,
 		  "SELECT minute, min(kept_ns), max(kept_ns), uniqExact(batch) AS n FROM slices"
 		  " WHERE " IS_MARKER " AND %s GROUP BY minute ORDER BY n DESC, minute",

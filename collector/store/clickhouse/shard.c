@@ -172,6 +172,7 @@ static int try_replica(struct ch_session *s, struct ch_statement *st, enum writi
 		g_string_append_printf(settings, INSERTING "%s", quorum > 0, quorum,
 				       s->replica->is_current ? "&async_insert=0" : "");
 	st->settings = settings->str;
+	st->is_once = s->is_pinned && writing != NO_INSERT;
 	st->is_away = s->is_pinned ? NULL : &s->replica->is_away;
 	while ((rc = ch_endpoint_run(&s->replica->endpoint, st, err)) == -EAGAIN &&
 	       monotonic_ns() < until_ns)

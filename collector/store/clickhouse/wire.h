@@ -36,13 +36,6 @@ static inline void wire_array(struct vector *to, const void *items, size_t n, si
 /* types has a letter for each value: i for int64_t or uint64_t, d for double, s for a string. */
 void wire_put(struct vector *to, const char *types, ...);
 
-static inline void vector_clear(struct vector *v)
-{
-	g_free(v->data);
-	*v = (struct vector){ 0 };
-}
-#define AUTO_VECTOR __attribute__((cleanup(vector_clear)))
-
 #define WIRE_MAX_FIELDS 32
 
 /* One field of an answer's row, whose type is one of wire_put()'s, or A for an array of i or d. */

@@ -31,9 +31,9 @@ collector:
   enabled: true
   # More than one takes ClickHouse. The first judges rollouts.
   replicas: 1
-  # Such as ["--retention", "14d"].
+  # Such as ["--retention", "14d"]. Nodes whose kernel has no IPv6 need "--listen=0.0.0.0:7470".
   flags: []
-  # More names for the certificate that the chart makes.
+  # More DNS names or addresses for the certificate that the chart makes at installation.
   names: []
   clickhouse:
     # A URL for each shard, such as clickhouse+https://db-1a,db-1b/saccade. With none, SQLite.

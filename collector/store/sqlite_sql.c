@@ -1,4 +1,4 @@
-#include "collector/store/sql.h"
+#include "collector/store/sqlite_sql.h"
 
 #include <stdarg.h>
 #include <stdint.h>
