@@ -3,6 +3,7 @@ import contextlib
 import http.client as client
 import itertools
 import json
+import re
 import signal
 import threading
 import time
@@ -149,7 +150,8 @@ def test_a_push_through_one_reaches_the_agents_of_another_with_one_verdict(debia
     time.sleep(4)
     canary = ("--canary", "34%", "--bake", "6s", "--wait", "--max-overhead")
     costly = op.pushed("rate: 4000\n", *canary, "0.3%", status=3)
-    assert costly["state"] == "rolled_back" and "overhead" in costly["reason"]
+    # That rate takes both more time and more memory, and either can show first.
+    assert costly["state"] == "rolled_back" and re.search("overhead|memory", costly["reason"])
     wait_for(lambda: op.versions() == dict.fromkeys(agents, 0))
     assert [name for name, agent in agents.items()
             if "running version 1" in agent.output()] == costly["canaries"]
