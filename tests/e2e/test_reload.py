@@ -82,7 +82,9 @@ def test_a_push_that_the_host_cannot_run_holds_up_no_reload(reloading, collector
     if os.path.exists("/sys/module/saccade"):
         pytest.skip("needs a host without the module")
     agent = reloading(f"collector: {collector.url}\n")
-    Operator(collector.url, tmp_path).push("engine: module\n")
+    op = Operator(collector.url, tmp_path)
+    wait_for(op.versions)
+    op.push("engine: module\n", "--wait", status=1)
     agent.daemon.says("refusing version 1")
     assert "reloaded" in agent.reload(f"collector: {collector.url}\nrate: 49\n")
     wait_for(lambda: host(collector.url).get("rate") == 49)
