@@ -1,5 +1,4 @@
 #include <math.h>
-#include <obstack.h>
 #include <string.h>
 
 #include "batch/codec.h"
@@ -9,6 +8,7 @@
 #define MALLOC_OVERHEAD 32
 #define CHUNK_BYTES (64 << 10)
 #define SMALL_BYTES 2048
+#define ALIGNMENT 8
 /* What a row takes at worst, in the batch and in those who work on it. */
 #define SAMPLE_BYTES 384
 #define EVENT_BYTES 96
@@ -24,29 +24,20 @@ _Static_assert((int)VERDICT_OTHER == SACCADE__VERDICT__INTERRUPTED + 1, "same nu
 
 /*
  * Two bytes of protobuf can ask for a hundred of memory, so unpacking has a limit of its own. It is
- * all freed at once: a malloc() for each name would take a third of a collector's time.
+ * all freed at once: a malloc() for each name would take a third of a collector's time. glibc's
+ * obstack would do, but its macros add to a null pointer, which UBSan rejects.
  */
 struct allowance {
 	size_t spent, most;
-	struct obstack small;
-	GPtrArray *large;
+	GPtrArray *chunks;
+	char *spare;
+	size_t spare_bytes;
 };
 
-static void *new_chunk(long size)
+static void *new_chunk(struct allowance *a, size_t size)
 {
-	return g_malloc((size_t)size);
-}
-
-static void allowance_init(struct allowance *a, size_t most)
-{
-	*a = (struct allowance){ 0, most, .large = g_ptr_array_new_with_free_func(g_free) };
-	obstack_specify_allocation(&a->small, CHUNK_BYTES, 0, new_chunk, g_free);
-}
-
-static void allowance_clear(struct allowance *a)
-{
-	obstack_free(&a->small, NULL);
-	g_ptr_array_unref(a->large);
+	g_ptr_array_add(a->chunks, g_malloc(size));
+	return a->chunks->pdata[a->chunks->len - 1];
 }
 
 static void *limited_alloc(void *allowance, size_t size)
@@ -56,10 +47,13 @@ static void *limited_alloc(void *allowance, size_t size)
 	a->spent += size + MALLOC_OVERHEAD;
 	if (a->spent > a->most)
 		return NULL;
-	if (size < SMALL_BYTES)
-		return obstack_alloc(&a->small, (int)size + 1);
-	g_ptr_array_add(a->large, g_malloc(size + 1));
-	return a->large->pdata[a->large->len - 1];
+	if (size >= SMALL_BYTES)
+		return new_chunk(a, size);
+	size = (size / ALIGNMENT + 1) * ALIGNMENT;
+	if (a->spare_bytes < size)
+		a->spare = new_chunk(a, a->spare_bytes = CHUNK_BYTES);
+	a->spare_bytes -= size;
+	return a->spare + a->spare_bytes;
 }
 
 static void free_later(void *allowance, void *p)
@@ -422,11 +416,9 @@ static int decode(const void *data, size_t len, size_t max_bytes, bool with_use,
 		return rc;
 
 	const uint8_t *packed = g_bytes_get_data(content, &len);
-	__attribute__((cleanup(allowance_clear))) struct allowance room;
+	g_autoptr(GPtrArray) chunks = g_ptr_array_new_with_free_func(g_free);
+	struct allowance room = { 0, with_use ? max_bytes / 2 : max_bytes, chunks };
 	ProtobufCAllocator allocator = { limited_alloc, free_later, &room };
-
-	allowance_init(&room, with_use ? max_bytes / 2 : max_bytes);
-
 	Saccade__Batch *m = saccade__batch__unpack(&allocator, len, packed);
 
 	g_bytes_unref(g_steal_pointer(&content));

@@ -58,7 +58,7 @@ class Root:
     def __init__(self, name, like=None):
         self.path = FOLDER / name
         self.remove()
-        run("cp", "-a", like.path if like else base(), self.path)
+        run("cp", "-a", like.path if like else base(), self.path, timeout=900)
         for file in ("/etc/resolv.conf", "/etc/hosts"):
             shutil.copy(file, self / file)
         shutil.copy("/etc/ssl/certs/ca-certificates.crt", self / SITE_AUTHORITIES)
@@ -83,7 +83,7 @@ class Root:
         run("cp", "-a", source, self / inner)
 
     def remove(self):
-        run("rm", "-rf", "--one-file-system", self.path)
+        run("rm", "-rf", "--one-file-system", self.path, timeout=900)
 
 
 def export_tree(to):
