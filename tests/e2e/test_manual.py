@@ -20,7 +20,7 @@ def test_the_tutorial_finds_its_slowdown(profiling, tmp_path):
     print(shown[-4000:])
     compared, _, callers = shown.partition("status 3")
     assert re.search(r"(?m)^(?=.*!).*lpFind", compared)
-    assert "hgetCommand" in callers
+    assert "hashTypeGetFromListpack" in callers
     assert "lpFind" in (tmp_path / "after.html").read_text()
 
 
