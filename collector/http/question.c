@@ -33,7 +33,7 @@ int question_check(const GArray *params, struct error *err)
 		g_auto(GStrv) list = strcmp(p->name, "by") == 0 ? text_list(p->value) : NULL;
 
 		keys += list ? g_strv_length(list) : 0;
-		if (strcmp(p->name, "label") != 0)
+		if (!g_str_has_suffix(p->name, "label"))
 			continue;
 		matchers++;
 		if (count_groups(p->value) > MAX_GROUPS)

@@ -1,6 +1,7 @@
 #include "collector/names/download.h"
 
 #include "base/http.h"
+#include "settings/table.h"
 
 #define CONNECT_TIMEOUT_S 10L
 /* A server may have to unpack a large package before it sends the first byte. */
@@ -19,15 +20,9 @@ struct download {
 
 int download_check_url(const char *url, const char *example, struct error *err)
 {
-	g_autoptr(GUri) uri = g_uri_parse(url, G_URI_FLAGS_ENCODED, NULL);
+	g_autofree char *wanted = g_strconcat("a server's URL; write it like ", example, NULL);
 
-	if (uri &&
-	    g_strv_contains((const char *[]){ "http", "https", NULL }, g_uri_get_scheme(uri)) &&
-	    g_uri_get_host(uri) && *g_uri_get_host(uri) && !g_uri_get_query(uri) &&
-	    !g_uri_get_fragment(uri))
-		return 0;
-	return error_set(err, -EINVAL, "'%s' is not a server's URL; write it like %s", url,
-			 example);
+	return setting_check_url(url, wanted, err);
 }
 
 static long status_of(CURL *curl)

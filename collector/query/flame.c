@@ -125,7 +125,9 @@ static int add_metrics(struct flame *f, json_t *answer, struct error *err)
 	if (!f->leaves->len)
 		return 0;
 	gather(f);
-	ARRAY_EACH(const struct column, m, menu_columns(f->menu)) {
+	const GArray *columns = menu_columns(f->menu);
+
+	ARRAY_EACH(const struct column, m, columns) {
 		json_t *figure = figure_json(f, 0, m);
 		bool is_known = json_is_number(json_object_get(figure, "value"));
 

@@ -30,7 +30,8 @@ static char *test_of_hosts(const GArray *params)
 	g_autoptr(GString) pattern = g_string_new(NULL);
 
 	ARRAY_EACH(const struct param, p, params) {
-		if (strcmp(p->name, "host") == 0)
+		if (strcmp(p->name, "host") == 0 &&
+		    !g_ptr_array_find_with_equal_func(names, p->value, g_str_equal, NULL))
 			g_ptr_array_add(names, (void *)p->value);
 	}
 	g_ptr_array_sort(names, text_order);

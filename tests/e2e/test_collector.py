@@ -131,3 +131,9 @@ def test_a_port_or_folder_in_use_gets_one_line(collector, tmp_path):
              "Address already in use", "--listen")
     one_line(run(COLLECTOR, "--listen", "127.0.0.1:0", "--data", tmp_path / "data", status=1),
              "another collector", "--data")
+
+
+def test_a_wrong_url_is_quoted_without_its_password(tmp_path):
+    for flag in ("--debuginfod", "--pyroscope"):
+        said = run(COLLECTOR, "--data", tmp_path, flag, "htps://me:secret@a", status=2).stderr
+        assert "is not a server's URL" in said and "secret" not in said

@@ -204,6 +204,7 @@ def test_without_the_admin_token_nothing_changes(op, tmp_path):
 def test_a_version_is_shown_and_taken_back_by_its_number(op):
     op.push("rate: 29\n", "--host", "web-1")
     op.push("rate: 39\n", "--host", "web-2")
+    assert "Nothing changes" in op.push("rate: 39\n", "--host", "web-2", "--host", "web-2").stdout
     saccade("config", "rollback", op.url, "--version", 1, "--token-file", op.token)
     assert [ask("config", "history", op.url, "--version", number)["versions"][0]["state"]
             for number in (1, 2)] == ["rolled_back", "promoted"]

@@ -30,7 +30,9 @@ static void diff_clear(struct diff *d)
 
 static bool find_ipc(const struct diff *d, const struct pair *p, int side, struct estimate *out)
 {
-	ARRAY_EACH(const struct column, m, menu_columns(d->sides[side].rows->menu)) {
+	const GArray *columns = menu_columns(d->sides[side].rows->menu);
+
+	ARRAY_EACH(const struct column, m, columns) {
 		if (strcmp(m->name, "ipc") != 0)
 			continue;
 
@@ -84,7 +86,9 @@ static json_t *metrics_json(const struct diff *d, const struct pair *p, int side
 		json_object_set_new(figures, json_string_value(name),
 				    json_pack("{sn ss}", "value", "reason",
 					      row ? MENU_NOT_ASKED : "it has no samples"));
-	ARRAY_EACH(const struct column, m, menu_columns(d->sides[side].rows->menu)) {
+	const GArray *columns = menu_columns(d->sides[side].rows->menu);
+
+	ARRAY_EACH(const struct column, m, columns) {
 		if (row)
 			json_object_set_new(
 				figures, m->name,
@@ -126,7 +130,9 @@ static json_t *metric_names(const struct diff *d)
 	json_t *names = json_array();
 
 	for (int side = 0; side < SIDES; side++) {
-		ARRAY_EACH(const struct column, m, menu_columns(d->sides[side].rows->menu)) {
+		const GArray *columns = menu_columns(d->sides[side].rows->menu);
+
+		ARRAY_EACH(const struct column, m, columns) {
 			if (!json_object_get(seen, m->name))
 				json_array_append_new(names, json_string(m->name));
 			json_object_set_new(seen, m->name, json_true());

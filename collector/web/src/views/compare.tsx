@@ -62,7 +62,7 @@ function Verdict(props: Props) {
 		regression: worse.length
 			? `${plural(worse.length, "function costs", "functions cost")} more`
 			: "The whole costs more",
-		no_regression: `No regression beyond ${percent(diff.threshold, 0)}`,
+		no_regression: `No regression beyond ${Number((100 * diff.threshold).toPrecision(3))}%`,
 		too_little_data: "Too little data to say",
 	}[diff.result];
 	const about = (side: Side) =>
