@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/text.h"
+
 const char *const builtin_labels[] = { "host", "cpu_model", "service", "container",
 				       "pod",  "process",   "thread",  NULL };
 const char *const kubernetes_labels[] = { "namespace",     "pod",     "container", "workload",
@@ -30,13 +32,7 @@ int label_check_name(const char *name, struct error *err)
 
 char *label_value_of(const char *text, size_t len)
 {
-	const size_t longest_character = 4;
-	char *valid = g_utf8_make_valid(
-		text, (gssize)strnlen(text, MIN(len, LABEL_MAX_VALUE + longest_character)));
-
-	if (strlen(valid) > LABEL_MAX_VALUE)
-		*g_utf8_prev_char(valid + LABEL_MAX_VALUE + 1) = 0;
-	return valid;
+	return text_valid_within(text, len, LABEL_MAX_VALUE);
 }
 
 /* PCRE's own limits would let one match take seconds, and gigabytes. */

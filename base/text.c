@@ -32,6 +32,17 @@ char *text_printable(const char *text)
 	return g_string_free(out, FALSE);
 }
 
+char *text_valid_within(const char *text, size_t len, size_t most)
+{
+	const size_t longest_character = 4;
+	char *valid =
+		g_utf8_make_valid(text, (gssize)strnlen(text, MIN(len, most + longest_character)));
+
+	if (strlen(valid) > most)
+		*g_utf8_prev_char(valid + most + 1) = 0;
+	return valid;
+}
+
 static size_t char_width(const char *p)
 {
 	gunichar c = g_utf8_get_char(p);

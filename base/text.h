@@ -5,6 +5,8 @@
 
 /* A copy that is safe on a terminal: valid UTF-8, with control characters spelled out. */
 char *text_printable(const char *text);
+/* A copy of up to len bytes, as valid UTF-8 that is cut between characters to at most `most`. */
+char *text_valid_within(const char *text, size_t len, size_t most);
 /* The columns that valid UTF-8 takes on a terminal. */
 size_t text_width(const char *text);
 /* A copy of valid UTF-8 that takes at most width columns, with an ellipsis where it was cut. */

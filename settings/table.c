@@ -3,6 +3,9 @@
 #include <string.h>
 
 #include "base/mask.h"
+#include "base/units.h"
+
+#define MAX_BYTES 0x1p40
 
 int setting_text(char **field, const char *value, struct error *err)
 {
@@ -45,6 +48,19 @@ int setting_switch(const struct settings *s, const char *value, bool *out, struc
 	if (*out || g_strv_contains((const char *[]){ "false", "no", "off", NULL }, word))
 		return 0;
 	return error_set(err, -EINVAL, "cannot read '%s'; write true or false", value);
+}
+
+int setting_bytes(const char *value, const char *least, uint64_t *out, struct error *err)
+{
+	double bytes, least_bytes;
+
+	if (parse_bytes(value, &bytes, err) < 0 || parse_bytes(least, &least_bytes, err) < 0)
+		return -EINVAL;
+	if (bytes < least_bytes || bytes > MAX_BYTES)
+		return error_set(err, -EINVAL, "%s is out of range; use %s to 1024GiB", value,
+				 least);
+	*out = (uint64_t)bytes;
+	return 0;
 }
 
 int setting_check_url(const char *value, const char *wanted, struct error *err)

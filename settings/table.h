@@ -18,6 +18,8 @@ extern const struct setting delivery_settings[], sampling_settings[], label_sett
 int setting_text(char **field, const char *value, struct error *err);
 int setting_file(const struct settings *s, char **field, const char *value, struct error *err);
 int setting_switch(const struct settings *s, const char *value, bool *out, struct error *err);
+/* From least to 1024GiB. */
+int setting_bytes(const char *value, const char *least, uint64_t *out, struct error *err);
 /* wanted ends the message "'URL' is not ". */
 int setting_check_url(const char *value, const char *wanted, struct error *err);
 /* New texts: where this setting is being given, for messages; and a file that it names. */

@@ -1,11 +1,7 @@
 /* The settings of where batches go. */
 #include "base/listen.h"
 #include "base/text.h"
-#include "base/units.h"
 #include "settings/table.h"
-
-#define MIN_SPOOL_BYTES 0x1p14
-#define MAX_SPOOL_BYTES 0x1p40
 
 static int check_collector(const char *value, struct error *err)
 {
@@ -40,15 +36,7 @@ static int set_state_dir(struct settings *s, const char *value, struct error *er
 
 static int set_spool_size(struct settings *s, const char *value, struct error *err)
 {
-	double bytes;
-	int rc = parse_bytes(value, &bytes, err);
-
-	if (rc < 0)
-		return rc;
-	if (bytes < MIN_SPOOL_BYTES || bytes > MAX_SPOOL_BYTES)
-		return error_set(err, -EINVAL, "%s is out of range; use 16KiB to 1024GiB", value);
-	s->spool_bytes = (uint64_t)bytes;
-	return 0;
+	return setting_bytes(value, "16KiB", &s->spool_bytes, err);
 }
 
 static int set_token_file(struct settings *s, const char *value, struct error *err)

@@ -13,8 +13,6 @@
 #define MAX_TOTAL_EVENTS 12
 #define MAX_NAME_BYTES 256
 #define MAX_WINDOW_CYCLES 50000000
-#define MIN_MEMORY_BYTES 0x1p25
-#define MAX_MEMORY_BYTES 0x1p40
 
 static int set_pause(struct settings *s, const char *value, struct error *err)
 {
@@ -39,15 +37,7 @@ static int set_budget(struct settings *s, const char *value, struct error *err)
 
 static int set_memory_limit(struct settings *s, const char *value, struct error *err)
 {
-	double bytes;
-	int rc = parse_bytes(value, &bytes, err);
-
-	if (rc < 0)
-		return rc;
-	if (bytes < MIN_MEMORY_BYTES || bytes > MAX_MEMORY_BYTES)
-		return error_set(err, -EINVAL, "%s is out of range; use 32MiB to 1024GiB", value);
-	s->memory_limit = (uint64_t)bytes;
-	return 0;
+	return setting_bytes(value, "32MiB", &s->memory_limit, err);
 }
 
 static int duration_within(const char *value, int64_t min, int64_t max, int64_t *out,

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/intern.h"
+#include "base/text.h"
 #include "batch/batch.h"
 #include "symbols/image.h"
 #include "symbols/lines.h"
@@ -27,13 +28,11 @@ struct extraction {
 /* Spelled as a batch would have it, or it would not merge with the rows that agents named. */
 static uint32_t add_text(struct extraction *x, const char *text)
 {
-	g_autofree char *valid = g_utf8_make_valid(text, -1);
+	g_autofree char *valid = text_valid_within(text, SIZE_MAX, BATCH_MAX_TEXT);
 	size_t offset = x->texts->len;
 
 	if (offset > MAX_TEXT_BYTES)
 		return 0;
-	if (strlen(valid) > BATCH_MAX_TEXT)
-		*g_utf8_prev_char(valid + BATCH_MAX_TEXT + 1) = 0;
 	g_string_append_len(x->texts, valid, (gssize)strlen(valid) + 1);
 	return (uint32_t)offset;
 }
